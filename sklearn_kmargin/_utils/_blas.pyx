@@ -1,0 +1,94 @@
+"""Level-3 BLAS on row-major views, in place, split over our own OpenMP threads.
+
+BLAS itself is held at one thread meanwhile: two pools that take turns spin against each other.
+A row-major matrix is its own transpose to Fortran, which swaps the operands below.
+"""
+
+from cython.parallel cimport prange
+from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm
+from scipy.linalg.cython_lapack cimport dpotrf
+
+
+cdef struct View:
+    double* data
+    int rows, columns, stride
+
+
+cdef View view(const double[:, :] matrix) except *:
+    if matrix.shape[1] > 1 and matrix.strides[1] != sizeof(double):
+        raise ValueError("Expected contiguous rows.")
+    cdef Py_ssize_t stride = matrix.strides[0] // <Py_ssize_t>sizeof(double)
+    return View(
+        <double*>&matrix[0, 0], matrix.shape[0], matrix.shape[1], max(stride, matrix.shape[1], 1)
+    )
+
+
+cdef inline double* at(View matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    return matrix.data + row * matrix.stride + column
+
+
+cdef int panel_height(int rows, int n_panels) noexcept:
+    return max(32, ((rows + n_panels - 1) // n_panels + 7) // 8 * 8)
+
+
+cdef void product_panel(
+    View out, double alpha, View a, View b, bint transpose_b, int first, int height
+) noexcept nogil:
+    cdef double one = 1
+    dgemm("T" if transpose_b else "N", "N", &out.columns, &height, &a.columns, &alpha,
+          b.data, &b.stride, at(a, first, 0), &a.stride, &one, at(out, first, 0), &out.stride)
+
+
+def add_product(out, double alpha, a, b, bint transpose_b, int n_threads):
+    """out += alpha * a @ b, or a @ b.T."""
+    cdef View out_ = view(out), a_ = view(a), b_ = view(b)
+    cdef int first, height = panel_height(out_.rows, n_threads), rows = out_.rows
+    for first in prange(0, rows, height, nogil=True, num_threads=n_threads):
+        product_panel(out_, alpha, a_, b_, transpose_b, first, min(height, rows - first))
+
+
+cdef void gram_panel(
+    View out, double alpha, View a, bint of_columns, int first, int height
+) noexcept nogil:
+    cdef double one = 1
+    cdef int depth = a.rows if of_columns else a.columns
+    cdef double* panel = at(a, 0, first) if of_columns else at(a, first, 0)
+    dsyrk("U", "N" if of_columns else "T", &height, &depth, &alpha, panel, &a.stride,
+          &one, at(out, first, first), &out.stride)
+    if first:
+        dgemm("N" if of_columns else "T", "T" if of_columns else "N", &first, &height, &depth,
+              &alpha, a.data, &a.stride, panel, &a.stride, &one, at(out, first, 0), &out.stride)
+
+
+def add_gram(out, double alpha, a, bint of_columns, int begin, int end, int n_threads):
+    """Rows begin..end of the lower triangle of out += alpha * a @ a.T, or a.T @ a."""
+    cdef View out_ = view(out), a_ = view(a)
+    cdef int height = panel_height(end - begin, 1 if n_threads == 1 else 3 * n_threads)
+    cdef int first, panel, n_panels = (end - begin + height - 1) // height
+    # Longest panels first, for balance. Each has one writer, so the order changes no bit.
+    for panel in prange(n_panels, nogil=True, num_threads=n_threads, schedule="dynamic"):
+        first = begin + (n_panels - 1 - panel) * height
+        gram_panel(out_, alpha, a_, of_columns, first, min(height, end - first))
+
+
+cdef void divide_panel(View rows, View factor, int first, int height) noexcept nogil:
+    cdef double one = 1
+    dtrsm("L", "U", "T", "N", &rows.columns, &height, &one, factor.data, &factor.stride,
+          at(rows, first, 0), &rows.stride)
+
+
+def divide(rows, factor, int n_threads):
+    """rows <- rows @ inv(factor).T, for a lower triangular factor."""
+    cdef View rows_ = view(rows), factor_ = view(factor)
+    cdef int first, height = panel_height(rows_.rows, n_threads), count = rows_.rows
+    for first in prange(0, count, height, nogil=True, num_threads=n_threads):
+        divide_panel(rows_, factor_, first, min(height, count - first))
+
+
+def factorise(matrix):
+    """Overwrite the lower triangle with its Cholesky factor; False if it has none."""
+    cdef View a = view(matrix)
+    cdef int info
+    with nogil:
+        dpotrf("U", &a.rows, a.data, &a.stride, &info)
+    return info == 0

@@ -1,0 +1,35 @@
+"""Array types, and cutting work into pieces."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .threads import checkpoint
+
+Floats: TypeAlias = NDArray[Any]
+Indices: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
+# A dense or sparse matrix; scipy.sparse has no annotations.
+Matrix: TypeAlias = Any
+Precision: TypeAlias = type[np.float32] | type[np.float64]
+
+EPS = float(np.finfo(np.float64).eps)
+
+
+def chunks(total: int, size: float) -> Iterator[slice]:
+    """Slices that cover range(total), with a chance to be interrupted between them."""
+    step = max(1, int(min(size, total)))
+    for begin in range(0, total, step):
+        checkpoint()
+        yield slice(begin, min(total, begin + step))
+
+
+def largest(values: Floats) -> float:
+    """The largest magnitude, or 0 if there are no values."""
+    return float(np.abs(values).max()) if values.size else 0.0
+
+
+def row_squares(matrix: Floats) -> Floats:
+    return np.einsum("ij,ij->i", matrix, matrix)

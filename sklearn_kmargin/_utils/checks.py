@@ -1,0 +1,63 @@
+"""Checks of single parameters, with messages that name them."""
+
+import math
+import sys
+import warnings
+from collections.abc import Collection
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+def check_number(
+    name: str,
+    value: Any,
+    *,
+    above: float | None = None,
+    at_least: float | None = None,
+    below: float | None = None,
+    integer: bool = False,
+) -> None:
+    """Raise unless `value` is a finite number in range."""
+    if type(value) is not int and (integer or type(value) is not float):  # the ABCs are slow
+        is_number = isinstance(value, Integral if integer else Real) and not isinstance(value, bool)
+        if not is_number:
+            kind = "an integer" if integer else "a number"
+            raise TypeError(f"{name} must be {kind}, got {value!r}.")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, got {value!r}.")
+    if above is not None and value <= above:
+        raise ValueError(f"{name} must be greater than {above}, got {value!r}.")
+    if at_least is not None and value < at_least:
+        raise ValueError(f"{name} must be at least {at_least}, got {value!r}.")
+    if below is not None and value >= below:
+        raise ValueError(f"{name} must be less than {below}, got {value!r}.")
+
+
+def check_option(name: str, value: Any, options: Collection[str | None], also: str = "") -> None:
+    """Raise unless `value` is one of `options`; `also` describes what else is allowed."""
+    if not (value is None or isinstance(value, str)) or value not in options:
+        listed = ", ".join(map(repr, options)) + (f", or {also}" if also else "")
+        raise ValueError(f"{name} must be one of {listed}; got {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {value!r}.")
+
+
+def check_verbose(value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        check_number("verbose", value, at_least=0, integer=True)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called into this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,53 @@
+"""The saved form of public objects, and fits that change all of an estimator or none of it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+Class = TypeVar("Class", bound=type)
+
+# Raise this when saved state changes, and migrate the older formats in `__setstate__`.
+FORMAT = 1
+_FORMAT_KEY = "_kmargin_format"
+
+
+def public(module: str) -> Callable[[Class], Class]:
+    """Have pickles name a class by its public path, so that private modules can move."""
+
+    def rename(cls: Class) -> Class:
+        cls.__module__ = module
+        return cls
+
+    return rename
+
+
+class Saved:
+    """State under a format number. It holds arrays, plain values and public objects only."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, _FORMAT_KEY: FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        saved_format = state.pop(_FORMAT_KEY, FORMAT)
+        if saved_format > FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in format {saved_format}, but this release "
+                f"of sklearn_kmargin reads formats up to {FORMAT}. Upgrade sklearn_kmargin."
+            )
+        self.__dict__.update(state)
+
+
+@contextmanager
+def all_or_nothing(estimator: object) -> Iterator[dict[str, Any]]:
+    """Clear the last fit's results, and put them back if this fit fails or is interrupted.
+
+    Fitted attributes end in an underscore, private ones too. Yields the state as it was.
+    """
+    before = estimator.__dict__
+    try:
+        estimator.__dict__ = {name: value for name, value in before.items() if name[-1] != "_"}
+        yield before
+    except BaseException:
+        estimator.__dict__ = before
+        raise

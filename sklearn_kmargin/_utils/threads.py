@@ -1,0 +1,139 @@
+"""How many threads native code may use, and tasks that run side by side on them."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+import joblib
+from sklearn import config_context, get_config
+from threadpoolctl import ThreadpoolController
+
+from ._openmp import max_threads
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Below this many arithmetic operations, waking a second thread costs more than it saves.
+_SERIAL_WORK = 2e6
+# About a tenth of a second. Native calls stay below it so that Ctrl-C is answered promptly.
+WORK_PER_CALL = 2e9
+
+
+class _Share(threading.local):
+    """What a task of `side_by_side` was given."""
+
+    n_threads: int | None = None
+    memory = 1.0
+    cancelled: tuple[threading.Event, ...] = ()
+
+
+class _BlasLimit:
+    """The limit is process-wide, so the first fit to enter sets it and the last one lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+        self.previous: list[int] = []
+
+
+_share = _Share()
+_blas_limit = _BlasLimit()
+_forked = False
+
+
+def _after_fork() -> None:
+    # GNU OpenMP hangs in a forked child that asks for a second thread.
+    global _forked
+    _forked = True
+    _blas_limit.lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@cache
+def _physical_cores() -> int:
+    return int(joblib.cpu_count(only_physical_cores=True))
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def thread_count(work: float = float("inf")) -> int:
+    """The threads to use for `work` operations, by OMP_NUM_THREADS and threadpoolctl."""
+    if _forked or work < _SERIAL_WORK:
+        return 1
+    if _share.n_threads is not None:
+        return _share.n_threads
+    if os.environ.get("OMP_NUM_THREADS"):
+        return max_threads()
+    return min(max_threads(), _physical_cores())
+
+
+def memory_share() -> float:
+    """The part of `cache_size` that belongs to this thread."""
+    return _share.memory
+
+
+def checkpoint() -> None:
+    """End this task if another one beside it failed, or the caller was interrupted."""
+    for event in _share.cancelled:
+        if event.is_set():
+            raise CancelledError
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep BLAS's own pool asleep while ours works."""
+    limit, libraries = _blas_limit, _blas_libraries()
+    with limit.lock:
+        if limit.users == 0:
+            limit.previous = [library.get_num_threads() for library in libraries]
+            for library in libraries:
+                library.set_num_threads(1)
+        limit.users += 1
+    try:
+        yield
+    finally:
+        with limit.lock:
+            limit.users -= 1
+            if limit.users == 0:
+                for library, n_threads in zip(libraries, limit.previous, strict=True):
+                    library.set_num_threads(n_threads)
+
+
+def side_by_side(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Map `function` over independent items, dividing the threads and the memory among them.
+
+    The solvers have serial stretches, so whole tasks side by side beat threads within each.
+    """
+    n_threads = thread_count()
+    n_workers = min(n_threads, len(items))
+    if n_workers < 2:
+        return [function(item) for item in items]
+    cancelled = threading.Event()
+    events, memory, config = (*_share.cancelled, cancelled), _share.memory, get_config()
+
+    def run(item: Item) -> Result:
+        _share.n_threads, _share.memory = n_threads // n_workers, memory / n_workers
+        _share.cancelled = events
+        checkpoint()
+        with config_context(**config):
+            return function(item)
+
+    with ThreadPoolExecutor(n_workers) as pool:
+        try:
+            futures = [pool.submit(copy_context().run, run, item) for item in items]
+            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                future.result()
+            return [future.result() for future in futures]
+        finally:
+            cancelled.set()
