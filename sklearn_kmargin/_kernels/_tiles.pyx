@@ -1,0 +1,171 @@
+"""Threaded drivers for the kernel tiles of tiles.h."""
+
+from cython.parallel cimport prange
+from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.string cimport memset
+
+import numpy as np
+
+INSTRUCTION_SETS = ("baseline", "avx2", "avx512")[:widest_isa() + 1]
+cdef int active_isa = widest_isa()
+
+cdef enum:
+    # A multiple of every instruction set's strip width.
+    WIDEST_STRIP = 128
+
+
+def instruction_set():
+    return INSTRUCTION_SETS[active_isa]
+
+
+def use_instruction_set(name):
+    """Switch to a narrower instruction set, so that tests reach every variant."""
+    global active_isa
+    active_isa = INSTRUCTION_SETS.index(name)
+
+
+cdef void* address(array) except? NULL:
+    cdef const unsigned char[::1] raw
+    if array is None or array.size == 0:
+        return NULL
+    if not array.flags.c_contiguous:
+        raise ValueError("Expected a C-contiguous array.")
+    raw = array.reshape(-1).view(np.uint8)
+    return <void*>&raw[0]
+
+
+cdef inline char* aligned(void* pointer) noexcept nogil:
+    return <char*>((<uintptr_t>pointer + 63) // 64 * 64)
+
+
+cdef class Points:
+    """Shifted and scaled rows in one precision: dense, or CSR if `indptr` is given."""
+
+    cdef readonly object values, offsets, indptr, columns
+    cdef readonly int64_t n_features, longest_row
+    cdef readonly bint single
+    cdef Rows rows
+
+    def __init__(self, values, offsets, n_features, indptr=None, columns=None):
+        self.values, self.offsets, self.indptr, self.columns = values, offsets, indptr, columns
+        self.n_features = n_features
+        self.longest_row = n_features if indptr is None else np.diff(indptr).max(initial=0)
+        self.single = values.itemsize == 4
+        self.rows.values = address(values)
+        self.rows.offsets = address(offsets)
+        self.rows.indptr = <int64_t*>address(indptr)
+        self.rows.columns = <int64_t*>address(columns)
+        self.rows.n_features = n_features
+
+    cdef Rows select(self, const int64_t[::1] index) noexcept:
+        cdef Rows rows = self.rows
+        rows.index, rows.count = &index[0], index.shape[0]
+        return rows
+
+
+cdef run(Job* job, Points targets, int64_t begin, int64_t end, int n_threads, double* mirror):
+    """Deal the strips of targets begin..end to the threads, the same way on every call."""
+    cdef int isa = active_isa, thread
+    cdef bint single = targets.single
+    cdef int64_t width = strip_width[float](isa) if single else strip_width[double](isa)
+    cdef int64_t n_slots = min(targets.n_features, width * targets.longest_row) + 2
+    cdef int64_t strip_bytes = n_slots * width * (4 if single else 8)
+    cdef int64_t stride = strip_bytes + job.n_outputs * width * 8
+    cdef unsigned char[::1] memory = np.empty(n_threads * (stride + 64), np.uint8)
+    cdef int32_t[:, ::1] slots = np.zeros(
+        (n_threads, 1 if targets.indptr is None else targets.n_features + 1), np.int32
+    )
+    for thread in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
+        run_share(
+            job, isa, single, begin + thread * width, end, n_threads * width,
+            aligned(&memory[thread * (stride + 64)]), strip_bytes, &slots[thread, 0],
+            mirror + thread * job.sources.count if mirror else NULL,
+        )
+
+
+cdef void run_share(
+    Job* job, int isa, bint single, int64_t first, int64_t end, int64_t step,
+    char* memory, int64_t strip_bytes, int32_t* slots, double* mirror,
+) noexcept nogil:
+    cdef Scratch scratch
+    scratch.strip, scratch.sums = memory, memory + strip_bytes
+    scratch.slots, scratch.mirror = slots, mirror
+    while first < end:
+        if single:
+            run_strip[float](isa, job[0], first, scratch)
+        else:
+            run_strip[double](isa, job[0], first, scratch)
+        first += step
+
+
+def evaluate(
+    tuple formula, Points sources, const int64_t[::1] source_rows,
+    Points targets, const int64_t[::1] target_rows, int64_t begin, int64_t end, int n_threads,
+    matrix=None, coef=None, product=None, mirror=None,
+):
+    """Fill `matrix` with K[sources, targets], or add `coef @ K` to `product`, or both.
+
+    Only the targets begin..end are done; `begin` is a multiple of 128. With a `mirror` of one
+    row per thread, sources and targets are the same and the result is product + sum(mirror).
+    """
+    cdef Job job
+    job.formula.metric, job.formula.link, job.formula.degree = formula
+    job.sources, job.targets = sources.select(source_rows), targets.select(target_rows)
+    job.matrix = address(matrix)
+    job.matrix_stride = 0 if matrix is None else matrix.shape[1]
+    job.coef, job.product = address(coef), <double*>address(product)
+    job.n_outputs = 0 if coef is None else coef.size // job.sources.count
+    run(&job, targets, begin, end, n_threads, <double*>address(mirror))
+
+
+cdef class Block:
+    """A square Gram block for the inner solvers, with at least one zero after each row.
+
+    Either the caller fills `values`, or `compute_on_demand` has rows made at their first use.
+    """
+
+    def __init__(self, int64_t size, dtype):
+        self.size, self.isa = size, active_isa
+        self.padded_size = (size // WIDEST_STRIP + 1) * WIDEST_STRIP
+        self.single = dtype == np.float32
+        self._row_bytes = self.padded_size * (4 if self.single else 8)
+        cdef unsigned char[::1] memory = np.empty(size * self._row_bytes + 64, np.uint8)
+        self._memory = aligned(&memory[0])
+        self.values = np.ndarray(
+            (size, self.padded_size), dtype, memory.base, self._memory - <char*>&memory[0]
+        )
+
+    def compute_on_demand(self, tuple formula, Points points, const int64_t[::1] rows):
+        cdef unsigned char[::1] strips = np.empty(
+            (points.n_features + 1) * self._row_bytes + 64, np.uint8
+        )
+        self._formula.metric, self._formula.link, self._formula.degree = formula
+        self._rows = points.select(rows)
+        self._owners = points, rows, strips
+        self._strips = aligned(&strips[0])
+        self._place = np.full(self.size, -1, np.int64)
+        if self.single:
+            pack_strips[float](self.isa, self._rows, <float*>self._strips)
+        else:
+            pack_strips[double](self.isa, self._rows, <double*>self._strips)
+
+    cdef const void* row(self, int64_t i) noexcept nogil:
+        if self._strips == NULL:
+            return self._memory + i * self._row_bytes
+        if self._place[i] >= 0:
+            return self._memory + self._place[i] * self._row_bytes
+        # Rows are laid down in order of first use, which leaves unused pages untouched.
+        cdef char* row = self._memory + self._n_computed * self._row_bytes
+        self._place[i] = self._n_computed
+        self._n_computed += 1
+        if self.single:
+            row_from_strips[float](
+                self.isa, self._formula, self._rows, i, <float*>self._strips, <float*>row
+            )
+        else:
+            row_from_strips[double](
+                self.isa, self._formula, self._rows, i, <double*>self._strips, <double*>row
+            )
+        cdef int64_t filled = self.size * (4 if self.single else 8)
+        memset(row + filled, 0, self._row_bytes - filled)
+        return row

@@ -1,0 +1,126 @@
+"""Greedy bases by randomly pivoted Cholesky, and the features that they span.
+
+Chen, Epperly, Tropp and Webber, "Randomly pivoted Cholesky: practical approximation of a kernel
+matrix with few entry evaluations".
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dpstrf
+
+from .._utils import linalg
+from .._utils.arrays import Floats, Indices, row_squares
+from .._utils.memory import require_memory
+from .features import FeatureGram, Features
+from .gram import Gram
+
+_CANDIDATES = 96
+# A row whose share of its diagonal is smaller than this is in the span, up to rounding.
+_IN_SPAN = 1e-12
+# Among candidates drawn together, one must keep this share of its novelty to be taken.
+_NOVELTY = 0.1
+
+
+class LowRank(NamedTuple):
+    """K is about factor @ factor.T + diag(remainder), and exactly so on the pivots."""
+
+    pivots: Indices
+    factor: Floats
+    remainder: Floats
+
+
+def pivoted_cholesky(
+    gram: Gram, max_rank: int, rng: np.random.Generator, enough: float = 0.0
+) -> LowRank:
+    """Draw pivots in proportion to what is unexplained, until that sums to `enough`."""
+    rows, diagonal = np.arange(gram.size), np.maximum(gram.diagonal, 0)
+    factor, remainder = np.empty((gram.size, max_rank)), diagonal.copy()
+    pivots = np.empty(max_rank, np.int64)
+    rank = 0
+    while rank < max_rank and (unexplained := remainder.sum()) > enough:
+        draws = rng.random(_CANDIDATES) * unexplained
+        drawn = np.unique(np.searchsorted(np.cumsum(remainder), draws).clip(max=gram.size - 1))
+        known = factor[drawn, :rank]
+        chosen, corner = _novel(gram.matrix(drawn, drawn) - known @ known.T, diagonal[drawn])
+        if not len(chosen):
+            remainder[drawn] = 0  # only rounding made them look new
+            continue
+        chosen = chosen[: max_rank - rank]
+        new, count = drawn[chosen], len(chosen)
+
+        columns = gram.matrix(rows, new)
+        linalg.add_product(columns, factor[:, :rank], known[chosen], -1.0, transpose_b=True)
+        linalg.whiten(columns, corner[:count, :count])
+        factor[:, rank : rank + count], pivots[rank : rank + count] = columns, new
+        remainder -= row_squares(columns)
+        remainder[new] = 0
+        remainder[remainder <= _IN_SPAN * diagonal] = 0
+        rank += count
+    return LowRank(pivots[:rank], factor[:, :rank], remainder)
+
+
+def _novel(residual: Floats, diagonal: Floats) -> tuple[Indices, Floats]:
+    """The candidates that are not near copies of each other, and their Cholesky factor."""
+    usable = np.flatnonzero(residual.diagonal() > _IN_SPAN * diagonal)
+    if not len(usable):
+        return usable, np.empty((0, 0))
+    scale = np.sqrt(residual.diagonal()[usable])
+    correlation = residual[np.ix_(usable, usable)] / np.outer(scale, scale)
+    corner, order, count, _ = dpstrf(correlation, tol=_NOVELTY, lower=True)
+    order = order[:count] - 1
+    return usable[order], np.ascontiguousarray(np.tril(corner[:count, :count]) * scale[order, None])
+
+
+class BasisFeatures(Features):
+    """Coordinates in the span of some rows: Phi = K[:, basis] @ inv(factor).T, never stored."""
+
+    def __init__(
+        self, gram: Gram, basis: Indices, factor: Floats, rows: Indices | None = None
+    ) -> None:
+        self._gram, self.basis, self._factor = gram, basis, factor
+        self._rows = np.arange(gram.size) if rows is None else rows
+        self.size, self.rank = len(self._rows), len(basis)
+
+    def take(self, rows: Indices) -> Features:
+        return BasisFeatures(self._gram, self.basis, self._factor, self._rows[rows])
+
+    def block(self, rows: Indices) -> Floats:
+        return linalg.whiten(self._gram.matrix(self._rows[rows], self.basis), self._factor)
+
+    def expansion(self, weights: Floats) -> Floats:
+        """The coefficients on the basis rows of the function with these weights."""
+        return linalg.triangular_solve(self._factor, weights, transpose=True)
+
+    def weights(self, expansion: Floats) -> Floats:
+        return expansion @ self._factor
+
+    def apply(self, weights: Floats, rows: Indices) -> Floats:
+        return self._gram.product(self.expansion(weights), self.basis, self._rows[rows])
+
+    def collect(self, coef: Floats, rows: Indices) -> Floats:
+        sums = self._gram.product(coef, self._rows[rows], self.basis)
+        return linalg.triangular_solve(self._factor, sums)
+
+
+def choose_basis(gram: Gram, n_basis: int, rng: np.random.Generator) -> BasisFeatures:
+    """At most `n_basis` rows, chosen from a subsample when there are many."""
+    n = gram.size
+    n_basis = min(n_basis, n)
+    n_candidates = min(n, max(4 * n_basis, 4096))
+    n_bytes = 8.0 * n_basis * (n_candidates + 3 * n_basis)
+    require_memory(n_bytes, f"n_basis={n_basis}", "Lower n_basis.")
+    candidates, rank = np.sort(rng.choice(n, n_candidates, replace=False)), -1
+    while True:
+        pivots, factor, _ = pivoted_cholesky(gram.take(candidates), n_basis, rng)
+        features = BasisFeatures(gram, candidates[pivots], np.tril(factor[pivots]))
+        if features.rank == n_basis or n_candidates == n or features.rank <= rank:
+            return features
+        # The subsample is spanned, but it may have missed rare rows that are not.
+        rank = features.rank
+        remainder = gram.diagonal - FeatureGram(features).diagonal
+        outside = np.flatnonzero(remainder > 100 * _IN_SPAN * gram.diagonal)
+        if not len(outside):
+            return features
+        farthest = outside[np.argsort(-remainder[outside])[: n_candidates - rank]]
+        candidates = np.union1d(features.basis, farthest)

@@ -1,0 +1,184 @@
+"""Rows, shifted and scaled so that a built-in kernel takes the form that the tiles compute."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+
+from .._utils.arrays import Floats, Indices, Matrix, row_squares
+from .._utils.threads import thread_count
+from . import _arrays
+from ._tiles import Points
+
+# The enums of tiles.h.
+DOT, MANHATTAN, SQUARED_DISTANCE = range(3)
+IDENTITY, EXP2, POWER, TANH = range(4)
+_LINKS = {"rbf": EXP2, "laplacian": EXP2, "linear": IDENTITY, "poly": POWER, "sigmoid": TANH}
+
+_LOG2_E = 1 / math.log(2)
+_SAMPLE_ROWS = 63
+# Skipping zeros pays below this density, given enough features.
+_SPARSE_DENSITY, _SPARSE_FEATURES = 0.35, 16
+# Beyond this many columns, those that no source uses are merged into one.
+_WIDE = 2**16
+
+
+def overflow_error() -> ValueError:
+    return ValueError(
+        "The kernel's values overflow or are not finite. Scale the features (StandardScaler), "
+        "or lower gamma or degree."
+    )
+
+
+class Embedding:
+    """The map from rows of X to `Points`, fixed by the source rows that it is built on.
+
+    Distance kernels are centred on column medians. That keeps x.z - |x|^2/2 - |z|^2/2 from
+    cancelling, and it gives one-hot columns their zeros back after standardisation.
+    """
+
+    def __init__(self, name: str, gamma: float, degree: int, coef0: float, X: Matrix) -> None:
+        self.link, self.degree = _LINKS[name], degree
+        self.metric = MANHATTAN if name == "laplacian" else DOT
+        self.constant = coef0 / 2 if self.link in (POWER, TANH) else 0.0
+        self.scale = {
+            "rbf": math.sqrt(2 * _LOG2_E) * math.sqrt(gamma),
+            "laplacian": gamma * _LOG2_E,
+            "linear": 1.0,
+        }.get(name, math.sqrt(gamma))
+        self.used_columns: Indices | None = None
+        if sparse.issparse(X) and X.shape[1] > _WIDE:
+            self.used_columns = np.unique(X.indices).astype(np.int64)
+        self._choose_layout(self._narrow(X))
+
+        self.sources = self.points(X)
+        self.reach = -self.sources.offsets  # how large the terms are that cancel in the exponent
+        if name == "rbf" and not self.reach.max() < self._largest_reach(X):
+            self.metric, self.scale = SQUARED_DISTANCE, self.scale / math.sqrt(2)
+            self.is_sparse &= sparse.issparse(X)
+            self.sources = self.points(X)
+            self.reach = np.sqrt(self.reach)
+        elif name == "laplacian" and not self.is_sparse:
+            self.reach = np.abs(self.sources.values).max(axis=1)
+        if self.metric != DOT and not np.isfinite(self.sources.values).all():
+            raise overflow_error()
+
+    @property
+    def formula(self) -> tuple[int, int, int]:
+        return self.metric, self.link, self.degree
+
+    def _largest_reach(self, X: Matrix) -> float:
+        """When to take differences instead: the sooner, the less they cost."""
+        if self.is_sparse:
+            return 1e6 if sparse.issparse(X) else 1e4
+        return 64 if X.shape[1] <= 32 else 1e4
+
+    def _narrow(self, X: Matrix) -> Matrix:
+        used = self.used_columns
+        if used is None:
+            return X
+        X = sparse.csr_array(X)
+        place = np.searchsorted(used, X.indices)
+        columns = np.where(np.append(used, -1)[place] == X.indices, place, len(used))
+        # Entries in the last column stay apart: they meet no source, and count only in norms.
+        order = np.lexsort((columns, np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))))
+        arrays = X.data[order], columns[order], X.indptr
+        return sparse.csr_array(arrays, shape=(X.shape[0], len(used) + 1))
+
+    def _choose_layout(self, X: Matrix) -> None:
+        n, d = X.shape
+        sample = X[:: -(-n // _SAMPLE_ROWS)]
+        self.centre = np.zeros(d)
+        if sparse.issparse(X):
+            if self.link == EXP2:
+                # Shifting a column that is more than half full at most doubles its entries.
+                full = np.flatnonzero(np.bincount(X.indices, minlength=d) > n / 2)
+                self.centre[full] = _medians(sample[:, full].toarray())
+            density = X.nnz / (n * d)
+        else:
+            if self.link == EXP2:
+                self.centre[:] = _medians(sample)
+            density = np.count_nonzero(sample != self.centre) / sample.size
+        few_zeros = d < _SPARSE_FEATURES or density >= _SPARSE_DENSITY
+        self.is_sparse = self.used_columns is not None or not few_zeros
+
+    def points(self, X: Matrix) -> Points:
+        """Embed a dense array or a canonical CSR matrix."""
+        X = self._narrow(X)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self._sparse_points(X) if self.is_sparse else self._dense_points(X)
+
+    def _dense_points(self, X: Matrix) -> Points:
+        X = np.ascontiguousarray(X.toarray() if sparse.issparse(X) else X)
+        values = _arrays.shift(X, self.centre, self.scale, thread_count(8 * X.size))
+        if self.link == EXP2 and self.metric == DOT:
+            offsets = -0.5 * row_squares(values)
+        else:
+            offsets = np.full(len(values), self.constant)
+        return Points(values, offsets, X.shape[1])
+
+    def _sparse_points(self, X: Matrix) -> Points:
+        n, d = X.shape
+        if sparse.issparse(X):
+            if self.centre.any():
+                X = _subtract_from_rows(X, self.centre)
+            values = np.multiply(X.data, self.scale, dtype=np.float64)
+            columns, indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+        else:
+            X = np.ascontiguousarray(X)
+            values, columns, indptr = _arrays.shift_to_csr(X, self.centre, self.scale)
+        offsets = np.full(n, self.constant)
+        if self.link == EXP2 and self.metric != SQUARED_DISTANCE:
+            sizes = np.abs(values) if self.metric == MANHATTAN else 0.5 * values * values
+            offsets = -row_sums(sizes, indptr)
+        return Points(values, offsets, d, indptr, columns)
+
+    def diagonal(self) -> Floats:
+        points = self.sources
+        if self.link == EXP2:
+            return np.ones(len(points.offsets))
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self.is_sparse:
+                squares = row_sums(points.values**2, points.indptr)
+            else:
+                squares = row_squares(points.values)
+            # No entry exceeds this one, and solvers multiply two entries.
+            bound = (squares.max() + 2 * abs(self.constant)) ** (
+                self.degree if self.link == POWER else 1
+            )
+        if not bound < 1e150:
+            raise overflow_error()
+        argument = squares + 2 * self.constant
+        if self.link == TANH:
+            return np.tanh(argument)
+        return argument**self.degree if self.link == POWER else argument
+
+
+def to_single(points: Points) -> Points:
+    with np.errstate(over="ignore"):  # a target this far from every source has kernel value 0
+        values, offsets = points.values.astype(np.float32), points.offsets.astype(np.float32)
+    return Points(values, offsets, points.n_features, points.indptr, points.columns)
+
+
+def row_sums(values: Floats, indptr: Indices) -> Floats:
+    sums = np.add.reduceat(np.append(values, 0.0), indptr[:-1])
+    return np.where(indptr[1:] > indptr[:-1], sums, 0.0)
+
+
+def _medians(sample: Floats) -> Floats:
+    return np.sort(sample, axis=0)[len(sample) // 2]
+
+
+def _subtract_from_rows(X: Matrix, centre: Floats) -> Matrix:
+    """X - centre, by appending the shifted columns so that no other entry is touched."""
+    n, d = X.shape
+    shifted = np.flatnonzero(centre)
+    entries = sparse.coo_array(X)
+    kept = centre[entries.col] == 0
+    block = X[:, shifted].toarray() - centre[shifted]
+    rows = np.concatenate([entries.row[kept], np.repeat(np.arange(n), len(shifted))])
+    columns = np.concatenate([entries.col[kept], np.tile(shifted, n)])
+    order = np.lexsort((columns, rows))
+    values = np.concatenate([entries.data[kept], block.ravel()])[order]
+    indptr = np.searchsorted(rows[order], np.arange(n + 1))
+    return sparse.csr_array((values, columns[order], indptr), shape=(n, d))

@@ -1,0 +1,106 @@
+"""Kernels with an explicit feature map, whose products take time linear in the rows."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from .._utils import linalg
+from .._utils.arrays import Floats, Indices, Matrix, Precision, chunks, row_squares
+from .embedding import overflow_error
+from .gram import BLOCK_ENTRIES, Gram
+
+
+class Features(ABC):
+    """A matrix Phi of shape (size, rank), so that f = Phi @ weights and ||f|| = |weights|."""
+
+    size: int
+    rank: int
+
+    @abstractmethod
+    def take(self, rows: Indices) -> "Features": ...
+
+    @abstractmethod
+    def block(self, rows: Indices) -> Floats:
+        """Phi[rows], as a new C-contiguous array."""
+
+    @abstractmethod
+    def apply(self, weights: Floats, rows: Indices) -> Floats:
+        """Phi[rows] @ weights."""
+
+    @abstractmethod
+    def collect(self, coef: Floats, rows: Indices) -> Floats:
+        """coef @ Phi[rows]."""
+
+    def rows_per_block(self) -> int:
+        return max(256, 16 * BLOCK_ENTRIES // max(self.rank, 1))
+
+
+class LinearFeatures(Features):
+    """The columns of X themselves."""
+
+    def __init__(self, X: Matrix) -> None:
+        self._X = X
+        self.size, self.rank = X.shape
+
+    def take(self, rows: Indices) -> Features:
+        return LinearFeatures(self._X[rows])
+
+    def block(self, rows: Indices) -> Floats:
+        return self._X[rows].toarray() if sparse.issparse(self._X) else self._X[rows]
+
+    def _worth_gathering(self, rows: Indices) -> bool:
+        return 4 * len(rows) < self.size
+
+    def apply(self, weights: Floats, rows: Indices) -> Floats:
+        return self._X[rows] @ weights if self._worth_gathering(rows) else (self._X @ weights)[rows]
+
+    def collect(self, coef: Floats, rows: Indices) -> Floats:
+        if self._worth_gathering(rows):
+            return coef @ self._X[rows]
+        spread = np.zeros(self.size)
+        spread[rows] = coef
+        return spread @ self._X
+
+
+class FeatureGram(Gram):
+    """K = Phi @ Phi.T."""
+
+    features: Features
+    is_semidefinite = True
+
+    def __init__(self, features: Features) -> None:
+        self.features, self.size = features, features.size
+        self.work_per_entry = 2.0 * features.rank + 2
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        rows, out = np.arange(self.size), np.empty(self.size)
+        for part in chunks(self.size, self.features.rows_per_block()):
+            out[part] = row_squares(self.features.block(rows[part]))
+        if not out.max() < 1e150:
+            raise overflow_error()
+        return out
+
+    def take(self, rows: Indices) -> Gram:
+        return FeatureGram(self.features.take(rows))
+
+    def fill(self, out: Floats, sources: Indices, targets: Indices) -> None:
+        step = self.features.rows_per_block()
+        out[:, : len(targets)] = 0
+        for right in chunks(len(targets), step):
+            columns = self.features.block(targets[right])
+            for left in chunks(len(sources), step):
+                rows = self.features.block(sources[left])
+                linalg.add_product(out[left, right], rows, columns, transpose_b=True)
+
+    def product(
+        self, coef: Floats, sources: Indices, targets: Indices, dtype: Precision = np.float64
+    ) -> Floats:
+        if coef.ndim > 1:
+            return np.array([self.product(row, sources, targets) for row in coef])
+        return self.features.apply(self.features.collect(coef, sources), targets)
+
+    def independent(self, rows: Indices) -> bool | None:
+        return False if len(rows) > self.features.rank + 1 else None

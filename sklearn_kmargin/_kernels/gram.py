@@ -1,0 +1,108 @@
+"""The Gram matrix as an operator, which is never asked for more than a block at a time."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._utils.arrays import Floats, Indices, Precision, chunks
+from ._tiles import Block
+
+if TYPE_CHECKING:
+    from .features import Features
+
+# Entries in the temporary blocks of a product that has to store its kernel values.
+BLOCK_ENTRIES = 2**17
+
+
+class Gram(ABC):
+    """K[source, target], addressed by arrays of row indices.
+
+    Asking for float32 permits it; `single_error` says what that may cost.
+    """
+
+    size: int
+    work_per_entry: float = 30.0  # arithmetic operations, roughly
+    allows_single = False
+    is_semidefinite = False  # for certain, whatever the data
+    features: "Features | None" = None  # an explicit map with K = Phi @ Phi.T, if there is one
+
+    @property
+    @abstractmethod
+    def diagonal(self) -> Floats: ...
+
+    @abstractmethod
+    def take(self, rows: Indices) -> "Gram":
+        """The Gram matrix of some rows."""
+
+    @abstractmethod
+    def fill(self, out: Floats, sources: Indices, targets: Indices) -> None:
+        """Write K[sources, targets] into the leading columns of a C-contiguous array."""
+
+    def matrix(self, sources: Indices, targets: Indices, dtype: Precision = np.float64) -> Floats:
+        out = np.empty((len(sources), len(targets)), dtype)
+        if out.size:
+            self.fill(out, sources, targets)
+        return out
+
+    def product(
+        self, coef: Floats, sources: Indices, targets: Indices, dtype: Precision = np.float64
+    ) -> Floats:
+        """coef @ K[sources, targets], summed in float64. `coef` is a vector or a matrix."""
+        out = np.zeros((*coef.shape[:-1], len(targets)))
+        for right in chunks(len(targets), max(512, BLOCK_ENTRIES / max(len(sources), 1))):
+            for left in chunks(len(sources), BLOCK_ENTRIES / (right.stop - right.start)):
+                out[..., right] += coef[..., left] @ self.matrix(sources[left], targets[right])
+        return out
+
+    def symmetric_product(
+        self, coef: Floats, rows: Indices, dtype: Precision = np.float64
+    ) -> Floats:
+        """coef @ K[rows, rows]."""
+        return self.product(coef, rows, rows, dtype)
+
+    def apply(self, coef: Floats, targets: Indices, dtype: Precision = np.float64) -> Floats:
+        """coef @ K[:, targets], for a full-length vector whose zeros are skipped."""
+        sources = coef.nonzero()[0]
+        return self.product(coef[sources], sources, targets, dtype)
+
+    def block(self, rows: Indices, dtype: Precision) -> Block:
+        block = Block(len(rows), dtype)
+        block.values[:, len(rows) :] = 0
+        self.fill(block.values, rows, rows)
+        return block
+
+    def single_error(self, coef: Floats) -> float:
+        """A generous estimate of the largest error in `apply(coef, ..., float32)`."""
+        return 0.0
+
+    def independent(self, rows: Indices) -> bool | None:
+        """Whether these rows' kernel functions are linearly independent, if that is known."""
+        return None
+
+
+class ShiftedGram(Gram):
+    """K + shift * I, which makes an indefinite kernel's problem convex."""
+
+    def __init__(self, base: Gram, shift: float) -> None:
+        self.base, self.shift = base, shift
+        self.size, self.work_per_entry = base.size, base.work_per_entry
+
+    @property
+    def diagonal(self) -> Floats:
+        return self.base.diagonal + self.shift
+
+    def take(self, rows: Indices) -> Gram:
+        return ShiftedGram(self.base.take(rows), self.shift)
+
+    def fill(self, out: Floats, sources: Indices, targets: Indices) -> None:
+        self.base.fill(out, sources, targets)
+        _, left, right = np.intersect1d(sources, targets, return_indices=True)
+        out[left, right] += self.shift
+
+    def product(
+        self, coef: Floats, sources: Indices, targets: Indices, dtype: Precision = np.float64
+    ) -> Floats:
+        spread = np.zeros((*coef.shape[:-1], self.size))
+        spread[..., sources] = coef
+        return self.base.product(coef, sources, targets) + self.shift * spread[..., targets]

@@ -1,0 +1,95 @@
+// Vectors of `vector_bytes` bytes. Included once per instruction set, through each_isa.h.
+// A compiler without vector extensions gets vectors of one lane, with the same operators.
+
+#if KM_VECTORS
+template <class T>
+struct VectorOf {
+    typedef T type __attribute__((vector_size(vector_bytes)));
+};
+#else
+template <class T>
+struct VectorOf {
+    typedef T type;
+};
+#endif
+
+template <class T>
+using Vec = typename VectorOf<T>::type;
+template <class T>
+using Bits = Vec<std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;
+template <class T>
+constexpr int lanes = sizeof(Vec<T>) / sizeof(T);
+
+template <class To, class From>
+KM_INLINE To reinterpret(From from) {
+    To to;
+    std::memcpy(&to, &from, sizeof to);
+    return to;
+}
+
+template <class T>
+KM_INLINE Vec<T> load(const T* source) {
+    Vec<T> v;
+    std::memcpy(&v, source, sizeof v);
+    return v;
+}
+
+template <class T>
+KM_INLINE void store(T* target, Vec<T> v) {
+    std::memcpy(target, &v, sizeof v);
+}
+
+template <class T>
+KM_INLINE Vec<T> splat(T value) {
+    return value - Vec<T>{};  // x - 0 folds away, where x + 0 must mind the sign of zero
+}
+
+template <class T>
+KM_INLINE T sum_lanes(Vec<T> v) {
+    T lane[lanes<T>];
+    store(lane, v);
+    KM_UNROLL for (int half = lanes<T> / 2; half > 0; half /= 2) {
+        KM_UNROLL for (int i = 0; i < half; ++i) lane[i] += lane[i + half];
+    }
+    return lane[0];
+}
+
+template <class T>
+KM_INLINE Vec<T> magnitude(Vec<T> v) {
+    return reinterpret<Vec<T>>(reinterpret<Bits<T>>(v) & ~reinterpret<Bits<T>>(splat(T(-0.0))));
+}
+
+// 2^x for x below the overflow threshold, to 2e-7 in float and 2e-16 in double.
+// Tiny results become zero, because subnormal numbers are slow in whatever follows.
+template <class T>
+KM_INLINE Vec<T> two_to_the(Vec<T> x) {
+    constexpr int mantissa_bits = std::numeric_limits<T>::digits - 1;
+    constexpr T lowest = sizeof(T) == 4 ? -60 : -960;
+    // Adding this rounds x to an integer and leaves that integer in the low bits.
+    constexpr T rounder = T(3ull << (mantissa_bits - 1));
+    const Vec<T> rounded = x + rounder;
+    const Vec<T> r = x - (rounded - rounder);
+
+    // 1 + r p(r), where p interpolates (2^r - 1) / r at the Chebyshev nodes of [-1/2, 1/2].
+    Vec<T> p;
+    if constexpr (sizeof(T) == 4) {
+        p = r * 0.0013381302537f + 0.0096663685154f;
+        p = p * r + 0.0555038101380f;
+        p = p * r + 0.2402234903802f;
+        p = p * r + 0.6931471805599f;
+    } else {
+        p = r * 4.4549605981865186e-10 + 7.072585949269223e-09;
+        p = p * r + 1.0178062445845774e-07;
+        p = p * r + 1.321544258792169e-06;
+        p = p * r + 1.525273382983612e-05;
+        p = p * r + 0.0001540353044173605;
+        p = p * r + 0.0013333558146416936;
+        p = p * r + 0.009618129107606888;
+        p = p * r + 0.0555041086648216;
+        p = p * r + 0.24022650695910097;
+        p = p * r + 0.6931471805599453;
+    }
+    p = p * r + T(1);
+    const Bits<T> scaled = reinterpret<Bits<T>>(p) + (reinterpret<Bits<T>>(rounded) << mantissa_bits);
+    return x > lowest ? reinterpret<Vec<T>>(scaled) : Vec<T>{};
+}

@@ -1,0 +1,166 @@
+"""Gram matrices whose values are looked up: precomputed, from a callable, or cached."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from .._utils.arrays import Floats, Indices, Matrix, Precision, chunks
+from .._utils.threads import WORK_PER_CALL, memory_share, thread_count
+from . import _arrays
+from ._tiles import Block
+from .gram import BLOCK_ENTRIES, Gram
+
+
+def _gather(matrix: Floats, rows: Indices, columns: Indices, out: Floats, into: Indices) -> None:
+    columns = np.ascontiguousarray(columns)
+    for part in chunks(len(rows), WORK_PER_CALL / 40 / len(columns)):
+        n_threads = thread_count(40 * len(rows) * len(columns))
+        _arrays.gather(matrix, rows[part], columns, out, into[part], n_threads)
+
+
+def _combine(matrix: Floats, rows: Indices, coef: Floats) -> Floats:
+    total = np.zeros(matrix.shape[1])
+    coef = np.ascontiguousarray(coef)
+    for part in chunks(len(rows), WORK_PER_CALL / 10 / len(total)):
+        n_threads = thread_count(10 * len(rows) * len(total))
+        total += _arrays.combine_rows(matrix, rows[part], coef[part], n_threads)
+    return total
+
+
+class PrecomputedGram(Gram):
+    """Some rows and columns of the caller's matrix, which is not copied."""
+
+    work_per_entry = 10.0
+
+    def __init__(self, values: Floats, rows: Indices | None = None) -> None:
+        self._values = values.T if values.flags.f_contiguous else np.ascontiguousarray(values)
+        self._rows = np.arange(len(values)) if rows is None else rows
+        self.size = len(self._rows)
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return self._values[self._rows, self._rows].astype(np.float64)
+
+    def take(self, rows: Indices) -> Gram:
+        return PrecomputedGram(self._values, self._rows[rows])
+
+    def fill(self, out: Floats, sources: Indices, targets: Indices) -> None:
+        into = np.arange(len(sources))
+        _gather(self._values, self._rows[sources], self._rows[targets], out, into)
+
+    def product(
+        self, coef: Floats, sources: Indices, targets: Indices, dtype: Precision = np.float64
+    ) -> Floats:
+        if coef.ndim > 1 or 8 * len(targets) < len(self._values):
+            return super().product(coef, sources, targets)
+        return _combine(self._values, self._rows[sources], coef)[self._rows[targets]]
+
+
+def call_kernel(function: Callable[..., Matrix], X: Matrix, Z: Matrix) -> Floats:
+    """A user's k(X, Z), checked."""
+    values = function(X, Z)
+    values = np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
+    if values.shape != (X.shape[0], Z.shape[0]):
+        raise ValueError(
+            f"The kernel callable must return a matrix of shape {(X.shape[0], Z.shape[0])}, one "
+            f"value for each pair of rows, but returned shape {values.shape}."
+        )
+    if not np.isfinite(values).all():
+        raise ValueError("The kernel callable returned NaN or infinity.")
+    return values
+
+
+class CallableGram(Gram):
+    work_per_entry = 500.0
+
+    def __init__(self, function: Callable[..., Matrix], X: Matrix, Z: Matrix = None) -> None:
+        self._function, self._sources, self._targets = function, X, X if Z is None else Z
+        self.size = X.shape[0]
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        rows = np.arange(self.size)
+        return np.concatenate(
+            [self.matrix(rows[part], rows[part]).diagonal() for part in chunks(self.size, 64)]
+        )
+
+    def take(self, rows: Indices) -> Gram:
+        return CallableGram(self._function, self._sources[rows])
+
+    def fill(self, out: Floats, sources: Indices, targets: Indices) -> None:
+        Z = self._targets[targets]
+        for part in chunks(len(sources), 4 * BLOCK_ENTRIES / len(targets)):
+            values = call_kernel(self._function, Z, self._sources[sources[part]])
+            out[part, : len(targets)] = values.T
+
+
+class CachedGram(Gram):
+    """Keeps whole rows of a costly kernel, as they are first used, while there is room.
+
+    Rows are not evicted: solvers sweep through the support vectors again and again, and under
+    such sweeps a cache that evicts its oldest rows never hits.
+    """
+
+    def __init__(self, base: Gram, n_bytes: float) -> None:
+        self._base, self._n_bytes = base, n_bytes
+        self.size, self.work_per_entry = base.size, base.work_per_entry
+        self.allows_single, self.is_semidefinite = base.allows_single, base.is_semidefinite
+        self._dtype: Precision = np.float32 if base.allows_single else np.float64
+        self._slot = np.full(self.size, -1)
+        self._n_stored = 0
+
+    @cached_property
+    def _store(self) -> Floats:
+        row_bytes = self.size * np.dtype(self._dtype).itemsize
+        capacity = min(self.size, int(self._n_bytes * memory_share() / row_bytes))
+        return np.empty((capacity, self.size), self._dtype)
+
+    @property
+    def diagonal(self) -> Floats:
+        return self._base.diagonal
+
+    def take(self, rows: Indices) -> Gram:
+        return CachedGram(self._base.take(rows), self._n_bytes)
+
+    def single_error(self, coef: Floats) -> float:
+        return self._base.single_error(coef)
+
+    def independent(self, rows: Indices) -> bool | None:
+        return self._base.independent(rows)
+
+    def _serves(self, dtype: object) -> bool:
+        return self._dtype is np.float64 or dtype == np.float32
+
+    def _admit(self, rows: Indices) -> None:
+        first = self._n_stored
+        new = rows[self._slot[rows] < 0][: len(self._store) - first]
+        if len(new):
+            self._base.fill(self._store[first : first + len(new)], new, np.arange(self.size))
+            self._slot[new] = first + np.arange(len(new))
+            self._n_stored += len(new)
+
+    def fill(self, out: Floats, sources: Indices, targets: Indices) -> None:
+        if not self._serves(out.dtype):
+            return self._base.fill(out, sources, targets)
+        slots = self._slot[sources]
+        held, missing = (slots >= 0).nonzero()[0], (slots < 0).nonzero()[0]
+        _gather(self._store, slots[held], targets, out, held)
+        out[missing, : len(targets)] = self._base.matrix(sources[missing], targets, self._dtype)
+
+    def block(self, rows: Indices, dtype: Precision) -> Block:
+        if len(rows) == self.size and self._serves(dtype):
+            self._admit(rows)
+        return super().block(rows, dtype)
+
+    def product(
+        self, coef: Floats, sources: Indices, targets: Indices, dtype: Precision = np.float64
+    ) -> Floats:
+        if coef.ndim > 1 or not self._serves(dtype):
+            return self._base.product(coef, sources, targets, dtype)
+        self._admit(sources)
+        slots = self._slot[sources]
+        held = slots >= 0
+        total = _combine(self._store, slots[held], coef[held])[targets]
+        return total + self._base.product(coef[~held], sources[~held], targets, dtype)

@@ -1,0 +1,304 @@
+// The loops behind tiles.h. Included once per instruction set, through each_isa.h.
+
+template <class T>
+constexpr int width = strip_vectors * lanes<T>;
+
+// Dense sources meet a strip in register tiles of 6 rows by 2 vectors.
+constexpr int tile_rows = 6, tile_vectors = 2;
+
+KM_INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
+template <class T>
+KM_INLINE T offset_of(const Rows& rows, int64_t i) {
+    return static_cast<const T*>(rows.offsets)[rows.index[i]];
+}
+
+template <class T>
+KM_INLINE const T* dense_row(const Rows& rows, int64_t i) {
+    return static_cast<const T*>(rows.values) + rows.index[i] * rows.n_features;
+}
+
+// ---- Packing. A strip holds its targets' offsets, then their features, transposed. ----
+
+// Features go in panels of `panel` targets. A short last strip repeats its final row.
+template <class T, int panel>
+void pack_dense(const Rows& rows, int64_t first, T* strip) {
+    const int64_t d = rows.n_features;
+    for (int t = 0; t < width<T>; t += 4) {
+        const T* row[4];
+        for (int q = 0; q < 4; ++q) {
+            const int64_t i = smaller(first + t + q, rows.count - 1);
+            strip[t + q] = offset_of<T>(rows, i);
+            row[q] = dense_row<T>(rows, i);
+        }
+        T* features = strip + width<T>;
+        for (int64_t j = 0; j < d; ++j) {
+            KM_UNROLL for (int q = 0; q < 4; ++q) {
+                features[(t + q) / panel * panel * d + j * panel + (t + q) % panel] = row[q][j];
+            }
+        }
+    }
+}
+
+// Only features that occur get a slot; slot 0 is all zeros and stands for the others.
+template <class T>
+void pack_sparse(const Rows& rows, int64_t first, T* strip, int32_t* slots) {
+    T* features = strip + width<T>;
+    std::memset(strip, 0, 2 * width<T> * sizeof(T));
+    int64_t used = 0;
+    for (int64_t t = 0; t < smaller(width<T>, rows.count - first); ++t) {
+        strip[t] = offset_of<T>(rows, first + t);
+        const int64_t row = rows.index[first + t];
+        for (int64_t p = rows.indptr[row]; p < rows.indptr[row + 1]; ++p) {
+            int32_t& slot = slots[rows.columns[p]];
+            if (!slot) {
+                slot = int32_t(++used);
+                std::memset(features + used * width<T>, 0, width<T> * sizeof(T));
+            }
+            features[int64_t(slot) * width<T> + t] = static_cast<const T*>(rows.values)[p];
+        }
+    }
+}
+
+inline void release_slots(const Rows& rows, int64_t first, int64_t count, int32_t* slots) {
+    for (int64_t t = first; t < first + count; ++t) {
+        const int64_t row = rows.index[t];
+        for (int64_t p = rows.indptr[row]; p < rows.indptr[row + 1]; ++p) slots[rows.columns[p]] = 0;
+    }
+}
+
+// ---- Sums over features: the argument of the link. ----
+
+template <class T, int metric>
+KM_INLINE Vec<T> add_term(Vec<T> sum, T x, Vec<T> z) {
+    if constexpr (metric == DOT) return sum + x * z;
+    else if constexpr (metric == MANHATTAN) return sum - magnitude<T>(z - x);
+    else return sum - (z - x) * (z - x);
+}
+
+template <class T, int metric>
+void dense_sums(const Rows& sources, int64_t first, int count, const T* strip, T* out) {
+    constexpr int panel = tile_vectors * lanes<T>;
+    const int64_t d = sources.n_features;
+    for (int r0 = 0; r0 < count; r0 += tile_rows) {
+        const T* x[tile_rows];
+        T offset[tile_rows];
+        KM_UNROLL for (int r = 0; r < tile_rows; ++r) {
+            const int64_t i = first + smaller(r0 + r, count - 1);
+            x[r] = dense_row<T>(sources, i);
+            offset[r] = offset_of<T>(sources, i);
+        }
+        for (int t = 0; t < width<T>; t += panel) {
+            Vec<T> left[tile_rows], right[tile_rows];
+            KM_UNROLL for (int r = 0; r < tile_rows; ++r) {
+                left[r] = load(strip + t) + offset[r];
+                right[r] = load(strip + t + lanes<T>) + offset[r];
+            }
+            const T* z = strip + width<T> + t * d;
+            for (int64_t j = 0; j < d; ++j, z += panel) {
+                const Vec<T> z_left = load(z), z_right = load(z + lanes<T>);
+                KM_UNROLL for (int r = 0; r < tile_rows; ++r) {
+                    left[r] = add_term<T, metric>(left[r], x[r][j], z_left);
+                    right[r] = add_term<T, metric>(right[r], x[r][j], z_right);
+                }
+            }
+            KM_UNROLL for (int r = 0; r < tile_rows; ++r) {
+                store(out + (r0 + r) * width<T> + t, left[r]);
+                store(out + (r0 + r) * width<T> + t + lanes<T>, right[r]);
+            }
+        }
+    }
+}
+
+// One dense source against a strip that was packed as a single panel.
+template <class T, int metric>
+KM_INLINE void single_sums(const T* x, T offset, int64_t d, const T* strip, T* out) {
+    Vec<T> sum[strip_vectors];
+    KM_UNROLL for (int v = 0; v < strip_vectors; ++v) sum[v] = load(strip + v * lanes<T>) + offset;
+    for (int64_t j = 0; j < d; ++j) {
+        const T* z = strip + (j + 1) * width<T>;
+        KM_UNROLL for (int v = 0; v < strip_vectors; ++v) {
+            sum[v] = add_term<T, metric>(sum[v], x[j], load(z + v * lanes<T>));
+        }
+    }
+    KM_UNROLL for (int v = 0; v < strip_vectors; ++v) store(out + v * lanes<T>, sum[v]);
+}
+
+// A sparse source visits its own features only. For the Manhattan metric the offsets hold
+// -|x| and -|z|, the distance if no feature were shared, and each visit corrects that.
+template <class T, int metric>
+void sparse_sums(const Rows& sources, int64_t first, int count, const T* strip,
+                 const int32_t* slots, T* out) {
+    for (int r = 0; r < count; ++r, out += width<T>) {
+        const T offset = offset_of<T>(sources, first + r);
+        Vec<T> sum[strip_vectors];
+        KM_UNROLL for (int v = 0; v < strip_vectors; ++v) sum[v] = load(strip + v * lanes<T>) + offset;
+        const int64_t row = sources.index[first + r];
+        for (int64_t p = sources.indptr[row]; p < sources.indptr[row + 1]; ++p) {
+            const T x = static_cast<const T*>(sources.values)[p];
+            const int64_t slot = slots[sources.columns[p]];
+            const T* feature = strip + (slot + 1) * width<T>;
+            KM_UNROLL for (int v = 0; v < strip_vectors; ++v) {
+                const Vec<T> z = load(feature + v * lanes<T>);
+                if constexpr (metric == DOT) sum[v] += x * z;
+                else sum[v] += (magnitude<T>(z) + std::fabs(x)) - magnitude<T>(z - x);
+            }
+        }
+        KM_UNROLL for (int v = 0; v < strip_vectors; ++v) store(out + v * lanes<T>, sum[v]);
+    }
+}
+
+// Sparse rows so far apart that x.z - |x|^2/2 - |z|^2/2 would cancel: merge them pair by pair.
+template <class T>
+T merged_squared_distance(const Rows& a, int64_t i, const Rows& b, int64_t j) {
+    const T *x = static_cast<const T*>(a.values), *z = static_cast<const T*>(b.values);
+    int64_t p = a.indptr[a.index[i]], q = b.indptr[b.index[j]];
+    const int64_t p_end = a.indptr[a.index[i] + 1], q_end = b.indptr[b.index[j] + 1];
+    T sum = 0;
+    while (p < p_end || q < q_end) {
+        const bool in_x = q == q_end || (p < p_end && a.columns[p] <= b.columns[q]);
+        const bool in_z = p == p_end || (q < q_end && b.columns[q] <= a.columns[p]);
+        const T difference = (in_x ? x[p++] : 0) - (in_z ? z[q++] : 0);
+        sum += difference * difference;
+    }
+    return sum;
+}
+
+template <class T>
+void batch_sums(const Job& job, int64_t first, int count, int64_t first_target,
+                const Scratch& scratch, T* out) {
+    const T* strip = static_cast<const T*>(scratch.strip);
+    const Rows& sources = job.sources;
+    const int metric = job.formula.metric;
+    if (sources.indptr && metric == SQUARED_DISTANCE) {
+        for (int i = 0; i < count * width<T>; ++i) {
+            const int64_t target = smaller(first_target + i % width<T>, job.targets.count - 1);
+            out[i] = -merged_squared_distance<T>(sources, first + i / width<T>, job.targets, target);
+        }
+    } else if (sources.indptr) {
+        if (metric == DOT) sparse_sums<T, DOT>(sources, first, count, strip, scratch.slots, out);
+        else sparse_sums<T, MANHATTAN>(sources, first, count, strip, scratch.slots, out);
+    } else if (metric == DOT) {
+        dense_sums<T, DOT>(sources, first, count, strip, out);
+    } else if (metric == MANHATTAN) {
+        dense_sums<T, MANHATTAN>(sources, first, count, strip, out);
+    } else {
+        dense_sums<T, SQUARED_DISTANCE>(sources, first, count, strip, out);
+    }
+}
+
+// ---- Links, in place on whole strips. ----
+
+template <class T>
+void apply_link(const Formula& formula, T* values, int64_t count) {
+    T* const end = values + count;
+    if (formula.link == EXP2) {
+        for (; values < end; values += width<T>) {
+            KM_UNROLL for (int v = 0; v < width<T>; v += lanes<T>) {
+                store(values + v, two_to_the<T>(load(values + v)));
+            }
+        }
+    } else if (formula.link == POWER) {
+        for (; values < end; values += lanes<T>) {
+            Vec<T> base = load(values), power = formula.degree & 1 ? base : splat(T(1));
+            for (int bits = formula.degree >> 1; bits; bits >>= 1) {
+                base *= base;
+                if (bits & 1) power *= base;
+            }
+            store(values, power);
+        }
+    } else if (formula.link == TANH) {
+        for (; values < end; values += lanes<T>) {
+            const Vec<T> u = load(values);
+            const Vec<T> decay = two_to_the<T>(magnitude<T>(u) * T(-2.8853900817779268));  // e^-2|u|
+            const Vec<T> size = (T(1) - decay) / (T(1) + decay);
+            store(values, u < T(0) ? -size : size);
+        }
+    }
+}
+
+// ---- Uses of a batch of values. ----
+
+template <class T>
+KM_INLINE void add_combination(const T* coef, int count, const T* values, double* total) {
+    Vec<T> sum[strip_vectors] = {};
+    for (int r = 0; r < count; ++r, values += width<T>) {
+        KM_UNROLL for (int v = 0; v < strip_vectors; ++v) sum[v] += coef[r] * load(values + v * lanes<T>);
+    }
+    T partial[width<T>];
+    KM_UNROLL for (int v = 0; v < strip_vectors; ++v) store(partial + v * lanes<T>, sum[v]);
+    for (int t = 0; t < width<T>; ++t) total[t] += partial[t];  // long sums need double
+}
+
+template <class T>
+KM_INLINE void add_mirrored(const T* target_coef, int count, const T* values, double* mirror) {
+    for (int r = 0; r < count; ++r, values += width<T>) {
+        Vec<T> sum{};
+        KM_UNROLL for (int v = 0; v < width<T>; v += lanes<T>) sum += load(target_coef + v) * load(values + v);
+        mirror[r] += sum_lanes<T>(sum);
+    }
+}
+
+// The whole job for the strip of targets that begins at `first`. With a mirror, sources and
+// targets are the same rows, and only the sources up to the strip's end are visited.
+template <class T>
+void run_strip(const Job& job, int64_t first, const Scratch& scratch) {
+    const int64_t n_targets = smaller(width<T>, job.targets.count - first);
+    T* strip = static_cast<T*>(scratch.strip);
+    if (job.targets.indptr) pack_sparse<T>(job.targets, first, strip, scratch.slots);
+    else pack_dense<T, tile_vectors * lanes<T>>(job.targets, first, strip);
+
+    const T* coef = static_cast<const T*>(job.coef);
+    double* sums = static_cast<double*>(scratch.sums);
+    std::memset(sums, 0, job.n_outputs * width<T> * sizeof(double));
+    T target_coef[width<T>] = {};
+    if (scratch.mirror) std::memcpy(target_coef, coef + first, n_targets * sizeof(T));
+
+    alignas(64) T values[batch_rows * width<T>];
+    const int64_t stop = scratch.mirror ? first + n_targets : job.sources.count;
+    for (int64_t begin = 0; begin < stop;) {
+        const bool mirrored = scratch.mirror && begin < first;
+        const int count = int(smaller(batch_rows, (mirrored ? first : stop) - begin));
+        batch_sums<T>(job, begin, count, first, scratch, values);
+        apply_link<T>(job.formula, values, count * width<T>);
+        for (int r = 0; job.matrix && r < count; ++r) {
+            T* row = static_cast<T*>(job.matrix) + (begin + r) * job.matrix_stride + first;
+            std::memcpy(row, values + r * width<T>, n_targets * sizeof(T));
+        }
+        for (int64_t o = 0; o < job.n_outputs; ++o) {
+            add_combination<T>(coef + o * job.sources.count + begin, count, values, sums + o * width<T>);
+        }
+        if (mirrored) add_mirrored<T>(target_coef, count, values, scratch.mirror + begin);
+        begin += count;
+    }
+
+    for (int64_t o = 0; o < job.n_outputs; ++o) {
+        double* product = job.product + o * job.targets.count + first;
+        for (int64_t t = 0; t < n_targets; ++t) product[t] += sums[o * width<T> + t];
+    }
+    if (job.targets.indptr) release_slots(job.targets, first, n_targets, scratch.slots);
+}
+
+// ---- Rows of a dense Gram block on demand: pack once, then one row at a time. ----
+
+template <class T>
+void pack_strips(const Rows& rows, T* strips) {
+    for (int64_t first = 0; first < rows.count; first += width<T>) {
+        pack_dense<T, width<T>>(rows, first, strips + first * (rows.n_features + 1));
+    }
+}
+
+template <class T>
+void row_from_strips(const Formula& formula, const Rows& rows, int64_t row, const T* strips, T* out) {
+    const T* x = dense_row<T>(rows, row);
+    const T offset = offset_of<T>(rows, row);
+    const int64_t d = rows.n_features;
+    int64_t first = 0;
+    for (; first < rows.count; first += width<T>) {
+        const T* strip = strips + first * (d + 1);
+        if (formula.metric == DOT) single_sums<T, DOT>(x, offset, d, strip, out + first);
+        else if (formula.metric == MANHATTAN) single_sums<T, MANHATTAN>(x, offset, d, strip, out + first);
+        else single_sums<T, SQUARED_DISTANCE>(x, offset, d, strip, out + first);
+    }
+    apply_link<T>(formula, out, first);
+}
