@@ -1,0 +1,22 @@
+from enum import IntEnum
+
+from .._kernels._tiles import Block
+from .._utils.arrays import Floats
+from ..losses._forms import Box
+
+class Outcome(IntEnum):
+    OPTIMAL = 0
+    UNFINISHED = 1
+    INDEFINITE = 2
+
+class ActiveSet:
+    def __init__(
+        self,
+        block: Block,
+        box: Box,
+        diagonal: Floats,
+        coef: Floats,
+        gradient: Floats,
+        balanced: bool,
+    ) -> None: ...
+    def optimise(self, goal: float, max_work: float) -> Outcome: ...

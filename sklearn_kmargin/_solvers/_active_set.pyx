@@ -1,0 +1,252 @@
+"""An active-set method for one block of the dual problem, in float64.
+
+It minimises over the free coefficients by a Cholesky factor, stops at the first bound in the way,
+and frees the worst violators once no bound is. Unlike coordinate steps it ends at the optimum
+itself, and does not slow down when the kernel is badly conditioned.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, fabs, hypot, sqrt
+from libc.stdint cimport int64_t
+from libc.string cimport memmove
+from scipy.linalg.cython_blas cimport daxpy, ddot, drot, dtrsv
+from scipy.linalg.cython_lapack cimport dpotrf
+
+from sklearn_kmargin._kernels._tiles cimport Block
+from sklearn_kmargin._solvers._box cimport ceiling, fall_offset, floor, is_free, rise_offset
+
+import numpy as np
+
+cpdef enum Outcome:
+    OPTIMAL, UNFINISHED, INDEFINITE
+
+cdef int ONE = 1
+
+
+@cython.final
+cdef class ActiveSet:
+    cdef Block block
+    cdef const double[::1] lower, upper, ridge, diagonal
+    cdef double[::1] coef, gradient, applied
+    cdef double epsilon, lift, jitter, work
+    cdef bint balanced
+    cdef int size, n_free
+    # By position among the free rows: the row, its range, its slope, and room for two solves.
+    cdef int64_t[::1] free
+    cdef double[::1] low, high, slope, step, ones, violation
+    cdef unsigned char[::1] is_member
+    # The upper triangle U, row-major, with U'U = K + diag(ridge) + lift on the free rows.
+    cdef double[:, ::1] factor
+
+    def __init__(self, Block block, box, diagonal, coef, gradient, bint balanced):
+        self.block, self.diagonal, self.coef, self.gradient = block, diagonal, coef, gradient
+        self.lower, self.upper, self.ridge = box.lower, box.upper, box.ridge
+        self.epsilon, self.balanced, self.size = box.epsilon, balanced, block.size
+        self.applied = coef.copy()
+        self.free, self.is_member = np.empty(self.size, np.int64), np.zeros(self.size, np.uint8)
+        self.low, self.high, self.slope, self.step, self.ones, self.violation = np.empty(
+            (6, self.size)
+        )
+        self.factor = np.empty((0, 0))
+        # With sum(coef) fixed, a constant added to K changes nothing but makes it definite.
+        self.lift = max(diagonal.mean(), 0) if balanced else 0
+        self.jitter = 1e-13
+
+    def optimise(self, double goal, double max_work):
+        """Improve `coef` and `gradient` in place until the violation is at most `goal`."""
+        cdef int i, n_factored = 0, fruitless = 0
+        cdef double worst, gain, total = 0
+        for i in range(self.size):
+            if is_free(self.coef[i], self.lower[i], self.upper[i], self.epsilon):
+                self.enter(i, 0)
+        while self.work < max_work and fruitless < 4:
+            if self.n_free > self.factor.shape[0]:
+                capacity = min(self.size, self.n_free + self.n_free // 8 + 16)
+                self.factor, n_factored = np.empty((capacity, capacity)), 0
+            with nogil:
+                is_definite = self.factorise(n_factored)
+            if not is_definite:
+                return Outcome.INDEFINITE
+            with nogil:
+                gain = self.descend(max_work)
+                n_factored = self.n_free
+                self.update_gradient()
+                worst = self.free_violators(goal)
+            if worst <= goal:
+                return Outcome.OPTIMAL
+            total += gain
+            fruitless = 0 if gain > 1e-15 * total else fruitless + 1
+        return Outcome.UNFINISHED
+
+    cdef void enter(self, int64_t row, double direction) noexcept nogil:
+        cdef int p = self.n_free
+        cdef double a = self.coef[row]
+        self.low[p] = a if direction > 0 else floor(a, self.lower[row], self.epsilon)
+        self.high[p] = a if direction < 0 else ceiling(a, self.upper[row], self.epsilon)
+        self.free[p], self.is_member[row] = row, True
+        self.n_free += 1
+
+    cdef double slope_of(self, int p) noexcept nogil:
+        return self.gradient[self.free[p]] + (-self.epsilon if self.high[p] > 0 else self.epsilon)
+
+    cdef double damping(self, int64_t row) noexcept nogil:
+        return self.jitter * (fabs(self.diagonal[row]) + self.lift) + 1e-100
+
+    cdef bint factorise(self, int n_factored) noexcept nogil:
+        """Extend the factor to all free rows, column by column if only a few are new."""
+        cdef int p, q, info = 0, stride = self.factor.shape[1]
+        cdef const double* row
+        cdef double pivot
+        if self.n_free == n_factored:
+            return True
+        if 24 * (self.n_free - n_factored) <= n_factored:
+            for p in range(n_factored, self.n_free):
+                row = <const double*>self.block.row(self.free[p])
+                for q in range(p + 1):
+                    self.step[q] = row[self.free[q]] + self.lift
+                dtrsv("L", "N", "N", &p, &self.factor[0, 0], &stride, &self.step[0], &ONE)
+                pivot = self.step[p] + self.ridge[self.free[p]]
+                pivot -= ddot(&p, &self.step[0], &ONE, &self.step[0], &ONE)
+                self.step[p] = sqrt(max(pivot, 0.0) + self.damping(self.free[p]))
+                for q in range(p + 1):
+                    self.factor[q, p] = self.step[q]
+                self.work += 4.0 * p * p
+            return True
+        while self.jitter < 1e-5:
+            for p in range(self.n_free):
+                row = <const double*>self.block.row(self.free[p])
+                for q in range(p, self.n_free):
+                    self.factor[p, q] = row[self.free[q]] + self.lift
+                self.factor[p, p] += self.ridge[self.free[p]] + self.damping(self.free[p])
+            dpotrf("L", &self.n_free, &self.factor[0, 0], &stride, &info)
+            self.work += <double>self.n_free * self.n_free * (self.n_free / 3.0 + 20)
+            if info == 0:
+                return True
+            self.jitter *= 100
+        return False
+
+    cdef void solve(self, double* x) noexcept nogil:
+        cdef int stride = self.factor.shape[1]
+        dtrsv("L", "N", "N", &self.n_free, &self.factor[0, 0], &stride, x, &ONE)
+        dtrsv("L", "T", "N", &self.n_free, &self.factor[0, 0], &stride, x, &ONE)
+
+    cdef void newton_step(self) noexcept nogil:
+        """Set `step`, and take the common level out of `slope`."""
+        cdef int p, n = self.n_free
+        cdef double along = 0, weight = 0
+        if self.balanced:
+            for p in range(n):
+                self.ones[p] = 1
+            self.solve(&self.ones[0])
+            for p in range(n):
+                along += self.ones[p] * self.slope[p]
+                weight += self.ones[p]
+            for p in range(n):
+                self.slope[p] -= along / weight
+        for p in range(n):
+            self.step[p] = self.slope[p]
+        self.solve(&self.step[0])
+        if self.balanced:  # the step sums to zero already, but for rounding
+            along = 0
+            for p in range(n):
+                along += self.step[p]
+            for p in range(n):
+                self.step[p] -= self.ones[p] * (along / weight)
+        self.work += 16.0 * n * n + 1000
+
+    cdef double descend(self, double max_work) noexcept nogil:
+        """Move to the minimum over the free rows, dropping those that meet a bound."""
+        cdef int p, blocker
+        cdef int64_t row
+        cdef double length, room, gain = 0
+        for p in range(self.n_free):
+            self.slope[p] = self.slope_of(p)
+        while self.n_free > self.balanced and self.work < 2 * max_work:
+            self.newton_step()
+            length, blocker = 1, -1
+            for p in range(self.n_free):
+                if self.step[p] != 0:
+                    room = self.high[p] if self.step[p] > 0 else self.low[p]
+                    room = (room - self.coef[self.free[p]]) / self.step[p]
+                    if room < length:
+                        length, blocker = room, p
+            for p in range(self.n_free):
+                row = self.free[p]
+                gain += length * (1 - length / 2) * self.step[p] * self.slope[p]
+                self.coef[row] += length * self.step[p]
+                self.coef[row] = min(max(self.coef[row], self.low[p]), self.high[p])
+                self.slope[p] -= length * (self.slope[p] - self.damping(row) * self.step[p])
+            if blocker < 0:
+                break
+            self.coef[self.free[blocker]] = (
+                self.high[blocker] if self.step[blocker] > 0 else self.low[blocker]
+            )
+            self.leave(blocker)
+        return gain
+
+    cdef void leave(self, int gone) noexcept nogil:
+        """Delete a column of the factor, and rotate it back into a triangle."""
+        cdef int p, count, n = self.n_free - 1
+        cdef double c, s, radius
+        self.is_member[self.free[gone]] = False
+        for p in range(n + 1):
+            count = max(gone, p - 1)
+            memmove(&self.factor[p, count], &self.factor[p, count] + 1, (n - count) * 8)
+        for p in range(gone, n):
+            radius = hypot(self.factor[p, p], self.factor[p + 1, p])
+            c, s, count = self.factor[p, p] / radius, self.factor[p + 1, p] / radius, n - p
+            drot(&count, &self.factor[p, p], &ONE, &self.factor[p + 1, p], &ONE, &c, &s)
+            self.free[p], self.slope[p] = self.free[p + 1], self.slope[p + 1]
+            self.low[p], self.high[p] = self.low[p + 1], self.high[p + 1]
+        self.n_free = n
+
+    cdef void update_gradient(self) noexcept nogil:
+        cdef double change
+        for row in range(self.size):
+            change = self.applied[row] - self.coef[row]
+            if change != 0:
+                daxpy(&self.size, &change, <double*>self.block.row(row), &ONE,
+                      &self.gradient[0], &ONE)
+                self.gradient[row] += change * self.ridge[row]
+                self.applied[row] = self.coef[row]
+                self.work += 8.0 * self.size
+
+    cdef double free_violators(self, double goal) noexcept nogil:
+        """Free the worst of the rows that want to move, and return the violation."""
+        cdef double top = -INFINITY, bottom = INFINITY, rise, fall, level = 0
+        cdef int64_t row, worst
+        cdef int p
+        if not self.balanced:
+            top = bottom = 0
+        for row in range(self.size):
+            top, bottom = max(top, self.rise(row)), min(bottom, self.fall(row))
+        if top - bottom <= goal:
+            return top - bottom
+        if self.balanced:
+            for p in range(self.n_free):
+                level += self.slope_of(p) / self.n_free
+            if self.n_free == 0:
+                level = (top + bottom) / 2
+        for row in range(self.size):
+            rise, fall = self.rise(row) - level, level - self.fall(row)
+            if self.is_member[row] or max(rise, fall) <= goal / 4:
+                self.violation[row] = 0
+            else:
+                self.violation[row] = rise if rise > fall else -fall
+        # Freeing every violator at once would mostly be undone, one costly bound at a time.
+        for _ in range(8 + self.n_free // 8):
+            worst = 0
+            for row in range(self.size):
+                if fabs(self.violation[row]) > fabs(self.violation[worst]):
+                    worst = row
+            if self.violation[worst] == 0:
+                break
+            self.enter(worst, self.violation[worst])
+            self.violation[worst] = 0
+        return top - bottom
+
+    cdef double rise(self, int64_t row) noexcept nogil:
+        return self.gradient[row] + rise_offset(self.coef[row], self.upper[row], self.epsilon)
+
+    cdef double fall(self, int64_t row) noexcept nogil:
+        return self.gradient[row] + fall_offset(self.coef[row], self.lower[row], self.epsilon)

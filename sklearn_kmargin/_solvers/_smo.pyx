@@ -1,0 +1,145 @@
+"""Sequential minimal optimisation on one block of the dual problem.
+
+Throughout, `gradient` is target - (K + diag(ridge)) @ coef.
+"""
+
+from cython cimport floating
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int64_t
+
+from sklearn_kmargin._kernels._tiles cimport Block
+from sklearn_kmargin._solvers._box cimport ceiling, fall_offset, floor, is_free, rise_offset
+
+import numpy as np
+
+
+cdef extern from "scans.h" namespace "km" nogil:
+    cdef cppclass Slopes[T]:
+        T* gradient
+        T* rise
+        T* fall
+        T* diagonal
+        int64_t count
+
+    cdef struct Choice:
+        int64_t row
+        double slope
+
+    Choice update_and_choose[T](int isa, const Slopes[T]& slopes, const T* up, const T* down,
+                                T step)
+    Choice choose_partner[T](int isa, const Slopes[T]& slopes, Choice first, const T* row)
+
+
+def slopes(box, const double[::1] coef, const double[::1] gradient, const int64_t[::1] rows):
+    """Each row's gain per unit of rising and loss per unit of falling, shape (2, n), and the
+    largest gain and least loss. At the optimum the intercept lies between those two.
+    """
+    cdef const double[::1] lower = box.lower, upper = box.upper
+    cdef double epsilon = box.epsilon, top = -INFINITY, bottom = INFINITY
+    cdef double[:, ::1] out = np.empty((2, rows.shape[0]))
+    cdef int64_t i, row
+    with nogil:
+        for i in range(rows.shape[0]):
+            row = rows[i]
+            out[0, i] = gradient[row] + rise_offset(coef[row], upper[row], epsilon)
+            out[1, i] = gradient[row] + fall_offset(coef[row], lower[row], epsilon)
+            top, bottom = max(top, out[0, i]), min(bottom, out[1, i])
+    return out.base, top, bottom
+
+
+def snap(box, double[::1] coef, double distance):
+    """Put free coefficients that rounding left this close to a bound, or to zero, onto it."""
+    cdef const double[::1] lower = box.lower, upper = box.upper
+    cdef double epsilon = box.epsilon, a, above, below
+    for i in range(coef.shape[0]):
+        a = coef[i]
+        if is_free(a, lower[i], upper[i], epsilon):
+            above, below = ceiling(a, upper[i], epsilon), floor(a, lower[i], epsilon)
+            if min(above - a, a - below) <= min(distance, 1e-6 * (above - below)):
+                coef[i] = above if above - a < a - below else below
+
+
+def optimise(
+    Block block, box, const double[::1] diagonal, double[::1] coef, const double[::1] gradient,
+    bint balanced, double level, double scale, double goal, int64_t max_steps, double max_gain,
+):
+    """Improve `coef` in place until the violation is at most `goal`; say whether it got there.
+
+    If `balanced`, sum(coef) is kept. The slopes lie within about `scale` of `level`; they are
+    worked on relative to that, so float32 is precise enough at any stage.
+    """
+    work = np.zeros((5, block.padded_size), np.float32 if block.single else np.float64)
+    if block.single:
+        return run[float](work, block, box, diagonal, coef, gradient, balanced, level, scale,
+                          goal, max_steps, max_gain)
+    return run[double](work, block, box, diagonal, coef, gradient, balanced, level, scale,
+                       goal, max_steps, max_gain)
+
+
+cdef bint run(
+    floating[:, ::1] work, Block block, box, const double[::1] diagonal, double[::1] coef,
+    const double[::1] gradient, bint balanced, double level, double scale, double goal,
+    int64_t max_steps, double max_gain,
+) except -1:
+    cdef const double[::1] lower = box.lower, upper = box.upper, ridge = box.ridge
+    cdef double epsilon = box.epsilon, gap, bend, step = 0, room_i, room_j, gain = 0
+    cdef int64_t size = block.size, i, j, k
+    cdef Slopes[floating] s
+    s.gradient, s.rise, s.fall, s.diagonal = &work[0, 0], &work[1, 0], &work[2, 0], &work[3, 0]
+    s.count = (size // 32 + 1) * 32
+    cdef const floating* zeros = &work[4, 0]
+    cdef const floating* row_i = zeros
+    cdef const floating* row_j = zeros
+    cdef Choice first, second
+    # Each row's gradient is kept relative to a reference of its own, near its present slope.
+    cdef double[::1] reference = np.empty(size)
+
+    with nogil:
+        for k in range(size):
+            reference[k] = 0
+            if epsilon > 0:
+                reference[k] = epsilon if gradient[k] > level else -epsilon
+            s.gradient[k] = (gradient[k] - level - reference[k]) / scale
+            s.rise[k] = (rise_offset(coef[k], upper[k], epsilon) + reference[k]) / scale
+            s.fall[k] = (fall_offset(coef[k], lower[k], epsilon) + reference[k]) / scale
+            s.diagonal[k] = diagonal[k] + ridge[k]
+        for k in range(size, s.count):
+            s.rise[k], s.fall[k] = -INFINITY, INFINITY
+        if not balanced:
+            # A free row with no kernel: paired with it, any other row moves alone.
+            s.gradient[size], s.rise[size], s.fall[size] = -level / scale, 0, 0
+
+        for _ in range(max_steps):
+            first = update_and_choose(block.isa, s, row_i, row_j, <floating>(step / scale))
+            if first.slope == -INFINITY:
+                return True
+            i = first.row
+            row_i = <const floating*>block.row(i) if i < size else zeros
+            second = choose_partner(block.isa, s, first, row_i)
+            if second.slope * scale <= goal:
+                return True
+            j = second.row
+            row_j = <const floating*>block.row(j) if j < size else zeros
+
+            gap = (first.slope - (s.gradient[j] + s.fall[j])) * scale
+            bend = <double>s.diagonal[i] + s.diagonal[j] - 2 * row_i[j]
+            room_i = ceiling(coef[i], upper[i], epsilon) - coef[i] if i < size else INFINITY
+            room_j = coef[j] - floor(coef[j], lower[j], epsilon) if j < size else INFINITY
+            step = gap / max(bend, 1e-12 * fabs(s.diagonal[i] + s.diagonal[j]), 1e-100)
+            step = min(step, room_i, room_j)
+            if not step > 0:
+                return False
+            if i < size:
+                coef[i] = ceiling(coef[i], upper[i], epsilon) if step == room_i else coef[i] + step
+                s.gradient[i] -= ridge[i] * step / scale
+                s.rise[i] = (rise_offset(coef[i], upper[i], epsilon) + reference[i]) / scale
+                s.fall[i] = (fall_offset(coef[i], lower[i], epsilon) + reference[i]) / scale
+            if j < size:
+                coef[j] = floor(coef[j], lower[j], epsilon) if step == room_j else coef[j] - step
+                s.gradient[j] += ridge[j] * step / scale
+                s.rise[j] = (rise_offset(coef[j], upper[j], epsilon) + reference[j]) / scale
+                s.fall[j] = (fall_offset(coef[j], lower[j], epsilon) + reference[j]) / scale
+            gain += step * (gap - step * bend / 2)
+            if gain > max_gain:
+                return False
+        return False

@@ -1,0 +1,309 @@
+"""The dual solver: decomposition over working sets, for costs with a box form.
+
+Each round solves a block of the problem by sequential minimal optimisation, then brings the
+other rows up to date with one kernel product. Rounds run in float32 where the kernel allows;
+rows that this leaves in doubt are recomputed in float64 before the solver stops.
+"""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._utils.arrays import Floats, Indices, largest
+from .._utils.threads import WORK_PER_CALL, checkpoint, memory_share
+from ..losses._forms import Box
+from . import _smo
+from ._active_set import ActiveSet, Outcome
+from .problem import Problem, Settings, Solution, Start, Stop, Unbounded
+from .residuals import Residuals
+
+_WORKING_SET = 1024
+_SINGLE_BLOCK = 2048
+# A block is solved until its violation is this share of the whole problem's.
+_INNER_REDUCTION = 0.1
+_STEPS_PER_ROW = 60
+
+
+class _View(NamedTuple):
+    """The optimality conditions on some rows. They hold when no `rise` exceeds any `fall`."""
+
+    rows: Indices
+    rise: Floats
+    fall: Floats
+    top: float
+    bottom: float
+
+    @property
+    def violation(self) -> float:
+        return self.top - self.bottom
+
+    @property
+    def level(self) -> float:
+        """The intercept that suits these rows best."""
+        if math.isinf(self.top) or math.isinf(self.bottom):
+            return next((end for end in (self.top, self.bottom) if math.isfinite(end)), 0.0)
+        return (self.top + self.bottom) / 2
+
+
+def solve_dual(problem: Problem, box: Box, settings: Settings, start: Start | None) -> Solution:
+    solver = _Decomposition(problem, box, settings, start)
+    return solver.solution(solver.run())
+
+
+def feasible(box: Box, coef: Floats, balanced: bool) -> Floats:
+    """Nearby coefficients inside the box, which sum to zero if `balanced`."""
+    coef = np.clip(coef, box.lower, box.upper)
+    if not balanced or not (excess := coef.sum()):
+        return coef
+    # Shrink the heavier side: its free rows if they suffice, since the others belong at a bound.
+    heavy = coef * excess > 0
+    free = heavy & (coef > box.lower) & (coef < box.upper)
+    chosen = free if abs(coef[free].sum()) > abs(excess) else heavy
+    coef[chosen] *= max(0.0, 1 - excess / coef[chosen].sum())
+    return coef
+
+
+class _Decomposition:
+    def __init__(self, problem: Problem, box: Box, settings: Settings, start: Start | None) -> None:
+        self.problem, self.box, self.settings, self.gram = problem, box, settings, problem.gram
+        self.balanced = problem.fit_intercept
+        n = len(problem.y)
+        # The active-set method holds two float64 squares of this side.
+        affordable = max(64, int(math.sqrt(settings.cache_bytes * memory_share() / 32)))
+        self.block_size = (
+            n if n <= min(_SINGLE_BLOCK, affordable) else min(_WORKING_SET, affordable)
+        )
+        coef = np.zeros(n) if start is None else feasible(box, start.coef, self.balanced)
+        self.residuals = Residuals(problem, box, coef)
+        self.n_rounds = 0
+        self.may_factorise = True
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(0)
+
+    def view(self, rows: Indices) -> _View:
+        slopes, top, bottom = _smo.slopes(
+            self.box, self.residuals.coef, self.residuals.gradient, rows
+        )
+        if not self.balanced:
+            top, bottom = max(top, 0.0), min(bottom, 0.0)
+        return _View(rows, slopes[0], slopes[1], top, bottom)
+
+    def run(self) -> Stop:
+        residuals, tol = self.residuals, self.settings.tol
+        watch = _Progress(20 + 10 * len(self.problem.y) // self.block_size)
+        finished, n_checks, goal = False, 0, 0.9 * tol
+        while True:
+            checkpoint()
+            view = self.view(residuals.active)
+            rounding = self.problem.rounding(residuals.coef)
+            if view.violation <= max(goal, 4 * rounding):
+                if residuals.wake():
+                    continue
+                if not finished and self.finish(view, rounding):
+                    finished = True
+                    continue
+                if not residuals.settle(self.doubtful(view), rounding > tol / 100):
+                    return Stop.CONVERGED if 4 * rounding <= tol else Stop.ROUNDING
+                n_checks, goal = n_checks + 1, tol
+                if n_checks == 6:
+                    residuals.use_double()
+                continue
+
+            if self.n_rounds == self.settings.max_iter:
+                return Stop.MAX_ITER
+            if self.block_size < len(view.rows):
+                view = self.shrink(view)
+            moved = self.improve(view, max(0.9 * tol, 4 * rounding))
+            self.n_rounds, goal = self.n_rounds + 1, 0.9 * tol
+            self.settings.tick(f"violation {view.violation / self.problem.scale:.1e}")
+            if not watch.advancing(view.violation, residuals.objective, moved):
+                if not residuals.use_double():
+                    return Stop.STALLED
+                watch = _Progress(watch.patience)
+
+    def shrink(self, view: _View) -> _View:
+        """Park the rows at a bound that no other row could now pair with."""
+        keep = (view.rise >= view.bottom) | (view.fall <= view.top)
+        if np.count_nonzero(keep) > 0.8 * len(keep):
+            return view
+        self.residuals.park(keep)
+        return _View(view.rows[keep], view.rise[keep], view.fall[keep], view.top, view.bottom)
+
+    def working_set(self, view: _View) -> Indices:
+        """The worst violators in each direction, and free rows at random for the other half.
+
+        Violators alone make smooth costs crawl: their correction has to spread over all free rows.
+        """
+        size = self.block_size
+        if len(view.rows) <= size:
+            return view.rows
+        noise = self.rng.random(len(view.rows))
+        free = (view.rise == view.fall).nonzero()[0]
+        if len(free) > size // 2:
+            free = free[np.argpartition(noise[free], size // 2)[: size // 2]]
+        chosen = np.zeros(len(view.rows), bool)
+        chosen[free] = True
+        quota = (size - len(free)) // 2
+        noise *= 1e-9 * view.violation  # breaks ties, of which the first round has nothing else
+        for urge, floor in (view.rise, view.bottom), (-view.fall, -view.top):
+            wanting = ((urge > floor) & ~chosen).nonzero()[0]
+            if len(wanting) > quota:
+                wanting = wanting[np.argpartition(noise[wanting] - urge[wanting], quota)[:quota]]
+            chosen[wanting] = True
+        return view.rows[chosen]
+
+    def improve(self, view: _View, final_goal: float) -> bool:
+        """One round. Returns whether any coefficient moved."""
+        residuals = self.residuals
+        rows = self.working_set(view)
+        goal = _INNER_REDUCTION * view.violation
+        if len(rows) == len(view.rows):
+            goal = max(0.8 * final_goal, 1e-5 * view.violation)
+        box, coef = self.box.take(rows), residuals.coef[rows]
+        solved = _smo.optimise(
+            self.gram.block(rows, residuals.dtype),
+            box,
+            self.gram.diagonal[rows],
+            coef,
+            residuals.gradient[rows],
+            self.balanced,
+            view.level,
+            view.violation,
+            goal,
+            _STEPS_PER_ROW * len(rows) + 1000,
+            2 * self.objective_limit,
+        )
+        moved = residuals.move(rows, coef)
+        self.check_bounded()
+        if not solved and self.may_factorise:
+            residuals.refresh(rows)
+            moved |= self.factorise(rows, goal, WORK_PER_CALL)[1]
+            self.check_bounded()
+        return moved
+
+    def factorise(self, rows: Indices, goal: float, max_work: float) -> tuple[bool, bool]:
+        """Solve a block by the active-set method. Returns whether it ended, and it moved."""
+        residuals, double = self.residuals, np.float64
+        box, coef, gradient = self.box.take(rows), residuals.coef[rows], residuals.gradient[rows]
+        block, diagonal = self.gram.block(rows, double), self.gram.diagonal[rows]
+        outcome = ActiveSet(block, box, diagonal, coef, gradient, self.balanced).optimise(
+            goal, max_work
+        )
+        if outcome == Outcome.INDEFINITE or not np.isfinite(coef).all():
+            self.may_factorise = False
+            return False, False
+        moved = residuals.move(rows, coef, double, gradient)
+        return outcome == Outcome.OPTIMAL, moved
+
+    def finish(self, view: _View, rounding: float) -> bool:
+        """Go on from the tolerance to the optimum itself, if that is cheap."""
+        residuals, n = self.residuals, len(view.rows)
+        n_free, n_support = (
+            np.count_nonzero(view.rise == view.fall),
+            np.count_nonzero(residuals.coef),
+        )
+        work = n_free**3 / 3 + 2 * self.gram.work_per_entry * n * (n_support + n_free)
+        budget = self.settings.finish_work + residuals.work / 20
+        if work > budget or not self.may_factorise:
+            return False
+        goal = 16 * rounding
+        for _ in range(50):
+            residuals.refresh_all()
+            rows = view.rows
+            if n > self.block_size:
+                view = self.view(rows)
+                urge = np.maximum(view.rise - view.bottom, view.top - view.fall)
+                rows = rows[urge >= -4 * self.settings.tol]
+            if len(rows) > self.block_size and math.isfinite(budget):
+                break
+            ended, moved = self.factorise(rows, goal, max(WORK_PER_CALL, 8 * work))
+            self.check_bounded()
+            budget -= work if ended else 8 * work
+            if not moved or budget < 0 or self.view(view.rows).violation <= 2 * goal:
+                break
+        return True
+
+    def doubtful(self, view: _View) -> Indices:
+        """The rows that float32 errors could put beyond the tolerance."""
+        doubt = self.residuals.doubt()
+        if doubt is None:
+            return view.rows[:0]
+        excess = np.maximum(view.rise - view.level, view.level - view.fall) + doubt
+        return view.rows[(doubt > 0) & (excess > self.settings.tol / 2)]
+
+    @cached_property
+    def objective_limit(self) -> float:
+        """A dual objective that only an unbounded problem reaches."""
+        problem = self.problem
+        if np.isfinite(self.box.upper[0] - self.box.lower[0]):
+            return math.inf
+        if self.box.ridge[0] == 0:
+            # The objective tends to 1 / (2 margin^2); float64 cannot tell this margin from none.
+            return 1e12 * largest(self.box.target) ** 2 / max(problem.largest_entry, 1e-100)
+        if self.gram.is_semidefinite:
+            return math.inf
+        # The dual of a convex problem stays below every primal value, such as that of f = 0.
+        flat = np.full(len(problem.y), problem.centre)
+        return 2 * float(problem.cost_weight @ problem.loss.value(problem.y, flat)) + 1e-300
+
+    def check_bounded(self) -> None:
+        if not self.residuals.objective <= self.objective_limit:
+            raise Unbounded
+
+    def solution(self, stop: Stop) -> Solution:
+        residuals, problem = self.residuals, self.problem
+        residuals.wake()
+        if stop is not Stop.CONVERGED:
+            residuals.refresh_all()
+        coef = residuals.coef
+        # Leftovers of rounding would count as support vectors, and pin the intercept.
+        distance = min(
+            1e-11 * largest(coef), 1e-6 * self.settings.tol / (problem.largest_entry + 1e-300)
+        )
+        _smo.snap(self.box, coef, distance)
+
+        view = self.view(problem.rows)
+        free = view.rise == view.fall
+        intercept, intercept_range = 0.0, None
+        if self.balanced and free.any():
+            intercept = float(view.rise[free].mean())
+        elif self.balanced:
+            intercept, intercept_range = view.level, (min(view.top, view.bottom), view.bottom)
+        if (doubt := residuals.doubt()) is not None:
+            violation = max((view.rise + doubt).max(), view.top) - min(
+                (view.fall - doubt).min(), view.bottom
+            )
+        else:
+            violation = view.violation
+        fitted = self.box.target - self.box.ridge * coef - residuals.gradient + intercept
+        violation = max(float(violation), 4 * problem.rounding(coef))
+        if stop is not Stop.CONVERGED and violation <= self.settings.tol:
+            stop = Stop.CONVERGED
+        n_iter = max(1, self.n_rounds)
+        return Solution(coef, intercept, fitted, stop, violation, n_iter, None, intercept_range)
+
+
+class _Progress:
+    """Tells slow progress from none, over stretches of rounds that double in length."""
+
+    def __init__(self, patience: int) -> None:
+        self.patience = self.next_check = patience
+        self.n_rounds = self.n_idle = 0
+        self.least = self.least_before = math.inf
+        self.objective_before = -math.inf
+
+    def advancing(self, violation: float, objective: float, moved: bool) -> bool:
+        self.n_rounds += 1
+        self.n_idle = 0 if moved else self.n_idle + 1
+        self.least = min(self.least, violation)
+        if self.n_rounds < self.next_check:
+            return self.n_idle < 3
+        gained = objective - self.objective_before > 1e-4 * abs(objective)
+        closer = self.least < 0.7 * self.least_before
+        self.least_before, self.least, self.objective_before = self.least, math.inf, objective
+        self.next_check *= 2
+        return (gained or closer) and self.n_rounds < 256 * self.patience

@@ -1,0 +1,105 @@
+"""Newton steps in the weights of explicit features, in time linear in the rows."""
+
+import math
+
+import numpy as np
+
+from .._kernels import Features
+from .._utils.arrays import Floats, Indices, largest
+from .newton_step import Point
+from .problem import Problem
+from .systems import FeatureSystem
+
+# The Hessian of a sample of rows preconditions the whole. It is all rows if that is this cheap.
+_EXACT_HESSIAN_WORK = 4e9
+_SAMPLE_PER_FEATURE = 8
+_MAX_ITERATIONS = 100
+
+
+class FeatureSpace:
+    def __init__(self, problem: Problem, features: Features) -> None:
+        self.problem, self.features = problem, features
+        self.sample_size = max(
+            _SAMPLE_PER_FEATURE * features.rank, _EXACT_HESSIAN_WORK / (features.rank**2 + 1)
+        )
+        self.rng = np.random.default_rng(0)
+        self.system: FeatureSystem | None = None
+        self.system_curvature = np.zeros(len(problem.y))
+
+    def begin(self, coef: Floats, weights: Floats | None, intercept: float) -> Point:
+        rows = self.problem.rows
+        if weights is None:
+            support = coef.nonzero()[0]
+            weights = self.features.collect(coef[support], support)
+        values = self.features.apply(weights, rows) if weights.any() else np.zeros(len(rows))
+        return Point(coef, weights, intercept, values)
+
+    def inner(self, a: Point, b: Point) -> float:
+        return float(a.weights @ b.weights)
+
+    def recomputed(self, point: Point, accuracy: float) -> Point:
+        return point  # sums over features do not cancel as sums over rows do
+
+    def is_cheap(self, work: float) -> bool:
+        return len(self.problem.y) * self.features.rank**2 <= work
+
+    def preconditioner(
+        self, curved: Indices, curvature: Floats, fit_intercept: bool
+    ) -> FeatureSystem:
+        system, is_costly = self.system, self.features.rank**2 * len(curved) > _EXACT_HESSIAN_WORK
+        is_alike = np.abs(curvature - self.system_curvature).sum() < 0.25 * curvature.sum()
+        if system is not None and is_costly and is_alike and system.fit_intercept == fit_intercept:
+            return system
+        weight = curvature[curved]
+        if len(curved) > self.sample_size:
+            chance = np.minimum(1, weight * (self.sample_size / weight.sum()))
+            drawn = self.rng.random(len(curved)) < chance
+            curved, weight = curved[drawn], weight[drawn] / chance[drawn]
+        self.system = FeatureSystem(self.features, curved, weight, fit_intercept)
+        self.system_curvature = curvature
+        return self.system
+
+    def step(
+        self, point: Point, wanted: Floats, curvature: Floats, accuracy: float
+    ) -> tuple[Point, float]:
+        features, rank = self.features, self.features.rank
+        curved, flat, support = (
+            curvature.nonzero()[0],
+            (curvature == 0).nonzero()[0],
+            wanted.nonzero()[0],
+        )
+        with_intercept = self.problem.fit_intercept and len(curved) > 0
+        system = self.preconditioner(curved, curvature, with_intercept)
+
+        def pull_back(coef: Floats, rows: Indices, weights: Floats) -> Floats:
+            total = features.collect(coef, rows) + weights
+            return np.append(total, coef.sum()) if with_intercept else total
+
+        # Conjugate gradients on (weights, intercept), until the fitted values stop moving.
+        residual = pull_back(wanted[support], support, -point.weights)
+        x, direction = np.zeros(len(residual)), np.zeros(len(residual))
+        change = np.zeros(len(wanted))
+        energy_before, error, goal = math.inf, 0.0, 0.0
+        for iteration in range(_MAX_ITERATIONS):
+            scaled = system.solve(residual)
+            energy = float(residual @ scaled)
+            if not energy > 0:
+                error = 0.0
+                break
+            direction = scaled + energy / energy_before * direction
+            image = features.apply(direction[:rank], curved) + direction[rank:].sum()
+            force = curvature[curved] * image
+            length = energy / (image @ force + direction[:rank] @ direction[:rank])
+            x += length * direction
+            change[curved] += length * image
+            error, energy_before = abs(length) * largest(image), energy
+            if iteration == 0:
+                goal = max(accuracy / 2, 0.03 * error)
+            if error <= goal:
+                break
+            residual = residual - length * pull_back(force, curved, direction[:rank])
+
+        intercept = float(x[rank:].sum())
+        change[flat] = features.apply(x[:rank], flat) + intercept
+        coef = wanted - curvature * change - point.coef
+        return Point(coef, x[:rank], intercept, change - intercept), error

@@ -1,0 +1,135 @@
+"""What goes into a solver and what comes out.
+
+Solvers work on the problem divided by lam:
+
+    minimise  sum_i cost_weight_i * c(y_i, f(x_i) + b) + ||f||^2 / 2,    f = sum_i coef_i k(x_i, .)
+
+At its optimum, coef_i = -cost_weight_i * c'(t_i) for some slope of c at the fitted value t_i.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels import Gram
+from .._utils.arrays import EPS, Floats, Indices
+from .._utils.progress import Tick, silent
+from ..losses import Loss
+from ..losses._forms import Box
+
+
+@dataclass(frozen=True)
+class Problem:
+    gram: Gram
+    y: Floats
+    weight: Floats  # all positive
+    lam: float
+    loss: Loss
+    fit_intercept: bool
+    scale: float = 1.0  # the spread of y
+    centre: float = 0.0  # a first guess at the intercept
+
+    @cached_property
+    def rows(self) -> Indices:
+        return np.arange(len(self.y))
+
+    @cached_property
+    def cost_weight(self) -> Floats:
+        return self.weight / self.lam
+
+    @cached_property
+    def box(self) -> Box | None:
+        box = self.loss._box(self.y)
+        return None if box is None else box.scaled(self.cost_weight)
+
+    @cached_property
+    def largest_entry(self) -> float:
+        return float(np.abs(self.gram.diagonal).max())
+
+    def take(self, rows: Indices) -> "Problem":
+        return replace(self, gram=self.gram.take(rows), y=self.y[rows], weight=self.weight[rows])
+
+    def coef_range(self, fitted: Floats, distance: float) -> tuple[Floats, Floats]:
+        """The coefficients that are optimal for some fitted value within `distance`."""
+        slope, weight = self.loss.derivative, self.cost_weight
+        return -weight * slope(self.y, fitted + distance), -weight * slope(
+            self.y, fitted - distance
+        )
+
+    def rounding(self, coef: Floats) -> float:
+        """About how far float64 can be trusted in the fitted values of these coefficients."""
+        spread = math.sqrt(np.abs(self.gram.diagonal) @ (coef * coef) * self.largest_entry)
+        return 4 * EPS * (spread + self.scale + abs(self.centre))
+
+
+class Settings(NamedTuple):
+    tol: float  # in the units of y
+    solver: str = "auto"
+    max_iter: int | None = None
+    cache_bytes: float = 2.0**30
+    # Operations that may go into solving to rounding, beyond a share of the fit's own.
+    finish_work: float = 2e9
+    tick: Tick = silent
+
+
+class Stop(Enum):
+    CONVERGED = auto()
+    MAX_ITER = auto()
+    STALLED = auto()
+    ROUNDING = auto()
+
+
+class Start(NamedTuple):
+    """A guess at the solution. It need not be feasible."""
+
+    coef: Floats
+    intercept: float
+    weights: Floats | None = None
+
+
+@dataclass
+class Solution:
+    coef: Floats
+    intercept: float
+    fitted: Floats
+    stop: Stop
+    violation: float
+    n_iter: int
+    weights: Floats | None = None  # of the explicit features, if the kernel has them
+    intercept_range: tuple[float, float] | None = None  # if the optimal intercept is not unique
+    shift: float = 0.0  # what an indefinite kernel needed on its diagonal
+    leverage: Floats | None = None  # the fall of each fitted value, per unit of coef left out
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether it solves the problem as posed, so that the theory applies."""
+        return self.stop is Stop.CONVERGED and not self.shift
+
+    @property
+    def start(self) -> Start:
+        return Start(self.coef, self.intercept, self.weights)
+
+
+class Unbounded(Exception):
+    """The dual objective has no limit: the kernel is indefinite, or a hard margin impossible."""
+
+
+def relative_gap(problem: Problem, solution: Solution) -> float:
+    """The duality gap over the primal objective."""
+    y, t, coef, weight = problem.y, solution.fitted, solution.coef, problem.cost_weight
+    cost = weight * problem.loss.value(y, t)
+    cost[np.isinf(cost)] = 0  # a hard margin, met to within the tolerance
+    if problem.box is not None:
+        conjugate = problem.box.penalty(coef)
+    else:
+        reach = min(2 * solution.violation, 1e3 * problem.scale)
+        with np.errstate(over="ignore", invalid="ignore"):
+            conjugate = weight * problem.loss._conjugate(y, -coef / weight, t - reach, t + reach)
+    norm = coef @ (t - solution.intercept)
+    total = cost.sum()
+    primal = total + abs(norm) / 2
+    return float(abs(total + norm + conjugate.sum()) / primal) if primal > 0 else 0.0

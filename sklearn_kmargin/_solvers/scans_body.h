@@ -1,0 +1,76 @@
+// The loops behind scans.h. Included once per instruction set, through each_isa.h.
+
+// A running maximum in each lane, and where it was seen. Positions are floats so that one
+// comparison serves both; they are exact far beyond any working set.
+template <class T>
+struct Maximum {
+    Vec<T> value, position;
+};
+
+template <class T>
+KM_INLINE void offer(Maximum<T>& best, Vec<T> value, Vec<T> position) {
+    const auto better = value > best.value;
+    best.position = better ? position : best.position;
+    best.value = better ? value : best.value;
+}
+
+// Ties go to the first row, whatever the width of the vectors.
+template <class T>
+KM_INLINE Choice reduce(const Maximum<T> (&best)[2]) {
+    T value[2 * lanes<T>], row[2 * lanes<T>];
+    for (int half = 0; half < 2; ++half) {
+        store(value + half * lanes<T>, best[half].value);
+        store(row + half * lanes<T>, best[half].position);
+    }
+    T top = value[0], first = std::numeric_limits<T>::max();
+    KM_UNROLL for (int i = 1; i < 2 * lanes<T>; ++i) top = value[i] > top ? value[i] : top;
+    KM_UNROLL for (int i = 0; i < 2 * lanes<T>; ++i) {
+        const T candidate = value[i] < top ? first : row[i] + T(i);
+        first = candidate < first ? candidate : first;
+    }
+    return {int64_t(first), top};
+}
+
+// Apply the last step to the gradient, and find the row that most wants to rise.
+template <class T>
+Choice update_and_choose(const Slopes<T>& slopes, const T* up, const T* down, T step) {
+    const Vec<T> lowest = splat(-std::numeric_limits<T>::infinity());
+    Maximum<T> best[2] = {{lowest, {}}, {lowest, {}}};
+    T* const gradient = slopes.gradient;
+    const T* const rise = slopes.rise;
+    Vec<T> position{};
+    for (int64_t pair = 0, count = slopes.count; pair < count; pair += 2 * lanes<T>) {
+        KM_UNROLL for (int half = 0; half < 2; ++half) {
+            const int64_t i = pair + half * lanes<T>;
+            const Vec<T> g = load(gradient + i) - step * (load(up + i) - load(down + i));
+            store(gradient + i, g);
+            offer<T>(best[half], g + load(rise + i), position);
+        }
+        position += T(2 * lanes<T>);
+    }
+    return reduce<T>(best);
+}
+
+// The row whose fall, against the first row's rise, gains most: the second-order rule of Fan,
+// Chen and Lin. The slope returned is the widest gap to any row, which is the violation.
+template <class T>
+Choice choose_partner(const Slopes<T>& slopes, Choice first, const T* row) {
+    const Vec<T> flattest = splat(T(1e-12) * slopes.diagonal[first.row] + T(1e-30));
+    const T top = T(first.slope), own = slopes.diagonal[first.row];
+    Maximum<T> best[2] = {};
+    Vec<T> position{}, widest[2] = {};
+    for (int64_t pair = 0; pair < slopes.count; pair += 2 * lanes<T>) {
+        KM_UNROLL for (int half = 0; half < 2; ++half) {
+            const int64_t i = pair + half * lanes<T>;
+            const Vec<T> gap = top - (load(slopes.gradient + i) + load(slopes.fall + i));
+            const Vec<T> bend = (own + load(slopes.diagonal + i)) - T(2) * load(row + i);
+            widest[half] = gap > widest[half] ? gap : widest[half];
+            offer<T>(best[half], gap * magnitude<T>(gap) / (bend > flattest ? bend : flattest), position);
+        }
+        position += T(2 * lanes<T>);
+    }
+    T gaps[lanes<T>], violation = 0;
+    store(gaps, widest[0] > widest[1] ? widest[0] : widest[1]);
+    for (int i = 0; i < lanes<T>; ++i) violation = gaps[i] > violation ? gaps[i] : violation;
+    return {reduce<T>(best).row, violation};
+}
