@@ -1,0 +1,6 @@
+from .._utils.arrays import Floats, Indices
+from ..losses._forms import Box
+
+class Homotopy:
+    def __init__(self, tableau: Floats, box: Box, coef: Floats, residual: Floats) -> None: ...
+    def leave_out(self, rows: Indices, out: Floats) -> None: ...
