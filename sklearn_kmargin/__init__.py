@@ -1,0 +1,25 @@
+"""Fast kernel machines for scikit-learn: any convex cost, and leave-one-out from one fit."""
+
+from importlib.util import find_spec as _find_spec
+
+if _find_spec(f"{__name__}._utils._openmp") is None:
+    raise ImportError(
+        "sklearn_kmargin's compiled extensions are not built. In a source checkout, run "
+        "'python -m pip install -e .' first. If the package is already installed, start Python "
+        "outside the checkout, which hides the installed copy."
+    )
+
+from . import losses, metrics
+from ._estimators import KernelMarginClassifier, KernelMarginRegressor
+from ._search import HoldoutSearchCV, KernelSearchCV, MarginErrorSearchCV
+
+__version__ = "0.1.0"
+__all__ = [
+    "HoldoutSearchCV",
+    "KernelMarginClassifier",
+    "KernelMarginRegressor",
+    "KernelSearchCV",
+    "MarginErrorSearchCV",
+    "losses",
+    "metrics",
+]

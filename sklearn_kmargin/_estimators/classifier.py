@@ -1,0 +1,346 @@
+"""The classifier: one machine for each pair of classes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, log_expit
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
+
+from .._margins.probabilities import couple, fit_sigmoid
+from .._utils.arrays import Floats, Indices, Matrix
+from .._utils.checks import check_flag, check_number, check_option
+from .._utils.memory import require_memory
+from .._utils.saving import public
+from ..losses import HardMargin, Hinge, HuberHinge, LogLoss, Loss, SquaredError
+from ..losses._base import CLASSIFICATION
+from .diagnoses import Note
+from .docstrings import with_shared_docs
+from .expansion import Layout
+from .inputs import check_labels
+from .machine import KernelMachine
+from .training import Outcome, Task, Training, only_of_class
+
+MAX_CLASSES = 1000
+_LOSSES: dict[str, Callable[[], Loss]] = {
+    "squared_hinge": lambda: Hinge(power=2),
+    "hinge": Hinge,
+    "huber_hinge": HuberHinge,
+    "hard_margin": HardMargin,
+    "log_loss": LogLoss,
+    "squared_error": SquaredError,
+}
+# The log-odds of a verdict that is not in doubt.
+_CERTAIN = 30.0
+
+
+def _gives_probabilities(model: "KernelMarginClassifier") -> bool:
+    if model.__sklearn_is_fitted__():
+        gives = model._sigmoids_ is not None
+    else:
+        gives = model.probability or isinstance(model.loss, LogLoss) or model.loss == "log_loss"
+    if not gives:
+        raise AttributeError('Probabilities need a fit with probability=True or loss="log_loss".')
+    return True
+
+
+@public("sklearn_kmargin")
+@with_shared_docs
+class KernelMarginClassifier(ClassifierMixin, KernelMachine):
+    """A kernel classifier with any convex cost, which knows its leave-one-out margin errors.
+
+    It minimises ``sum_i w_i c(y_i, f(x_i) + b) + lam / 2 * ||f||^2`` for y = -1 or +1. Several
+    classes are fitted one against one, and a row is a margin error if it is one in any pair.
+
+    Parameters
+    ----------
+    <lam>
+    loss : str or Loss, default="squared_hinge"
+        ``"squared_hinge"``, ``"hinge"`` (SVC's), ``"huber_hinge"``, ``"hard_margin"``,
+        ``"log_loss"``, ``"squared_error"``, or an object from :mod:`sklearn_kmargin.losses`.
+    <kernel>
+    class_weight : dict, "balanced" or None, default=None
+        Factors on the cost of each class. ``"balanced"`` gives all classes the same total weight.
+    <loo>
+    probability : bool, default=False
+        Whether to fit a sigmoid to the leave-one-out values, which gives `predict_proba`.
+    <solver>
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    class_weight_ : ndarray of shape (n_classes,)
+        The factor on each class.
+    <attributes>
+    support_labels_ : ndarray of shape (n_support,)
+        The label of each support vector.
+    dual_coef_ : ndarray of shape (n_classes - 1, n_support)
+        Coefficients in SVC's layout, with columns in the order of `support_`. With `n_basis`
+        all pairs share the basis, and there is one row for each pair.
+    intercept_ : ndarray of shape (n_pairs,)
+        The b of each pair. With two classes, positive values mean ``classes_[1]``; with more,
+        they mean the first class of the pair.
+    coef_ : ndarray of shape (n_pairs, n_features)
+        The weights of the features, for the linear kernel.
+    n_iter_ : ndarray of shape (n_pairs,)
+        The solver's rounds.
+    loo_decision_function_ : ndarray of shape (n_samples,) or (n_samples, n_classes)
+        With `loo`: each row's `decision_function` without it.
+    loo_prediction_ : ndarray of shape (n_samples,)
+        With `loo`: each row's prediction without it. A class's only row is always wrong.
+    loo_score_ : float
+        With `loo`: their accuracy.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_kmargin import KernelMarginClassifier
+    >>> model = KernelMarginClassifier(lam=0.1, loo="exact").fit(*load_iris(return_X_y=True))
+    >>> list(model.support_) == list(model.margin_errors_)
+    True
+    >>> model.loo_margin_error_ == model.train_margin_error_
+    True
+    """
+
+    def __init__(
+        self,
+        lam: float = 1.0,
+        *,
+        loss: str | Loss = "squared_hinge",
+        kernel: str | Callable[..., Any] = "rbf",
+        gamma: str | float = "scale",
+        degree: int = 3,
+        coef0: float = 1.0,
+        fit_intercept: bool = True,
+        class_weight: Mapping[Any, float] | str | None = None,
+        loo: str | None = None,
+        probability: bool = False,
+        n_basis: int | None = None,
+        solver: str = "auto",
+        tol: float = 1e-3,
+        max_iter: int | None = None,
+        cache_size: float = 1024,
+        warm_start: bool = False,
+        verbose: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.lam = lam
+        self.loss = loss
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.loo = loo
+        self.probability = probability
+        self.n_basis = n_basis
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cache_size = cache_size
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_flag("probability", self.probability)
+        if isinstance(self.class_weight, Mapping):
+            for label, weight in self.class_weight.items():
+                check_number(f"class_weight[{label!r}]", weight, at_least=0)
+        else:
+            check_option("class_weight", self.class_weight, (None, "balanced"), also="a dict")
+
+    def _check_targets(self, y: Any, n_rows: int) -> Floats:
+        return check_labels(self, y, n_rows)
+
+    def _loo_method(self) -> str | None:
+        return self.loo or ("approx" if self.probability else None)
+
+    def _encode(self, X: Matrix, y: Floats, sample_weight: Floats) -> Training:
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        n_classes = len(self.classes_)
+        if n_classes > MAX_CLASSES:
+            raise ValueError(
+                f"y has {n_classes} classes, and one against one is limited to {MAX_CLASSES}. If "
+                "y is a quantity, use the regressor; otherwise wrap this in OneVsRestClassifier."
+            )
+        require_memory(48.0 * len(y) * n_classes, f"{n_classes} classes", "Fit on fewer rows.")
+        self.class_weight_ = self._class_weights(y, np.bincount(labels, sample_weight))
+        weight = sample_weight * self.class_weight_[labels]
+        if (n_live := np.count_nonzero(np.bincount(labels, weight))) < 2:
+            among = "" if n_live == n_classes else " with a positive sample_weight and class_weight"
+            raise ValueError(f"At least 2 classes are needed, but y has {n_live} class{among}.")
+        loss = self._named_loss(_LOSSES)
+        loss._check(CLASSIFICATION, np.array([-1.0, 1.0]), 1.0)
+
+        members = [((labels == label) & (weight > 0)).nonzero()[0] for label in range(n_classes)]
+        tasks = []
+        for plus, minus in [(1, 0)] if n_classes == 2 else combinations(range(n_classes), 2):
+            rows = np.sort(np.concatenate([members[plus], members[minus]]), kind="stable")
+            has_plus, has_minus = len(members[plus]) > 0, len(members[minus]) > 0
+            constant = None if has_plus and has_minus else float(has_plus - has_minus)
+            tasks.append(Task(rows, np.where(labels[rows] == plus, 1.0, -1.0), constant))
+        return Training(X, labels, sample_weight, weight, loss, tasks, has_classes=True)
+
+    def _class_weights(self, y: Floats, totals: Floats) -> Floats:
+        if self.class_weight is None:
+            return np.ones(len(totals))
+        if isinstance(self.class_weight, Mapping):
+            try:
+                return compute_class_weight(dict(self.class_weight), classes=self.classes_, y=y)
+            except ValueError as error:
+                raise ValueError(f"class_weight does not match the labels: {error}") from None
+        even = totals.sum() / np.count_nonzero(totals)
+        return np.divide(even, totals, out=np.zeros(len(totals)), where=totals > 0)
+
+    def _store_support(self, training: Training, support: Indices) -> None:
+        super()._store_support(training, support)
+        self.support_labels_ = self.classes_[training.y[support]]
+
+    def _layout(self) -> Layout:
+        if len(self.classes_) == 2 or self._has_basis_:
+            return Layout(len(self.classes_))
+        return Layout(len(self.classes_), np.searchsorted(self.classes_, self.support_labels_))
+
+    def _store_task_results(
+        self, training: Training, outcomes: Sequence[Outcome | None], left_out: Floats | None
+    ) -> list[Note]:
+        # The slope and offset that make log-odds of each task's values.
+        self._sigmoids_: Floats | None = None
+        if self.probability or isinstance(self.loss_, LogLoss):
+            self._sigmoids_ = np.tile([[1.0], [0.0]], len(outcomes))
+            for index, task in enumerate(training.tasks):
+                if task.constant is not None:
+                    self._sigmoids_[0, index] = _CERTAIN
+                elif self.probability and left_out is not None:
+                    used = ~only_of_class(task)
+                    values, weight = left_out[task.rows, index], training.weight[task.rows]
+                    self._sigmoids_[:, index] = fit_sigmoid(
+                        values[used], task.y[used], weight[used]
+                    )
+        if self.loo and left_out is not None:
+            values = self._calibrated(left_out)
+            for index, task in enumerate(training.tasks if self._sigmoids_ is not None else ()):
+                alone = only_of_class(task)
+                values[task.rows[alone], index] = -_CERTAIN * task.y[alone]
+            self.loo_decision_function_ = self._combined(values)
+            winners = self._winners(self.loo_decision_function_)
+            self.loo_prediction_ = self.classes_[winners]
+            self.loo_score_ = float(
+                np.average(winners == training.y, weights=training.sample_weight)
+            )
+        return []
+
+    def _own_tasks(self, values: Floats, y: Floats) -> tuple[Floats, Floats]:
+        n_classes = len(self.classes_)
+        known = {label: index for index, label in enumerate(self.classes_.tolist())}
+        labels = np.array([known.get(label, -1) for label in y.tolist()])
+        if n_classes == 2:
+            signs = np.where(labels == 1, 1.0, -1.0)[:, None]
+        else:
+            signs = np.where(np.arange(n_classes - 1) >= labels[:, None], 1.0, -1.0)
+            values = np.take_along_axis(values, self._layout().tasks_of[labels], axis=1)
+        return signs, np.where(labels[:, None] < 0, -signs, values)
+
+    def _calibrated(self, values: Floats) -> Floats:
+        return (
+            values if self._sigmoids_ is None else values * self._sigmoids_[0] + self._sigmoids_[1]
+        )
+
+    def _combined(self, values: Floats) -> Floats:
+        """The decision function, from each pair's calibrated value."""
+        n_classes = len(self.classes_)
+        if n_classes == 2:
+            return values[:, 0].copy()
+        if self._sigmoids_ is not None:
+            return np.log(couple(values, n_classes))
+        # Votes, with the summed values squeezed into a third of one to break ties, as in SVC.
+        scores, by_task = np.empty((n_classes, len(values))), np.ascontiguousarray(values.T)
+        for label, tasks in enumerate(Layout(n_classes).tasks_of):
+            against, favour = by_task[tasks[:label]], by_task[tasks[label:]]
+            votes = np.count_nonzero(against < 0, axis=0) + np.count_nonzero(favour >= 0, axis=0)
+            total = favour.sum(axis=0) - against.sum(axis=0)
+            scores[label] = votes + total / (3 * (np.abs(total) + 1))
+        return scores.T
+
+    @staticmethod
+    def _winners(scores: Floats) -> Indices:
+        return (scores > 0).astype(np.int64) if scores.ndim == 1 else scores.argmax(axis=1)
+
+    def _decide(self, X: Matrix, then: Callable[[Floats], Floats]) -> Floats:
+        X = self._check_new(X)
+
+        def finish(values: Floats) -> Floats:
+            return then(self._combined(self._calibrated(values)).astype(X.dtype, copy=False))
+
+        return self._evaluate(X, finish=finish)
+
+    def decision_function(self, X: Matrix) -> Floats:
+        """Scores whose largest, or whose sign for two classes, gives the prediction.
+
+        Where there are probabilities, these are their log-odds (two classes) or logarithms.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows, or their kernel values against the training rows if that is precomputed.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            float32 for float32 input, else float64.
+        """
+        return self._decide(X, lambda scores: scores)
+
+    def predict(self, X: Matrix) -> Floats:
+        """The class of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows, or their kernel values against the training rows if that is precomputed.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from `classes_`.
+        """
+        return self._decide(X, lambda scores: self.classes_[self._winners(scores)])
+
+    @available_if(_gives_probabilities)
+    def predict_proba(self, X: Matrix) -> Floats:
+        """The probability of each class; needs ``probability=True`` or ``loss="log_loss"``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        return self._decide(X, lambda s: expit(np.stack([-s, s], 1)) if s.ndim == 1 else np.exp(s))
+
+    @available_if(_gives_probabilities)
+    def predict_log_proba(self, X: Matrix) -> Floats:
+        """The logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        return self._decide(X, lambda s: log_expit(np.stack([-s, s], 1)) if s.ndim == 1 else s)

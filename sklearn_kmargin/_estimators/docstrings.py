@@ -1,0 +1,70 @@
+"""The parts of the estimators' docstrings that both have."""
+
+from .._utils.docstrings import fill_docstring
+
+with_shared_docs = fill_docstring(
+    lam="""lam : float, default=1.0
+        The weight of ``||f||^2 / 2`` against the *sum* of the costs: ``1 / C`` of SVC and SVR,
+        and ``2 * alpha`` of KernelRidge.""",
+    kernel="""kernel : str or callable, default="rbf"
+        ``"rbf"``, ``"poly"``, ``"linear"``, ``"laplacian"`` or ``"sigmoid"`` in scikit-learn's
+        formulas, ``"precomputed"``, or a callable ``k(X, Z)`` that returns a matrix, such as a
+        Gaussian-process kernel. Sigmoid is not positive definite, so no identity holds for it.
+    gamma : {"scale", "auto"} or float, default="scale"
+        The kernel's coefficient. ``"scale"`` is ``1 / (n_features * X.var())`` with the variance
+        weighted by `sample_weight`, and ``"auto"`` is ``1 / n_features``.
+    degree : int, default=3
+        The degree of the polynomial kernel.
+    coef0 : float, default=1.0
+        The constant term of the polynomial and sigmoid kernels.
+    fit_intercept : bool, default=True
+        Whether to fit the unpenalised b. If its optimum is an interval, the midpoint is taken.""",
+    loo="""loo : {"approx", "exact"} or None, default=None
+        Also find each row's prediction without it: by one Newton step, which is exact for squared
+        error, or by refits of the support vectors. Both need memory for a dense matrix of the
+        support vectors, whatever `cache_size` is.""",
+    solver="""n_basis : int or None, default=None
+        Restrict f to at most this many greedily chosen rows, which makes the fit linear in the
+        number of rows. Margin errors and leave-one-out then refer to that basis, held fixed.
+    solver : {"auto", "dual", "primal"}, default="auto"
+        ``"dual"`` takes the piecewise linear and quadratic costs; ``"primal"`` takes any.
+    tol : float, default=1e-3
+        The largest violation of the optimality conditions, in float64; for regression in units of
+        the standard deviation of y. Small problems are solved to rounding in any case.
+    max_iter : int or None, default=None
+        A cap on the solver's rounds. Every fit ends without one too: a stall gives a
+        ``ConvergenceWarning``.
+    cache_size : float, default=1024
+        Megabytes of working memory, beyond a few copies of X, for fitting and predicting.
+    warm_start : bool, default=False
+        Whether to start from the last fit's coefficients.
+    verbose : bool, default=False
+        Whether to show progress bars.
+    random_state : int, RandomState or None, default=None
+        Seeds the choice of the basis, and nothing else.""",
+    attributes="""support_ : ndarray of shape (n_support,)
+        Ascending indices of the rows with a nonzero coefficient; with `n_basis`, of the basis.
+    margin_errors_ : ndarray
+        Ascending indices of the training rows with positive cost. For a differentiable cost, and
+        without `n_basis`, they are `support_`.
+    train_margin_error_ : float
+        Their share of the rows, weighted by `sample_weight`.
+    loo_margin_error_ : float
+        The share of rows that are margin errors when left out, at the fitted gamma, epsilon and
+        weights: that of the support vectors, or with ``loo="exact"`` the count of the refits.
+    loo_margin_error_bounds_ : tuple of float
+        Bounds on that share. They are equal where it is certain, and apart for a kinked cost on
+        degenerate data or where the intercept is not unique.
+    support_vectors_ : {ndarray, sparse matrix} of shape (n_support, n_features)
+        The rows in `support_`; empty for a precomputed kernel.
+    gamma_ : float
+        The gamma that was used.
+    loss_ : Loss
+        The cost that was used.
+    dual_gap_ : float
+        The duality gap over the primal objective.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if X had string names.""",
+)

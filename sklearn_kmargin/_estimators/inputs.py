@@ -1,0 +1,89 @@
+"""The caller's X, y and weights as clean arrays. Nothing here writes to them.
+
+Plain arrays skip scikit-learn's general checks, which take longer than a small fit does.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from .._utils.arrays import Floats, Matrix
+
+
+def _is_clean(values: Any, ndim: int) -> bool:
+    if type(values) is not np.ndarray or values.ndim != ndim or not values.size:
+        return False
+    if not (values.dtype in (np.float64, np.float32) and values.flags.aligned):
+        return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        return math.isfinite(values.sum())
+
+
+def check_features(estimator: Any, X: Any, *, reset: bool, precomputed: bool = False) -> Matrix:
+    """X as a float32 or float64 array or canonical CSR matrix."""
+    if _is_clean(X, 2) and not hasattr(estimator, "feature_names_in_"):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        if estimator.n_features_in_ == X.shape[1]:
+            return X
+    if precomputed and sparse.issparse(X):
+        raise TypeError("A precomputed kernel must be dense, not sparse. Use X.toarray().")
+    with np.errstate(over="ignore", invalid="ignore"):
+        X = validate_data(
+            estimator, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32]
+        )
+    if not sparse.issparse(X):
+        return np.require(X, requirements=["ALIGNED", "ENSUREARRAY"])
+    if not X.has_canonical_format or X.nnz != len(X.data):
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def _check_vector(estimator: Any, y: Any, n_rows: int, dtype: Any) -> Floats:
+    if y is None:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+    is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iub"
+    if not (is_plain or _is_clean(y, 1)):
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
+    if len(y) != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(y)} targets."
+        )
+    return y
+
+
+def check_labels(estimator: Any, y: Any, n_rows: int) -> Floats:
+    y = _check_vector(estimator, y, n_rows, None)
+    if y.dtype.kind not in "iub":
+        check_classification_targets(y)
+    return y
+
+
+def check_targets(estimator: Any, y: Any, n_rows: int) -> Floats:
+    return np.array(_check_vector(estimator, y, n_rows, np.float64), dtype=np.float64)
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    try:
+        weight = np.array(np.asarray(sample_weight), dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold numbers: {error}") from None
+    if weight.ndim == 0:
+        weight = np.full(n_rows, weight)
+    if weight.shape != (n_rows,):
+        raise ValueError(f"sample_weight must have shape ({n_rows},), got {weight.shape}.")
+    if not np.isfinite(weight).all():
+        raise ValueError("sample_weight contains NaN or infinity.")
+    if weight.min() < 0:
+        raise ValueError("sample_weight contains negative values; weights must be at least 0.")
+    if not weight.any():
+        raise ValueError("Every sample_weight is zero; at least one weight must be positive.")
+    return weight

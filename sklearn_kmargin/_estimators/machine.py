@@ -1,0 +1,394 @@
+"""What the classifier and the regressor share: the course of a fit, and its margin results."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags, check_random_state
+
+from .._kernels import KERNEL_NAMES, BasisFeatures, FeatureGram, Kernel, choose_basis, scale_gamma
+from .._margins.intervals import risk_bounds
+from .._solvers import SOLVER_NAMES, LamPath, Settings, Start
+from .._utils.arrays import Floats, Indices, Mask, Matrix
+from .._utils.checks import check_flag, check_number, check_option, check_verbose, warn
+from .._utils.memory import require_memory
+from .._utils.saving import Saved, all_or_nothing
+from .._utils.threads import single_threaded_blas
+from ..losses import Loss
+from .diagnoses import Note, fit_notes, kernel_notes
+from .expansion import Layout, evaluate
+from .inputs import check_features, check_weights
+from .training import Outcome, Training, solve_tasks
+
+
+class Report(NamedTuple):
+    notes: list[Note]
+    left_out: Floats | None  # raw leave-one-out values, a column for each task
+
+
+class KernelMachine(Saved, BaseEstimator, ABC):
+    lam: float
+    loss: Any
+    kernel: Any
+    gamma: Any
+    degree: int
+    coef0: float
+    fit_intercept: bool
+    loo: str | None
+    n_basis: int | None
+    solver: str
+    tol: float
+    max_iter: int | None
+    cache_size: float
+    warm_start: bool
+    verbose: bool
+    random_state: Any
+
+    # ---- What the two tasks do differently. ----
+
+    @abstractmethod
+    def _check_targets(self, y: Any, n_rows: int) -> Floats: ...
+
+    @abstractmethod
+    def _encode(self, X: Matrix, y: Floats, sample_weight: Floats) -> Training: ...
+
+    @abstractmethod
+    def _store_task_results(
+        self, training: Training, outcomes: Sequence[Outcome | None], left_out: Floats | None
+    ) -> list[Note]: ...
+
+    @abstractmethod
+    def _layout(self) -> Layout: ...
+
+    @abstractmethod
+    def _own_tasks(self, values: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """Each row's targets and raw values in the tasks that it takes part in, as columns."""
+
+    def _loo_method(self) -> str | None:
+        return self.loo
+
+    # ---- Fitting. ----
+
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the machine. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows, or their square Gram matrix with ``kernel="precomputed"``.
+        y : array-like of shape (n_samples,)
+            Targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Factors on each row's cost. An integer weight acts as that many copies of the row,
+            except that leave-one-out drops a row whole.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        with all_or_nothing(self) as before, single_threaded_blas():
+            training = self._prepare(X, y, sample_weight)
+            starts = self._warm_starts(before, training)
+            report = self._fit_prepared(training, [LamPath(start=start) for start in starts])
+            for message, category in training.notes + report.notes:
+                warn(message, category)
+        return self
+
+    def _check_parameters(self) -> None:
+        for name in ("lam", "tol", "cache_size"):
+            check_number(name, getattr(self, name), above=0)
+        if not callable(self.kernel):
+            check_option("kernel", self.kernel, KERNEL_NAMES, also="a callable")
+        if isinstance(self.gamma, str):
+            check_option("gamma", self.gamma, ("scale", "auto"), also="a number")
+        else:
+            check_number("gamma", self.gamma, at_least=0)
+        check_number("degree", self.degree, at_least=0, below=2**31, integer=True)
+        check_number("coef0", self.coef0)
+        check_option("loo", self.loo, (None, "approx", "exact"))
+        check_option("solver", self.solver, SOLVER_NAMES)
+        for name in ("n_basis", "max_iter"):
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), at_least=1, integer=True)
+        check_flag("fit_intercept", self.fit_intercept)
+        check_flag("warm_start", self.warm_start)
+        check_verbose(self.verbose)
+        if not isinstance(self.random_state, np.random.RandomState | None):
+            check_number("random_state", self.random_state, at_least=0, integer=True)
+
+    def _named_loss(self, by_name: dict[str, Any]) -> Loss:
+        if isinstance(self.loss, Loss):
+            return copy.deepcopy(self.loss)
+        check_option("loss", self.loss, by_name, also="a Loss object")
+        return by_name[self.loss]()
+
+    @property
+    def _is_precomputed(self) -> bool:
+        return isinstance(self.kernel, str) and self.kernel == "precomputed"
+
+    def _validate(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Floats, Floats]:
+        X = check_features(self, X, reset=True, precomputed=self._is_precomputed)
+        if self._is_precomputed and X.shape[0] != X.shape[1]:
+            raise ValueError(f"A precomputed kernel must be a square matrix, got shape {X.shape}.")
+        return X, self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
+
+    def _resolve_kernel(self, X: Matrix, sample_weight: Floats) -> Kernel:
+        function, gamma = self.kernel, self.gamma
+        if isinstance(gamma, str):
+            uses_gamma = not callable(function) and function not in ("linear", "precomputed")
+            is_scaled = gamma == "scale" and uses_gamma
+            gamma = scale_gamma(X, sample_weight) if is_scaled else 1 / X.shape[1]
+        if hasattr(function, "get_params"):  # set_params must not reach into a fitted model
+            function = copy.deepcopy(function)
+        return Kernel(function, float(gamma), int(self.degree), float(self.coef0))
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> Training:
+        """Do all that does not depend on lam."""
+        self._check_parameters()
+        X, y, sample_weight = self._validate(X, y, sample_weight)
+        n_values = 0 if self._is_precomputed else X.nnz * 2 if sparse.issparse(X) else X.size
+        require_memory(
+            12.0 * n_values + 300.0 * X.shape[0], "Fitting this data", "Fit on fewer rows."
+        )
+        training = self._encode(X, y, sample_weight)
+        kernel = self._resolve_kernel(X, sample_weight)
+        self.gamma_, self.loss_, self._kernel_ = kernel.gamma, training.loss, kernel._asdict()
+        self._tol_ = float(self.tol * training.scale)
+
+        live = training.live
+        is_plain_linear = kernel.function == "linear" and self.n_basis is None
+        if is_plain_linear and self.fit_intercept and not sparse.issparse(X):
+            # The intercept absorbs a shift of X, and centred columns are better conditioned.
+            training.origin = (training.weight / training.weight.sum()) @ X
+            X = X - training.origin
+        gram = kernel.gram(X, 0 if self.n_basis else 0.5 * self.cache_size * 2**20)
+        gram = gram.take(live) if len(live) < gram.size else gram
+        if self._is_precomputed or callable(kernel.function):
+            training.notes += kernel_notes(gram)
+        if self.n_basis is not None:
+            seed = check_random_state(self.random_state).randint(2**31 - 1)
+            gram = FeatureGram(choose_basis(gram, self.n_basis, np.random.default_rng(seed)))
+        training.gram = gram
+        return training
+
+    def _warm_starts(self, before: dict[str, Any], training: Training) -> list[Start | None]:
+        """The last fit as a first guess, if it has this fit's shape. A poor one only costs time."""
+        n, starts = len(training.y), [None] * len(training.tasks)
+        if not (self.warm_start and len(before.get("intercept_", ())) == len(starts)):
+            return list(starts)
+        old = copy.copy(self)
+        old.__dict__.update(before)
+        features, layout = training.gram.features, old._layout()
+        if isinstance(features, BasisFeatures):
+            basis = training.live[features.basis]
+            if not (layout.is_shared and np.array_equal(np.sort(basis), old.support_)):
+                return list(starts)
+        elif old.support_.max(initial=0) >= n:
+            return list(starts)
+
+        def start(index: int, rows: Indices) -> Start:
+            coef, intercept = np.zeros(n), float(old.intercept_[index])
+            columns, values = layout.of_task(old.dual_coef_, index)
+            coef[old.support_[columns]] = values
+            if isinstance(features, BasisFeatures):
+                return Start(np.zeros(len(rows)), intercept, features.weights(coef[basis]))
+            if training.origin is not None:
+                intercept += float(coef @ training.X @ training.origin)
+            return Start(coef[rows], intercept)
+
+        return [start(index, task.rows) for index, task in enumerate(training.tasks)]
+
+    def _fit_prepared(self, training: Training, paths: Sequence[LamPath]) -> Report:
+        check_number("lam", self.lam, above=0)
+        weights = training.weight[training.live]
+        if not (1e-140 * self.lam < weights.min() and weights.max() < 1e140 * self.lam):
+            raise ValueError("sample_weight / lam is too large or too small to compute with.")
+        loo = self._loo_method()
+        cache_bytes = self.cache_size * 2.0**20
+        settings = Settings(
+            self._tol_, self.solver, self.max_iter, cache_bytes, training.finish_work(loo)
+        )
+        outcomes = solve_tasks(
+            training, paths, self.lam, bool(self.fit_intercept), settings, loo, self.verbose
+        )
+        self._store_model(training, outcomes)
+        self._store_margins(training, outcomes)
+        left_out = self._gather_left_out(training, outcomes) if loo else None
+        notes = fit_notes([o for o in outcomes if o is not None], self.tol, training.scale)
+        return Report(notes + self._store_task_results(training, outcomes, left_out), left_out)
+
+    def _store_support(self, training: Training, support: Indices) -> None:
+        self.support_ = support
+        self.support_vectors_ = np.empty((0, 0)) if self._is_precomputed else training.X[support]
+
+    def _store_model(self, training: Training, outcomes: Sequence[Outcome | None]) -> None:
+        features = training.gram.features
+        self._has_basis_ = isinstance(features, BasisFeatures)
+        expansions = {}
+        for index, outcome in enumerate(outcomes):
+            if outcome is None:
+                continue
+            if isinstance(features, BasisFeatures) and outcome.solution.weights is not None:
+                rows = training.live[features.basis]
+                expansions[index] = rows, features.expansion(outcome.solution.weights)
+            else:
+                used = outcome.margins.support
+                expansions[index] = training.tasks[index].rows[used], outcome.solution.coef[used]
+        is_used = np.zeros(len(training.y), bool)
+        for rows, _ in expansions.values():
+            is_used[rows] = True
+        self._store_support(training, is_used.nonzero()[0])
+
+        layout, column = self._layout(), is_used.cumsum() - 1
+        self.dual_coef_ = np.zeros((layout.n_rows, len(self.support_)))
+        for index, (rows, coef) in expansions.items():
+            self.dual_coef_[layout.rows_for(index, column[rows]), column[rows]] = coef
+        self.intercept_ = np.array(
+            [
+                task.constant if outcome is None else outcome.solution.intercept
+                for task, outcome in zip(training.tasks, outcomes, strict=True)
+            ]
+        )
+        self.n_iter_ = np.array([o.solution.n_iter if o else 1 for o in outcomes])
+        self.dual_gap_ = max(outcome.gap for outcome in outcomes if outcome)
+        if self._kernel_["function"] == "linear":
+            self._store_linear_coef(training, outcomes, expansions)
+        if not (np.isfinite(self.dual_coef_).all() and np.isfinite(self.intercept_).all()):
+            raise ValueError("The coefficients overflow. Scale the data, or raise lam.")
+
+    def _store_linear_coef(
+        self,
+        training: Training,
+        outcomes: Sequence[Outcome | None],
+        expansions: dict[int, tuple[Indices, Floats]],
+    ) -> None:
+        shape = len(outcomes), training.X.shape[1]
+        require_memory(8.0 * shape[0] * shape[1], "coef_", "Use fewer features or classes.")
+        self.coef_ = np.zeros(shape)
+        for index, outcome in enumerate(outcomes):
+            if outcome is not None:
+                weights, (rows, coef) = outcome.solution.weights, expansions[index]
+                is_explicit = weights is not None and not self._has_basis_
+                self.coef_[index] = weights if is_explicit else coef @ training.X[rows]
+        if training.origin is not None:
+            self.intercept_ -= self.coef_ @ training.origin
+
+    def _store_margins(self, training: Training, outcomes: Sequence[Outcome | None]) -> None:
+        errors, counted, certain, possible = masks = np.zeros((4, len(training.y)), bool)
+        for task, outcome in zip(training.tasks, outcomes, strict=True):
+            if outcome is not None:
+                margins, refitted = outcome.margins, outcome.left_out_errors
+                left_out = margins.support if refitted is None else refitted
+                found = margins.errors, left_out, margins.certain, margins.possible | left_out
+                for mask, in_task in zip(masks, found, strict=True):
+                    mask[task.rows[in_task]] = True
+        weight = training.sample_weight[training.live]
+
+        def share(mask: Mask) -> float:
+            return float(weight[mask[training.live]].sum() / weight.sum())
+
+        self.margin_errors_ = errors.nonzero()[0]
+        self.train_margin_error_ = share(errors)
+        self.loo_margin_error_ = share(counted)
+        self.loo_margin_error_bounds_ = share(certain), share(possible)
+        # Rows, and the low and high counts; None if the rows' weights differ.
+        counts = len(weight), int(np.count_nonzero(certain)), int(np.count_nonzero(possible))
+        self._counts_ = counts if weight.min() == weight.max() else None
+
+    def _gather_left_out(self, training: Training, outcomes: Sequence[Outcome | None]) -> Floats:
+        n, tasks = len(training.y), training.tasks
+        require_memory(24.0 * n * len(tasks), "Leave-one-out for this many classes", "Use cv=5.")
+        # A row leaves a task in which it takes no part as it is.
+        is_covered = len(tasks) == 1 and len(tasks[0].rows) == n
+        values = np.empty((n, 1)) if is_covered else self._evaluate(training.X, single=False)
+        for index, outcome in enumerate(outcomes):
+            if outcome is not None:
+                values[tasks[index].rows, index] = outcome.left_out
+        return values
+
+    # ---- Using the fit. ----
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "dual_coef_" in vars(self)
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+
+    def _check_new(self, X: Any) -> Matrix:
+        self._check_fitted()
+        precomputed = self._kernel_["function"] == "precomputed"
+        return check_features(self, X, reset=False, precomputed=precomputed)
+
+    def _evaluate(self, X: Matrix, single: bool = True, finish: Any = None) -> Floats:
+        """Raw values at validated rows, a column for each task, or `finish` of them."""
+        return evaluate(self, self._layout(), X, single and X.dtype == np.float32, finish)
+
+    def margin_error(
+        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """The share of rows with positive cost.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+        y : array-like of shape (n_samples,)
+            Their targets. A label that the fit never saw is a margin error.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights of the rows in the share.
+
+        Returns
+        -------
+        float
+            Between 0 and 1.
+        """
+        X = self._check_new(X)
+        y, weight = self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
+        costs = self.loss_.value(*self._own_tasks(self._evaluate(X, single=False), y))
+        return float(weight[(costs > 0).any(axis=1)].sum() / weight.sum())
+
+    def margin_error_interval(self, confidence: float = 0.95) -> tuple[float, float]:
+        """An interval for the true margin-error rate, from the fit alone (Campi and Garatti).
+
+        It is guaranteed for independent rows and settings that were fixed before seeing them. It
+        is approximate under ``"scale"``, balanced class weights, ``n_basis`` or a fitted scaler.
+        Where the count of leave-one-out errors is uncertain, the lower end is 0.
+
+        Parameters
+        ----------
+        confidence : float, default=0.95
+            The least probability with which the interval holds the true rate.
+
+        Returns
+        -------
+        low, high : float
+            For classes, `high` bounds the misclassification rate too.
+        """
+        self._check_fitted()
+        check_number("confidence", confidence, above=0, below=1)
+        return self._risk_interval(1 - confidence)
+
+    def _risk_interval(self, delta: float) -> tuple[float, float]:
+        if self._counts_ is None:
+            raise ValueError(
+                "margin_error_interval needs rows that count alike, but sample_weight was unequal."
+            )
+        n, fewest, most = self._counts_
+        low, high = risk_bounds(n, most, delta)
+        return (low if fewest == most else 0.0), high
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self._is_precomputed
+        tags.input_tags.sparse = not self._is_precomputed
+        return tags

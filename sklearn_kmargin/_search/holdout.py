@@ -1,0 +1,139 @@
+"""Steinwart's rule: train on one half, validate the clipped loss on the other."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import _safe_indexing, check_random_state, indexable
+
+from .._estimators.inputs import check_weights
+from .._estimators.pipelines import split_pipeline
+from .._utils.arrays import Floats
+from .._utils.checks import check_flag, check_option, warn
+from .._utils.saving import public
+from .base import PathSearch
+from .docstrings import with_search_docs
+from .engine import Fold, configured
+from .grids import Grid
+from .judges import ClippedLoss, Judge
+from .metadata import Metadata
+
+
+def _training_size(n_rows: int) -> int:
+    return n_rows // 2 + 1
+
+
+@public("sklearn_kmargin")
+@with_search_docs
+class HoldoutSearchCV(PathSearch):
+    """Train on ``m = n // 2 + 1`` rows, and choose by the clipped loss on the others.
+
+    This is the adaptive rule of Steinwart's "Approximation Theoretical Questions for SVMs". His
+    own procedure is ``shuffle=False, final_fit="half"`` on an estimator without an intercept.
+    The score is minus the estimator's own cost, at predictions clipped to [-1, 1] or to the range
+    of the targets. Log loss is not clipped, and the hard margin is scored by the hinge.
+
+    Parameters
+    ----------
+    <estimator>
+    param_grid : dict, list of dicts or None, default=None
+        As in GridSearchCV. A grid without lam gets ``lam = 2 m lambda``, with lambda in about
+        half decades from ``n ** -2`` to 1. With None, the width of an rbf or Laplacian kernel is
+        searched too.
+    shuffle : bool, default=True
+        Whether to split at random, each class in proportion. Otherwise the first rows train.
+    random_state : int, RandomState or None, default=None
+        Seeds the split.
+    final_fit : {"all", "half"}, default="all"
+        Whether the winner is fitted on all rows, with the same lam, or on the training half.
+        Either way, indices such as ``support_`` count all rows.
+    <options>
+
+    Attributes
+    ----------
+    <attributes>
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from sklearn_kmargin import HoldoutSearchCV, KernelMarginClassifier
+    >>> X, y = make_moons(300, noise=0.2, random_state=0)
+    >>> HoldoutSearchCV(KernelMarginClassifier(), random_state=0).fit(X, y).score(X, y) > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any = None,
+        *,
+        shuffle: bool = True,
+        random_state: int | np.random.RandomState | None = None,
+        final_fit: str = "all",
+        refit: bool = True,
+        rule: str = "best",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.final_fit = final_fit
+        self.refit = refit
+        self.rule = rule
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_flag("shuffle", self.shuffle)
+        check_option("final_fit", self.final_fit, ("all", "half"))
+
+    def _judge(self) -> Judge:
+        return ClippedLoss(held_out=True)
+
+    def _default_lams(self, n_rows: int) -> Floats:
+        net = np.geomspace(n_rows**-2.0, 1, math.ceil(4 * math.log10(n_rows)) + 1)
+        return 2 * _training_size(n_rows) * net
+
+    def _review_grid(self, grid: Grid, y: Any) -> None:
+        if len(grid.losses()) > 1:
+            warn(
+                "The grid changes the loss or its tube (epsilon), and each candidate is scored by "
+                "its own: a wider tube always wins. KernelSearchCV scores all alike."
+            )
+
+    def _folds(self, X: Any, y: Any, metadata: Metadata) -> list[Fold]:
+        n = len(y)
+        if n < 3:
+            raise ValueError(f"HoldoutSearchCV needs at least 3 rows, got n_samples={n}.")
+        order = (
+            check_random_state(self.random_state).permutation(n) if self.shuffle else np.arange(n)
+        )
+        if self.shuffle and is_classifier(self):
+            # Each class is spread evenly along the order, with its first row at the front.
+            place = np.empty(n)
+            for label in np.unique(y):
+                members = y[order] == label
+                place[members] = np.linspace(0, 1, np.count_nonzero(members), endpoint=False)
+            order = order[np.argsort(place, kind="stable")]
+        train, test = np.split(order, [_training_size(n)])
+        return [Fold(np.sort(train), np.sort(test))]
+
+    def _refit(self, X: Any, y: Floats, metadata: Metadata, folds: list[Fold]) -> Any:
+        if self.final_fit == "all":
+            return super()._refit(X, y, metadata, folds)
+        best, (train, test) = configured(self.estimator, self.best_params_), folds[0]
+        head, model, _ = split_pipeline(best)
+        if head is not None:
+            (X,) = indexable(X)
+            X = head.fit(_safe_indexing(X, train), y[train], **metadata.take(train).head).transform(
+                X
+            )
+        # Zero weights leave out the other half, yet keep the caller's row numbers.
+        weight = check_weights(metadata.weight, len(y))
+        weight[test] = 0
+        model.fit(X, y, weight)
+        return best

@@ -1,0 +1,91 @@
+"""Selection by prediction error, from leave-one-out values or real folds."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+from sklearn.metrics import check_scoring
+from sklearn.utils.validation import check_is_fitted
+
+from .._utils.saving import public
+from .base import PathSearch
+from .docstrings import with_search_docs
+from .judges import Judge, Scorer, SquaredLoss
+
+
+@public("sklearn_kmargin")
+@with_search_docs
+class KernelSearchCV(PathSearch):
+    """Choose the candidate whose leave-one-out predictions score best, at one fit each.
+
+    The predictions are those of ``loo="approx"``, pooled and scored together, so R squared and
+    the area under the ROC curve work too. They need a dense matrix of the support vectors; where
+    that is too large, use ``cv=5`` or the estimator's ``n_basis``.
+
+    Parameters
+    ----------
+    <estimator>
+    param_grid : dict, list of dicts or None, default=None
+        As in GridSearchCV. A grid without lam gets 1e-3 to 1e2 in half decades, moved with the
+        scale of the kernel and of the target where the cost needs it. With None, the width of an
+        rbf or Laplacian kernel is searched too.
+    scoring : str, callable or None, default=None
+        One of scikit-learn's scorers. None is minus the squared loss: of decision values clipped
+        to [-1, 1] for classes, and of predictions for targets. A quantile is scored by its own
+        loss.
+    cv : int, splitter, iterable or None, default=None
+        None means leave-one-out. Otherwise real folds are used, as in GridSearchCV.
+    <options>
+
+    Attributes
+    ----------
+    <attributes>
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_kmargin import KernelMarginClassifier, KernelSearchCV
+    >>> search = KernelSearchCV(KernelMarginClassifier()).fit(*load_iris(return_X_y=True))
+    >>> sorted(search.best_params_)
+    ['gamma', 'lam']
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any = None,
+        *,
+        scoring: Any = None,
+        cv: Any = None,
+        refit: bool = True,
+        rule: str = "best",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.scoring = scoring
+        self.cv = cv
+        self.refit = refit
+        self.rule = rule
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _scorer(self) -> Any:
+        if self.scoring is None:
+            return None
+        if not (isinstance(self.scoring, str) or callable(self.scoring)):
+            raise TypeError(f"scoring must be one name or callable, or None; got {self.scoring!r}.")
+        return check_scoring(self.estimator, self.scoring)
+
+    def _judge(self) -> Judge:
+        held_out = self.cv is not None
+        if self.scoring is None:
+            return SquaredLoss(held_out)
+        return Scorer(held_out, self._scorer(), is_named=isinstance(self.scoring, str))
+
+    def _score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
+        if self.scoring is None:
+            return super()._score(X, y, sample_weight)
+        check_is_fitted(self, "best_estimator_")
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return float(self._scorer()(self.best_estimator_, X, y, **weights))

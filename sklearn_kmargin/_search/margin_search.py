@@ -1,0 +1,108 @@
+"""Kowalczyk's rule: the fewest margin errors."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import _safe_indexing, indexable
+
+from .._utils.checks import warn
+from .._utils.saving import public
+from .base import PathSearch
+from .docstrings import with_search_docs
+from .grids import Grid
+from .judges import Judge, MarginErrors
+from .results import near_best
+
+_ADVICE = "KernelSearchCV selects by prediction error instead."
+
+
+@public("sklearn_kmargin")
+@with_search_docs
+class MarginErrorSearchCV(PathSearch):
+    """Choose the candidate with the fewest leave-one-out margin errors, at one fit each.
+
+    The rule does minimise the margin-error rate, and suits regression with a tube. For noisy
+    classes it picks too small a lam; use :class:`KernelSearchCV` for the lowest test error.
+
+    Parameters
+    ----------
+    <estimator>
+    param_grid : dict, list of dicts or None, default=None
+        As in GridSearchCV. A grid without lam gets 1e-3 to 1e2 in half decades, moved with the
+        scale of the kernel and of the target where the cost needs it. Costs must be partially
+        insensitive.
+    cv : int, splitter, iterable or None, default=None
+        None scores by minus ``loo_margin_error_``. Otherwise margin errors are counted on
+        held-out folds.
+    <options>
+
+    Attributes
+    ----------
+    <attributes>
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_kmargin import KernelMarginRegressor, MarginErrorSearchCV
+    >>> search = MarginErrorSearchCV(KernelMarginRegressor(epsilon=50))
+    >>> search = search.fit(*load_diabetes(return_X_y=True))
+    >>> search.best_score_ == -search.loo_margin_error_
+    True
+    """
+
+    _searches_gamma = False
+    _edge_advice = f" On noisy classes the count keeps falling with lam; {_ADVICE}"
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any = None,
+        *,
+        cv: Any = None,
+        refit: bool = True,
+        rule: str = "best",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.cv = cv
+        self.refit = refit
+        self.rule = rule
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _judge(self) -> Judge:
+        return MarginErrors(held_out=self.cv is not None)
+
+    def _review_grid(self, grid: Grid, y: Any) -> None:
+        losses = grid.losses()
+        for loss in losses:
+            # Targets without any spread get a tube of no width, through no choice of the caller's.
+            is_constant = not is_classifier(self) and np.ptp(y) == 0
+            if not (loss.partially_insensitive or is_constant):
+                raise ValueError(
+                    f"The loss {loss!r} is not partially insensitive: every row is a margin "
+                    f"error, whatever lam is. {_ADVICE}"
+                )
+        if len(losses) > 1:
+            warn(
+                "The grid changes the loss or its tube (epsilon), and with it what a margin "
+                f"error is: a wider tube always wins. {_ADVICE}"
+            )
+
+    def _review_result(self, X: Any) -> None:
+        scores = self.cv_results_["mean_test_score"]
+        if len(near_best(scores)) == len(scores) > 1:
+            warn(f"All candidates tie on margin errors, so the largest lam was taken. {_ADVICE}")
+        if self.refit and is_classifier(self) and self._predicts_one_class(X):
+            warn(f"The candidate with the fewest margin errors predicts one class. {_ADVICE}")
+
+    def _predicts_one_class(self, X: Any) -> bool:
+        n_rows = X.shape[0] if hasattr(X, "shape") else 0
+        if n_rows > 1000:  # a sample usually settles it
+            sample = _safe_indexing(indexable(X)[0], np.arange(0, n_rows, n_rows // 200))
+            if len(np.unique(self.predict(sample))) > 1:
+                return False
+        return len(np.unique(self.predict(X))) == 1
