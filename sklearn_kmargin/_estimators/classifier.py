@@ -20,7 +20,7 @@ from ..losses._base import CLASSIFICATION
 from .diagnoses import Note
 from .docstrings import with_shared_docs
 from .expansion import Layout
-from .inputs import check_labels
+from .inputs import check_labels, output_precision
 from .machine import KernelMachine
 from .training import Outcome, Task, Training, only_of_class
 
@@ -273,11 +273,20 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine):
     def _winners(scores: Floats) -> Indices:
         return (scores > 0).astype(np.int64) if scores.ndim == 1 else scores.argmax(axis=1)
 
+    @staticmethod
+    def _probabilities(scores: Floats) -> Floats:
+        return expit(np.stack([-scores, scores], 1)) if scores.ndim == 1 else np.exp(scores)
+
+    @staticmethod
+    def _log_probabilities(scores: Floats) -> Floats:
+        return log_expit(np.stack([-scores, scores], 1)) if scores.ndim == 1 else scores
+
     def _decide(self, X: Matrix, then: Callable[[Floats], Floats]) -> Floats:
         X = self._check_new(X)
 
         def finish(values: Floats) -> Floats:
-            return then(self._combined(self._calibrated(values)).astype(X.dtype, copy=False))
+            scores = self._combined(self._calibrated(values))
+            return then(scores.astype(output_precision(X), copy=False))
 
         return self._evaluate(X, finish=finish)
 
@@ -327,7 +336,7 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine):
         ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return self._decide(X, lambda s: expit(np.stack([-s, s], 1)) if s.ndim == 1 else np.exp(s))
+        return self._decide(X, self._probabilities)
 
     @available_if(_gives_probabilities)
     def predict_log_proba(self, X: Matrix) -> Floats:
@@ -343,4 +352,4 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine):
         ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return self._decide(X, lambda s: log_expit(np.stack([-s, s], 1)) if s.ndim == 1 else s)
+        return self._decide(X, self._log_probabilities)

@@ -14,14 +14,14 @@ from .training import Outcome
 Note: TypeAlias = tuple[str, type[Warning]]
 
 _CAUSES = {
-    Stop.MAX_ITER: "It reached max_iter; raise that, or set it to None.",
+    Stop.MAX_ITER: "It reached max_iter; raise that, or leave it at its default.",
     Stop.STALLED: (
         "It stopped making progress, most likely because the problem is badly conditioned: "
-        "scale the features, raise lam, or raise tol."
+        "scale the features, raise lam (lower C), or raise tol."
     ),
     Stop.ROUNDING: (
         "Rounding errors in float64 are larger than tol at this scale: scale the features, "
-        "raise lam, or raise tol."
+        "raise lam (lower C), or raise tol."
     ),
 }
 _SAMPLE_ROWS = 128

@@ -4,6 +4,8 @@ Plain arrays skip scikit-learn's general checks, which take longer than a small 
 """
 
 import math
+from contextlib import suppress
+from numbers import Number, Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from .._utils.arrays import Floats, Matrix
+from .._utils.arrays import Floats, Matrix, Precision
 
 
 def _is_clean(values: Any, ndim: int) -> bool:
@@ -42,6 +44,50 @@ def check_features(estimator: Any, X: Any, *, reset: bool, precomputed: bool = F
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def is_precomputed(kernel: Any) -> bool:
+    return isinstance(kernel, str) and kernel == "precomputed"
+
+
+def check_rows(estimator: Any, X: Any, kernel: Any, *, reset: bool) -> Matrix:
+    """X in the form that this kernel takes."""
+    if callable(kernel) and not sparse.issparse(X):
+        return _check_rows_for_callable(estimator, X, reset)
+    precomputed = is_precomputed(kernel)
+    X = check_features(estimator, X, reset=reset, precomputed=precomputed)
+    if precomputed and reset and X.shape[0] != X.shape[1]:
+        raise ValueError(f"A precomputed kernel must be a square matrix, got shape {X.shape}.")
+    return X
+
+
+def _check_rows_for_callable(estimator: Any, X: Any, reset: bool) -> Matrix:
+    """A user's kernel may compare anything: strings, graphs, series, rows with gaps."""
+    rows = _as_array(X)
+    if not (rows.ndim and rows.size) or (rows.ndim != 2 and hasattr(estimator, "n_features_in_")):
+        return check_features(estimator, X, reset=reset)  # for its message
+    if rows.ndim == 2:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    dtype: Any = rows.dtype
+    if dtype.kind in "biu" and np.can_cast(dtype, np.int64):
+        dtype = np.int64  # they may be indices or bits, and narrow ones would overflow
+    elif dtype.kind in "uf" or (dtype.kind == "O" and all(isinstance(v, Real) for v in rows.flat)):
+        dtype = output_precision(rows)
+    return np.require(rows, dtype, ["ALIGNED", "ENSUREARRAY"])
+
+
+def _as_array(X: Any) -> Matrix:
+    if not isinstance(X, list | tuple):
+        return np.asarray(X)
+    if all(isinstance(row, list | tuple | np.ndarray | Number) for row in X):
+        with suppress(ValueError):  # rows of different lengths
+            rows = np.asarray(X)
+            return np.asarray(X, object) if rows.dtype.kind in "SU" else rows
+    return np.fromiter(X, object, len(X))
+
+
+def output_precision(X: Matrix) -> Precision:
+    return np.float32 if X.dtype == np.float32 else np.float64
 
 
 def _check_vector(estimator: Any, y: Any, n_rows: int, dtype: Any) -> Floats:

@@ -1,6 +1,7 @@
 """What the classifier and the regressor share: the course of a fit, and its margin results."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
@@ -23,7 +24,7 @@ from .._utils.threads import single_threaded_blas
 from ..losses import Loss
 from .diagnoses import Note, fit_notes, kernel_notes
 from .expansion import Layout, evaluate
-from .inputs import check_features, check_weights
+from .inputs import check_rows, check_weights, is_precomputed
 from .training import Outcome, Training, solve_tasks
 
 
@@ -131,12 +132,10 @@ class KernelMachine(Saved, BaseEstimator, ABC):
 
     @property
     def _is_precomputed(self) -> bool:
-        return isinstance(self.kernel, str) and self.kernel == "precomputed"
+        return is_precomputed(self.kernel)
 
     def _validate(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Floats, Floats]:
-        X = check_features(self, X, reset=True, precomputed=self._is_precomputed)
-        if self._is_precomputed and X.shape[0] != X.shape[1]:
-            raise ValueError(f"A precomputed kernel must be a square matrix, got shape {X.shape}.")
+        X = check_rows(self, X, self.kernel, reset=True)
         return X, self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
 
     def _resolve_kernel(self, X: Matrix, sample_weight: Floats) -> Kernel:
@@ -144,7 +143,7 @@ class KernelMachine(Saved, BaseEstimator, ABC):
         if isinstance(gamma, str):
             uses_gamma = not callable(function) and function not in ("linear", "precomputed")
             is_scaled = gamma == "scale" and uses_gamma
-            gamma = scale_gamma(X, sample_weight) if is_scaled else 1 / X.shape[1]
+            gamma = scale_gamma(X, sample_weight) if is_scaled else 1 / math.prod(X.shape[1:])
         if hasattr(function, "get_params"):  # set_params must not reach into a fitted model
             function = copy.deepcopy(function)
         return Kernel(function, float(gamma), int(self.degree), float(self.coef0))
@@ -152,7 +151,9 @@ class KernelMachine(Saved, BaseEstimator, ABC):
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> Training:
         """Do all that does not depend on lam."""
         self._check_parameters()
-        X, y, sample_weight = self._validate(X, y, sample_weight)
+        return self._prepare_valid(*self._validate(X, y, sample_weight))
+
+    def _prepare_valid(self, X: Matrix, y: Floats, sample_weight: Floats) -> Training:
         n_values = 0 if self._is_precomputed else X.nnz * 2 if sparse.issparse(X) else X.size
         require_memory(
             12.0 * n_values + 300.0 * X.shape[0], "Fitting this data", "Fit on fewer rows."
@@ -221,7 +222,8 @@ class KernelMachine(Saved, BaseEstimator, ABC):
         self._store_model(training, outcomes)
         self._store_margins(training, outcomes)
         left_out = self._gather_left_out(training, outcomes) if loo else None
-        notes = fit_notes([o for o in outcomes if o is not None], self.tol, training.scale)
+        solved = [outcome for outcome in outcomes if outcome is not None]
+        notes = fit_notes(solved, self.tol, self._tol_ / self.tol)
         return Report(notes + self._store_task_results(training, outcomes, left_out), left_out)
 
     def _store_support(self, training: Training, support: Indices) -> None:
@@ -261,7 +263,7 @@ class KernelMachine(Saved, BaseEstimator, ABC):
         if self._kernel_["function"] == "linear":
             self._store_linear_coef(training, outcomes, expansions)
         if not (np.isfinite(self.dual_coef_).all() and np.isfinite(self.intercept_).all()):
-            raise ValueError("The coefficients overflow. Scale the data, or raise lam.")
+            raise ValueError("The coefficients overflow. Scale the data, or raise lam (lower C).")
 
     def _store_linear_coef(
         self,
@@ -326,8 +328,7 @@ class KernelMachine(Saved, BaseEstimator, ABC):
 
     def _check_new(self, X: Any) -> Matrix:
         self._check_fitted()
-        precomputed = self._kernel_["function"] == "precomputed"
-        return check_features(self, X, reset=False, precomputed=precomputed)
+        return check_rows(self, X, self._kernel_["function"], reset=False)
 
     def _evaluate(self, X: Matrix, single: bool = True, finish: Any = None) -> Floats:
         """Raw values at validated rows, a column for each task, or `finish` of them."""
@@ -352,7 +353,9 @@ class KernelMachine(Saved, BaseEstimator, ABC):
         float
             Between 0 and 1.
         """
-        X = self._check_new(X)
+        return self._margin_error(self._check_new(X), y, sample_weight)
+
+    def _margin_error(self, X: Matrix, y: Any, sample_weight: Any) -> float:
         y, weight = self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
         costs = self.loss_.value(*self._own_tasks(self._evaluate(X, single=False), y))
         return float(weight[(costs > 0).any(axis=1)].sum() / weight.sum())

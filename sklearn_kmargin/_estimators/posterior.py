@@ -39,7 +39,7 @@ def posterior_sd(model: Any, X: Matrix) -> Floats:
             'return_std needs loss="squared_error", no n_basis, and a kernel that is not '
             "precomputed. predict_interval works for every fit with loo."
         )
-    stack = sparse.vstack if sparse.issparse(model.support_vectors_) else np.vstack
+    stack = sparse.vstack if sparse.issparse(model.support_vectors_) else np.concatenate
     observed = stack([model.support_vectors_, state["idle_rows"]])
     with single_threaded_blas():
         try:

@@ -17,7 +17,7 @@ from ..losses._base import REGRESSION
 from .diagnoses import Note
 from .docstrings import with_shared_docs
 from .expansion import Layout
-from .inputs import check_targets
+from .inputs import check_targets, output_precision
 from .machine import KernelMachine
 from .posterior import posterior_sd, posterior_state
 from .training import Outcome, Task, Training
@@ -205,7 +205,7 @@ class KernelMarginRegressor(RegressorMixin, KernelMachine):
             return []
         message = (
             f"Every target lies inside the tube of half-width epsilon={self.epsilon_:g}, so the "
-            'model is a constant. Lower epsilon, or use epsilon="scale".'
+            "model is a constant. Lower epsilon, which is in the units of y."
         )
         return [(message, UserWarning)]
 
@@ -230,8 +230,9 @@ class KernelMarginRegressor(RegressorMixin, KernelMachine):
             Only with `return_std`.
         """
         X = self._check_new(X)
-        prediction = self._evaluate(X, finish=lambda values: self._clipped(values).astype(X.dtype))
-        return (prediction, posterior_sd(self, X).astype(X.dtype)) if return_std else prediction
+        dtype = output_precision(X)
+        prediction = self._evaluate(X, finish=lambda values: self._clipped(values).astype(dtype))
+        return (prediction, posterior_sd(self, X).astype(dtype)) if return_std else prediction
 
     def predict_interval(self, X: Matrix, coverage: float = 0.9) -> Floats:
         """Intervals for new targets, from the leave-one-out residuals; needs `loo`.
