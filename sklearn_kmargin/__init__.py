@@ -9,7 +9,7 @@ if _find_spec(f"{__name__}._utils._openmp") is None:
         "outside the checkout, which hides the installed copy."
     )
 
-from . import losses, metrics
+from . import losses, metrics, svm
 from ._estimators import KernelMarginClassifier, KernelMarginRegressor
 from ._search import HoldoutSearchCV, KernelSearchCV, MarginErrorSearchCV
 
@@ -22,4 +22,5 @@ __all__ = [
     "MarginErrorSearchCV",
     "losses",
     "metrics",
+    "svm",
 ]

@@ -1,0 +1,242 @@
+"""What SVC and SVR share: scikit-learn's parameters and attributes, over a private machine."""
+
+import math
+from abc import ABC, abstractmethod
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils import Tags
+
+from .._estimators.diagnoses import Note
+from .._estimators.inputs import check_rows, check_weights, is_precomputed
+from .._estimators.training import Training
+from .._solvers import LamPath
+from .._utils.arrays import Floats, Matrix
+from .._utils.checks import check_flag, check_number, warn
+from .._utils.docstrings import fill_docstring
+from .._utils.saving import Saved, all_or_nothing
+from .._utils.threads import single_threaded_blas
+
+with_shared_docs = fill_docstring(
+    kernel="""kernel : str or callable, default="rbf"
+        ``"rbf"``, ``"poly"``, ``"linear"``, ``"sigmoid"``, ``"laplacian"``, ``"precomputed"``, or
+        a callable ``k(X, Z)`` that returns a matrix.
+    degree : int, default=3
+        The degree of the polynomial kernel.
+    gamma : {"scale", "auto"} or float, default="scale"
+        The kernel's coefficient. ``"scale"`` is ``1 / (n_features * X.var())`` with the variance
+        weighted by `sample_weight`, and ``"auto"`` is ``1 / n_features``.
+    coef0 : float, default=0.0
+        The constant term of the polynomial and sigmoid kernels.""",
+    shrinking="""shrinking : bool, default=True
+        Accepted, and without effect.""",
+    tol="""tol : float, default=1e-3
+        The largest violation of the optimality conditions, in the units of the decision values.
+        Small problems are solved to rounding in any case.""",
+    cache_size="""cache_size : float, default=200
+        Megabytes of working memory, beyond a few copies of X, for fitting and predicting.""",
+    verbose="""verbose : bool, default=False
+        Whether to show a progress bar.
+    max_iter : int, default=-1
+        A cap on the solver's rounds, each of which changes many coefficients, or -1 for none.
+        Every fit ends without one too.""",
+    attributes="""support_vectors_ : {ndarray, sparse matrix} of shape (n_support, n_features)
+        The rows in `support_`; empty for a precomputed kernel.
+    fit_status_ : int
+        0 if the fit reached `tol`, else 1.
+    shape_fit_ : tuple of int
+        The shape of the training X.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if X had string names.
+    margin_errors_ : ndarray
+        Ascending indices of the training rows with positive cost.
+    train_margin_error_ : float
+        Their share of the rows, weighted by `sample_weight`.
+    loo_margin_error_ : float
+        The support vectors' share, which is that of the rows with positive cost when left out.
+    loo_margin_error_bounds_ : tuple of float
+        Bounds on that share, which are apart on degenerate data.
+    gamma_ : float
+        The gamma that was used.
+    dual_gap_ : float
+        The duality gap over the primal objective.""",
+)
+
+
+def from_machine(name: str) -> Any:
+    return property(lambda self: getattr(self._fitted(), name))
+
+
+class DropIn(Saved, BaseEstimator, ABC):
+    C: float
+    kernel: Any
+    degree: int
+    gamma: Any
+    coef0: float
+    shrinking: bool
+    tol: float
+    cache_size: float
+    verbose: bool
+    max_iter: int
+
+    @abstractmethod
+    def _new_machine(self, **shared: Any) -> Any:
+        """Check the parameters that only this class has, and build its unfitted machine."""
+
+    @abstractmethod
+    def _check_targets(self, y: Any, n_rows: int) -> Floats: ...
+
+    def _solve(self, machine: Any, training: Training) -> list[Note]:
+        return machine._fit_prepared(training, [LamPath() for _ in training.tasks]).notes
+
+    @property
+    def _is_hard(self) -> bool:
+        return isinstance(self.C, Real) and math.isinf(self.C) and self.C > 0
+
+    def _shared_parameters(self) -> dict[str, Any]:
+        if not self._is_hard:
+            check_number("C", self.C, above=1e-100, below=1e100)
+        check_flag("shrinking", self.shrinking)
+        check_number("max_iter", self.max_iter, at_least=-1, integer=True)
+        same = "kernel", "degree", "gamma", "coef0", "tol", "cache_size", "verbose"
+        return {name: getattr(self, name) for name in same} | {
+            "lam": 1.0 if self._is_hard else 1 / float(self.C),
+            "max_iter": None if self.max_iter == -1 else max(self.max_iter, 1),
+        }
+
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the machine. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows, or their square Gram matrix with ``kernel="precomputed"``.
+        y : array-like of shape (n_samples,)
+            Targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Factors on each row's C. An integer weight acts as that many copies of the row.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        with all_or_nothing(self), single_threaded_blas():
+            machine = self._new_machine(**self._shared_parameters())
+            machine._check_parameters()
+            X = check_rows(self, X, self.kernel, reset=True)
+            n_rows = X.shape[0]
+            training = machine._prepare_valid(
+                X, self._check_targets(y, n_rows), check_weights(sample_weight, n_rows)
+            )
+            machine._tol_ = float(self.tol)  # absolute, not in units of the spread of y
+            notes = training.notes + self._solve(machine, training)
+            if X.dtype == np.float32:
+                machine.support_vectors_ = machine.support_vectors_.astype(np.float64)
+            self._machine_, self.shape_fit_ = machine, X.shape
+            self.fit_status_ = int(any(category is ConvergenceWarning for _, category in notes))
+            for message, category in notes:
+                warn(message, category)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_machine_" in vars(self)
+
+    def _fitted(self) -> Any:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+        return self._machine_
+
+    def _check_new(self, X: Any) -> Matrix:
+        return check_rows(self, X, self._fitted()._kernel_["function"], reset=False)
+
+    def _evaluate(self, X: Any, finish: Any) -> Floats:
+        X = self._check_new(X)
+        return self._machine_._evaluate(X, single=False, finish=finish)
+
+    support_ = from_machine("support_")
+    intercept_ = from_machine("intercept_")
+    n_iter_ = from_machine("n_iter_")
+    margin_errors_ = from_machine("margin_errors_")
+    train_margin_error_ = from_machine("train_margin_error_")
+    loo_margin_error_ = from_machine("loo_margin_error_")
+    loo_margin_error_bounds_ = from_machine("loo_margin_error_bounds_")
+    gamma_ = from_machine("gamma_")
+    dual_gap_ = from_machine("dual_gap_")
+
+    def _sparse_if_fit_was(self, values: Matrix) -> Matrix:
+        machine = self._machine_
+        if not sparse.issparse(machine.support_vectors_) or callable(machine.kernel):
+            return values
+        wants_array = get_config().get("sparse_interface") == "sparray"
+        return (sparse.csr_array if wants_array else sparse.csr_matrix)(values)
+
+    @property
+    def support_vectors_(self) -> Matrix:
+        return self._sparse_if_fit_was(self._fitted().support_vectors_)
+
+    @property
+    def dual_coef_(self) -> Matrix:
+        return self._sparse_if_fit_was(self._fitted().dual_coef_)
+
+    @property
+    def coef_(self) -> Matrix:
+        if not hasattr(self._fitted(), "coef_"):
+            raise AttributeError("coef_ is only available when using a linear kernel.")
+        coef = self._sparse_if_fit_was(self._machine_.coef_.view())
+        (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
+        return coef
+
+    def margin_error(
+        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """The share of rows with positive cost.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+        y : array-like of shape (n_samples,)
+            Their targets. A label that the fit never saw is a margin error.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights of the rows in the share.
+
+        Returns
+        -------
+        float
+            Between 0 and 1.
+        """
+        return self._fitted()._margin_error(self._check_new(X), y, sample_weight)
+
+    def margin_error_interval(self, confidence: float = 0.95) -> tuple[float, float]:
+        """An interval for the true margin-error rate, from the fit alone.
+
+        See :meth:`sklearn_kmargin.KernelMarginClassifier.margin_error_interval` for its terms.
+
+        Parameters
+        ----------
+        confidence : float, default=0.95
+            The least probability with which the interval holds the true rate.
+
+        Returns
+        -------
+        low, high : float
+            For classes, `high` bounds the misclassification rate too.
+        """
+        return self._fitted().margin_error_interval(confidence)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = is_precomputed(self.kernel)
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags

@@ -1,0 +1,135 @@
+"""scikit-learn's SVR, on this package's solver."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from .._estimators import KernelMarginRegressor
+from .._estimators.diagnoses import Note
+from .._estimators.inputs import check_targets
+from .._estimators.training import Training
+from .._utils.arrays import Floats, Matrix, largest
+from .._utils.checks import check_number
+from .._utils.saving import public
+from ._base import DropIn, with_shared_docs
+
+# Bounds on the coefficients that stand in for infinity, over the spread of y and the kernel's
+# size. Past the last, float64 cannot resolve the fitted values.
+_GROWING_BOUNDS = (1e2, 1e5, 1e8, 1e11)
+
+
+@public("sklearn_kmargin.svm")
+@with_shared_docs
+class SVR(RegressorMixin, DropIn):
+    """Support vector regression with the interface of :class:`sklearn.svm.SVR`.
+
+    It is :class:`~sklearn_kmargin.KernelMarginRegressor` with the epsilon-insensitive loss and
+    ``lam = 1 / C``.
+
+    Parameters
+    ----------
+    <kernel>
+    <tol>
+    C : float, default=1.0
+        The weight of the summed loss against ``||f||^2 / 2``. Infinity keeps every target inside
+        the tube, and gives a ValueError if no function can.
+    epsilon : float, default=0.1
+        The half-width of the tube in which errors cost nothing, in the units of y.
+    <shrinking>
+    <cache_size>
+    <verbose>
+
+    Attributes
+    ----------
+    support_ : ndarray of shape (n_support,)
+        Ascending indices of the support vectors.
+    n_support_ : ndarray of shape (1,)
+        Their number.
+    dual_coef_ : {ndarray, sparse matrix} of shape (1, n_support)
+        Their coefficients.
+    intercept_ : ndarray of shape (1,)
+        The constant term.
+    coef_ : {ndarray, sparse matrix} of shape (1, n_features)
+        The weights of the features, for the linear kernel.
+    n_iter_ : int
+        The solver's rounds.
+    <attributes>
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_kmargin.svm import SVR
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> round(SVR(C=100, epsilon=10).fit(X, y).score(X, y), 1)
+    0.6
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        shrinking: bool = True,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+    ) -> None:
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.C = C
+        self.epsilon = epsilon
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+
+    def _new_machine(self, **shared: Any) -> KernelMarginRegressor:
+        check_number("epsilon", self.epsilon, at_least=0)
+        return KernelMarginRegressor(loss="epsilon_insensitive", epsilon=self.epsilon, **shared)
+
+    def _check_targets(self, y: Any, n_rows: int) -> Floats:
+        return check_targets(self, y, n_rows)
+
+    def _solve(self, machine: Any, training: Training) -> list[Note]:
+        if not self._is_hard:
+            return super()._solve(machine, training)
+        # A fit that leaves no row outside the tube is also the fit for every larger C.
+        unit = (largest(training.gram.diagonal) or 1.0) / training.scale
+        for bound in _GROWING_BOUNDS:
+            machine.lam = float(unit * training.weight[training.live].min() / bound)
+            notes = super()._solve(machine, training)
+            if not len(machine.margin_errors_):
+                return notes
+        raise ValueError(
+            f"C=inf needs every target within epsilon={self.epsilon:g} of the fit, and no such fit "
+            "was found with this kernel. Use a finite C or a larger epsilon."
+        )
+
+    @property
+    def n_support_(self) -> Floats:
+        return np.array([len(self.support_)])
+
+    def predict(self, X: Matrix) -> Floats:
+        """The prediction for each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows, or their kernel values against the training rows if that is precomputed.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            In float64, whatever the type of X.
+        """
+        return self._evaluate(X, lambda values: values[:, 0])
