@@ -79,6 +79,10 @@ class PathSearch(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
     @abstractmethod
     def _judge(self) -> Judge: ...
 
+    @abstractmethod
+    def _score_name(self) -> str:
+        """A label for the score, in plots."""
+
     def _check_parameters(self) -> None:
         machine_of(self.estimator)
         check_flag("refit", self.refit)

@@ -94,6 +94,9 @@ class HoldoutSearchCV(PathSearch):
     def _judge(self) -> Judge:
         return ClippedLoss(held_out=True)
 
+    def _score_name(self) -> str:
+        return "Negative clipped loss"
+
     def _default_lams(self, n_rows: int) -> Floats:
         net = np.geomspace(n_rows**-2.0, 1, math.ceil(4 * math.log10(n_rows)) + 1)
         return 2 * _training_size(n_rows) * net

@@ -83,6 +83,14 @@ class KernelSearchCV(PathSearch):
             return SquaredLoss(held_out)
         return Scorer(held_out, self._scorer(), is_named=isinstance(self.scoring, str))
 
+    def _score_name(self) -> str:
+        if self.scoring is None:
+            return "Negative loss"
+        name = getattr(self.scoring, "__name__", self.scoring)
+        if not isinstance(name, str) or not name.isidentifier():
+            return "Score"
+        return name.replace("neg_", "negative_").replace("_", " ").capitalize()
+
     def _score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
         if self.scoring is None:
             return super()._score(X, y, sample_weight)

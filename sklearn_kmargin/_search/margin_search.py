@@ -76,6 +76,9 @@ class MarginErrorSearchCV(PathSearch):
     def _judge(self) -> Judge:
         return MarginErrors(held_out=self.cv is not None)
 
+    def _score_name(self) -> str:
+        return "Negative margin-error rate"
+
     def _review_grid(self, grid: Grid, y: Any) -> None:
         losses = grid.losses()
         for loss in losses:

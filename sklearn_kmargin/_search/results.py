@@ -85,18 +85,26 @@ def _same(a: Any, b: Any) -> bool:
     return a is b or (isinstance(a, Real | str) and isinstance(b, Real | str) and a == b)
 
 
+def neighbours(params: Sequence[dict[str, Any]], index: int, names: Sequence[str]) -> list[int]:
+    """The candidates that differ from the one at `index` only in the numbers called `names`."""
+    centre = params[index]
+    return [
+        position
+        for position, candidate in enumerate(params)
+        if candidate.keys() == centre.keys()
+        and all(
+            isinstance(value, Real) if name in names else _same(value, centre[name])
+            for name, value in candidate.items()
+        )
+    ]
+
+
 def edge_reached(params: Sequence[dict[str, Any]], scores: Floats, best: int, name: str) -> str:
     """Says which end of a parameter's values the best has, if the score is still rising there."""
     chosen = params[best]
     if not isinstance(chosen.get(name), Real):
         return ""
-    line = {
-        candidate[name]: score
-        for candidate, score in zip(params, scores, strict=True)
-        if candidate.keys() == chosen.keys()
-        and isinstance(candidate[name], Real)
-        and all(key == name or _same(candidate[key], chosen[key]) for key in chosen)
-    }
+    line = {params[index][name]: scores[index] for index in neighbours(params, best, [name])}
     values = sorted(line)
     if len(values) < 3:
         return ""
