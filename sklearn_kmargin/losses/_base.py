@@ -17,6 +17,22 @@ from ._forms import POWER, Box, Ramp
 CLASSIFICATION, REGRESSION = "classification", "regression"
 public_loss = public("sklearn_kmargin.losses")
 
+_KNOWN_OF_BUILT_INS = (
+    "curvature",
+    "differentiable",
+    "partially_insensitive",
+    "_box",
+    "_needs_smoothing",
+    "_ramps",
+    "_terms",
+)
+
+
+def _is_built_in(cls: type, name: str) -> bool:
+    """Whether the class gets this attribute from this package."""
+    owner = next(base for base in cls.__mro__ if name in vars(base))
+    return owner.__module__.startswith(str(__package__))
+
 
 class _Inferred:
     """A read-only default, which a subclass or an instance can replace by plain assignment."""
@@ -74,17 +90,16 @@ class Loss(Saved):
     tasks: tuple[str, ...] = (CLASSIFICATION, REGRESSION)
     differentiable: bool = inferred(lambda loss: _numerical.is_differentiable(loss.derivative))
     partially_insensitive: bool = inferred(
-        lambda loss: _numerical.is_partially_insensitive(loss.value)
+        lambda loss: _numerical.is_partially_insensitive(loss.value, loss.derivative)
     )
     # NumPy would otherwise take over `np.float64(2) * loss`.
     __array_ufunc__ = None
 
     def __init_subclass__(cls) -> None:
-        # A subclass that rewrites a built-in cost must not inherit that cost's closed forms.
-        if {"value", "derivative"} & set(vars(cls)) and "_ramps" not in vars(cls):
-            for name in ("_ramps", "_box", "curvature", "differentiable", "partially_insensitive"):
-                owner = next(base for base in cls.__mro__ if name in vars(base))
-                if owner.__module__.startswith(__package__) and owner is not Loss:
+        # A subclass that rewrites a built-in cost must not inherit what was known of that cost.
+        if not (_is_built_in(cls, "value") and _is_built_in(cls, "derivative")):
+            for name in _KNOWN_OF_BUILT_INS:
+                if _is_built_in(cls, name) and getattr(cls, name) is not vars(Loss)[name]:
                     setattr(cls, name, vars(Loss)[name])
 
     def value(self, y: ArrayLike, t: ArrayLike) -> Floats:
@@ -310,9 +325,7 @@ class LossSum(Loss):
     """
 
     differentiable = inferred(lambda total: all(loss.differentiable for loss, _ in total._terms()))
-    partially_insensitive = inferred(
-        lambda total: all(loss.partially_insensitive for loss, _ in total._terms())
-    )
+    partially_insensitive = inferred(lambda total: total._terms_are_zero_together())
 
     def __init__(self, losses: Sequence[Loss], weights: Sequence[float] | None = None) -> None:
         self.losses = losses
@@ -321,10 +334,13 @@ class LossSum(Loss):
     @property
     def tasks(self) -> tuple[str, ...]:  # type: ignore[override]
         """The tasks that every term suits."""
-        terms = self._terms()
+        terms = self._own_terms()
         return tuple(task for task in Loss.tasks if all(task in loss.tasks for loss, _ in terms))
 
     def _terms(self) -> list[tuple[Loss, float]]:
+        return self._own_terms()
+
+    def _own_terms(self) -> list[tuple[Loss, float]]:
         if not np.iterable(self.losses) or not all(isinstance(loss, Loss) for loss in self.losses):
             raise TypeError(f"LossSum's losses must be a list of Loss objects: {self.losses!r}.")
         weights = [1.0] * len(self.losses) if self.weights is None else self.weights
@@ -342,12 +358,19 @@ class LossSum(Loss):
         ]
 
     def _check_parameters(self) -> None:
-        for loss, _ in self._terms():
+        for loss, _ in self._own_terms():
             loss._check_parameters()
+
+    def _terms_are_zero_together(self) -> bool:
+        if not all(loss.partially_insensitive for loss, _ in self._terms()):
+            return False
+        # Tubes share their middle and hinges their far side; other costs may share nothing.
+        is_built_in = self._ramps() is not None
+        return is_built_in or _numerical.is_partially_insensitive(self.value, self.derivative)
 
     def _total(self, method: str, y: ArrayLike, t: ArrayLike) -> Floats:
         y, t, shape = _as_vectors(y, t)
-        parts = [weight * getattr(loss, method)(y, t) for loss, weight in self._terms()]
+        parts = [weight * getattr(loss, method)(y, t) for loss, weight in self._own_terms()]
         return np.sum(parts, axis=0).reshape(shape)
 
     def value(self, y: ArrayLike, t: ArrayLike) -> Floats:

@@ -12,30 +12,36 @@ Function: TypeAlias = Callable[[Floats, Floats], Floats]
 # Distances from a target at which a cost is probed. They are uneven so as to miss round knots.
 _DISTANCES = 1.013 * np.concatenate([np.geomspace(1e-6, 0.1, 16), np.linspace(0.15, 6, 64), [20]])
 _OFFSETS = np.concatenate([-_DISTANCES[::-1], _DISTANCES])
+# A kink lies wherever the units of y put it.
+_FAR = 1.013 * np.geomspace(40, 1e6, 16)
+_WIDE_OFFSETS = np.concatenate([-_FAR[::-1], _OFFSETS, _FAR])
+_POINTS_PER_CALL = 2048
 
 
-def _probe(function: Function, y: float, t: Floats) -> Floats:
+def _probe(function: Function, y: float | Floats, t: Floats) -> Floats:
     with np.errstate(all="ignore"):
         return np.asarray(function(np.full(len(t), y), t), dtype=np.float64)
 
 
-def is_partially_insensitive(value: Function) -> bool:
+def is_partially_insensitive(value: Function, derivative: Function) -> bool:
     """Whether the cost is zero at two of the probes."""
-    # Much nearer or farther probes would mistake rounding or underflow for a flat stretch.
-    offsets = _OFFSETS[(np.abs(_OFFSETS) > 1e-3) & (np.abs(_OFFSETS) < 7)]
-    return bool(np.count_nonzero(_probe(value, 1.0, 1.0 + offsets) == 0) > 1)
+    # A value can round to zero where the slope does not. Farther out, both would underflow.
+    t = 1.0 + _OFFSETS
+    is_flat = (_probe(value, 1.0, t) == 0) & (_probe(derivative, 1.0, t) == 0)
+    return bool(np.count_nonzero(is_flat) > 1)
 
 
 def is_differentiable(derivative: Function) -> bool:
     """Whether every rise of the slope between two probes shrinks as they close in on it."""
-    low, high = 1.0 + _OFFSETS[:-1], 1.0 + _OFFSETS[1:]
-    at_low, at_high = _probe(derivative, 1.0, low), _probe(derivative, 1.0, high)
-    noise = 1e-9 * (np.abs(at_low) + np.abs(at_high))
+    y = np.repeat([-1.0, 1.0], len(_WIDE_OFFSETS) - 1)
+    low, high = y + np.tile(_WIDE_OFFSETS[:-1], 2), y + np.tile(_WIDE_OFFSETS[1:], 2)
+    at_low, at_high = _probe(derivative, y, low), _probe(derivative, y, high)
+    noise = 1e-9 * np.abs(at_low) + 1e-9 * np.abs(at_high)
     rises = []
-    with np.errstate(invalid="ignore"):
+    with np.errstate(all="ignore"):
         for _ in range(30):
             middle = (low + high) / 2
-            at_middle = _probe(derivative, 1.0, middle)
+            at_middle = _probe(derivative, y, middle)
             left = at_middle - at_low > at_high - at_middle
             low, at_low = np.where(left, low, middle), np.where(left, at_low, at_middle)
             high, at_high = np.where(left, middle, high), np.where(left, at_middle, at_high)
@@ -79,18 +85,22 @@ def secant_curvature(derivative: Function, y: Floats, t: Floats) -> Floats:
 
 def envelope(derivative: Function, y: Floats, v: Floats, tau: float) -> tuple[Floats, Floats]:
     """Slope and curvature at v of min over s of c(s) + (s - v)^2 / (2 tau)."""
-    # s + tau c'(s) - v rises with slope >= 1, so its size at v also bounds the way to its root.
+    # The best s is v - tau c'(s), which falls as s rises: so it lies between any s and that value.
     reach = np.clip(tau * derivative(y, v), -1e100, 1e100)
     low, high = np.minimum(v, v - reach), np.maximum(v, v - reach)
     rounding = 4 * EPS * (np.abs(v) + np.abs(y)) + 1e-300
-    rows, s = np.arange(len(v)), v - reach
-    while len(rows := rows[high[rows] - low[rows] > rounding[rows]]):
-        point = s[rows]
-        excess = np.nan_to_num(point + tau * derivative(y[rows], point) - v[rows], nan=0.0)
-        below = np.clip(np.minimum(point, point - excess), low[rows], high[rows])
-        above = np.clip(np.maximum(point, point - excess), low[rows], high[rows])
-        low[rows], high[rows], s[rows] = below, above, (below + above) / 2
-        rounding[rows] = np.maximum(rounding[rows], 2 * EPS * np.abs(s[rows]))
+    rows, points = np.arange(len(v)), (v - reach)[None]
+    while len(rows):
+        slopes = derivative(np.tile(y[rows], len(points)), points.ravel()).reshape(points.shape)
+        beyond = v[rows] - tau * slopes
+        beyond = np.where(np.isnan(beyond), points, beyond)
+        low[rows] = np.minimum(points, beyond).max(axis=0).clip(low[rows], high[rows])
+        high[rows] = np.maximum(points, beyond).min(axis=0).clip(low[rows], high[rows])
+        rounding[rows] = np.maximum(rounding[rows], EPS * np.abs(low[rows] + high[rows]))
+        rows = rows[high[rows] - low[rows] > rounding[rows]]
+        # Few rows can be probed at many points for the price of one call.
+        shares = np.linspace(0, 1, min(129, 3 + _POINTS_PER_CALL // (len(rows) + 1)))[:, None]
+        points = low[rows] + shares * (high[rows] - low[rows])
 
     s, hair = (low + high) / 2, 1e6 * rounding
     before, after = derivative(y, s - hair), derivative(y, s + hair)
