@@ -1,0 +1,192 @@
+"""Kernel values against scikit-learn's, on every instruction set that this machine runs."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from references import classes, meets_optimality_conditions, output, targets
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.gaussian_process.kernels import RBF, Matern
+from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
+from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
+
+from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
+from sklearn_kmargin._kernels import Kernel, _tiles
+
+NAMES = ["rbf", "laplacian", "poly", "sigmoid", "linear"]
+every_kernel = pytest.mark.parametrize("name", NAMES)
+
+
+@pytest.fixture(params=_tiles.INSTRUCTION_SETS)
+def instruction_set(request):
+    before = _tiles.instruction_set()
+    _tiles.use_instruction_set(request.param)
+    yield
+    _tiles.use_instruction_set(before)
+
+
+on_every_instruction_set = pytest.mark.usefixtures("instruction_set")
+
+
+def expected_matrix(kernel, X, Z):
+    params = {"gamma": kernel.gamma, "degree": kernel.degree, "coef0": kernel.coef0}
+    return pairwise_kernels(X, Z, kernel.function, filter_params=True, **params)
+
+
+def thinned(n, d, density, seed=0):
+    """Dense rows with many zeros; the first is empty."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, d)) * (rng.random((n, d)) < density)
+    X[0] = 0
+    return X
+
+
+def assert_operator(gram, K):
+    """Every way of asking for values gives those of K, in both precisions."""
+    rng, n = np.random.default_rng(0), len(K)
+    sources, rows = rng.permutation(n)[: n - n // 3], rng.permutation(n)
+    coef, block, size = rng.standard_normal((3, len(sources))), K[sources], np.abs(K).max()
+    assert_allclose(gram.diagonal, K.diagonal(), atol=1e-12 * size)
+    for dtype, error in (np.float64, 1e-12 * size), (np.float32, 1e-5 * size):
+        if dtype is np.float32 and not gram.allows_single:
+            continue
+        assert np.abs(gram.matrix(sources, rows, dtype) - block[:, rows]).max() <= error
+        for found, expected in [
+            (gram.product(coef[0], sources, rows, dtype), coef[0] @ block[:, rows]),
+            (gram.product(coef, sources, rows, dtype), coef @ block[:, rows]),
+            (gram.symmetric_product(coef[0], sources, dtype), coef[0] @ block[:, sources]),
+        ]:
+            assert np.abs(found - expected).max() <= error * np.sqrt(n)
+
+
+@on_every_instruction_set
+@every_kernel
+def test_dense_rows_of_sizes_around_the_tile_widths(name):
+    rng = np.random.default_rng(0)
+    sizes = [1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 33, 47, 49, 63, 65, 127, 129, 257]
+    for n, d in zip(sizes, [1, 2, 3, 17, 4, 65, 300] * 3, strict=False):
+        X, kernel = rng.standard_normal((n, d)), Kernel(name, 0.7 / d, 3, 0.5)
+        assert_operator(kernel.gram(X), expected_matrix(kernel, X, X))
+
+
+@on_every_instruction_set
+@every_kernel
+@pytest.mark.parametrize(("d", "density"), [(5, 0.5), (60, 0.1), (2000, 0.005)])
+def test_sparse_rows(name, d, density):
+    X, kernel = thinned(67, d, density), Kernel(name, 0.1, 2, 0.5)
+    X[1:, 0] += 3  # a full column among the thin ones
+    K = expected_matrix(kernel, X, X)
+    for rows in X, sparse.csr_array(X):
+        assert_operator(kernel.gram(rows), K)
+    part = np.arange(3, 60, 2)
+    assert_operator(kernel.gram(sparse.csr_array(X)).take(part), K[np.ix_(part, part)])
+
+
+@on_every_instruction_set
+@pytest.mark.parametrize("n_threads", [1, 2])
+@pytest.mark.parametrize("density", [1.0, 0.2])
+def test_threads_share_the_work_correctly(n_threads, density):
+    X, kernel = thinned(701, 20, density), Kernel("rbf", 0.05)
+    with threadpool_limits(n_threads, "openmp"):
+        assert_operator(kernel.gram(X), expected_matrix(kernel, X, X))
+
+
+@on_every_instruction_set
+@pytest.mark.parametrize(("name", "metric"), [("rbf", "sqeuclidean"), ("laplacian", "cityblock")])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
+def test_distances_survive_offsets_scales_and_far_clusters(name, metric, layout):
+    X = thinned(40, 20, 0.2)
+    offset, clusters = X + 1.7e9 * (np.arange(20) == 3), X + 1e6 * (np.arange(40) % 2)[:, None]
+    for rows in offset, clusters, 1e100 * X, 1e-100 * X:
+        distances = cdist(rows, rows, metric)
+        gamma = 1 / np.median(distances[::2, ::2])
+        found = Kernel(name, gamma).gram(layout(rows)).matrix(np.arange(40), np.arange(40))
+        assert_allclose(found, np.exp(-gamma * distances), atol=1e-8)
+
+
+@on_every_instruction_set
+def test_the_exponential_is_accurate_down_to_underflow():
+    X = np.append(0, np.geomspace(1e-12, 2000, 500))[:, None]
+    found = Kernel("laplacian").gram(X).matrix(np.array([0]), np.arange(501))[0]
+    assert_allclose(found, np.exp(-X[:, 0]), rtol=1e-12, atol=1e-300)
+
+
+@pytest.mark.parametrize("name", ["rbf", "laplacian"])
+@pytest.mark.parametrize(("d", "gamma"), [(3, 0.3), (3, 10.0), (200, 0.005), (40, 1.0)])
+def test_the_float32_error_estimate_holds(name, d, gamma):
+    rng, rows = np.random.default_rng(0), np.arange(500)
+    gram, coef = Kernel(name, gamma).gram(rng.standard_normal((500, d))), rng.standard_normal(500)
+    error = gram.product(coef, rows, rows, np.float32) - gram.product(coef, rows, rows)
+    assert np.abs(error).max() <= gram.single_error(coef)
+
+
+@on_every_instruction_set
+@pytest.mark.parametrize("name", ["rbf", "laplacian", "poly"])
+def test_a_whole_fit(name):
+    for model, (X, y) in [
+        (KernelMarginClassifier(loss="hinge", kernel=name), classes(1031)),
+        (KernelMarginRegressor(kernel=name, fit_intercept=False), targets(203)),
+    ]:
+        assert meets_optimality_conditions(model.fit(X, y), X, y)
+        single = output(model, X.astype(np.float32))
+        assert single.dtype == np.float32
+        assert_allclose(single, output(model, X), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["rbf", "laplacian", "poly", "linear"])
+@pytest.mark.parametrize("width", [30, 3000, 1_000_000])
+def test_a_sparse_fit_equals_the_dense_fit(name, width):
+    X, X_new = thinned(45, 30, 0.2), thinned(20, 30, 0.3, seed=1)
+    X[:, -5:] = 0  # columns that only new rows use
+    y = np.arange(45) % 3
+
+    def widened(rows):
+        rows = sparse.csr_array(rows)
+        arrays = rows.data, rows.indices.astype(np.int64) * (width // 30), rows.indptr
+        return sparse.csr_array(arrays, shape=(rows.shape[0], width))
+
+    model = KernelMarginClassifier(kernel=name, gamma=0.2)
+    dense, thin = clone(model).fit(X, y), model.fit(widened(X), y)
+    assert_array_equal(thin.support_, dense.support_)
+    assert sparse.issparse(thin.support_vectors_)
+    assert_allclose(output(thin, widened(X_new)), output(dense, X_new), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "layout", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array, sparse.lil_matrix]
+)
+def test_sparse_and_dense_rows_mix_between_fit_and_predict(layout):
+    X, y = thinned(40, 30, 0.2), targets(40)[1]
+    dense, thin = KernelMarginRegressor().fit(X, y), KernelMarginRegressor().fit(layout(X), y)
+    assert thin.gamma_ == pytest.approx(1 / (30 * X.var()))
+    for found in dense.predict(layout(X)), thin.predict(X), thin.predict(layout(X)):
+        assert_allclose(found, dense.predict(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "log_loss"])
+def test_callable_precomputed_and_gaussian_process_kernels_equal_the_built_in(loss):
+    (X, y), (X_new, _) = classes(45, n_classes=3), classes(20, seed=1)
+    model = KernelMarginClassifier(loss=loss, gamma=0.5)
+    expected = output(model.fit(X, y), X_new)
+    for kernel in RBF(1.0), lambda A, B: rbf_kernel(A, B, 0.5):
+        assert_allclose(
+            output(model.set_params(kernel=kernel).fit(X, y), X_new), expected, atol=1e-8
+        )
+    model.set_params(kernel="precomputed").fit(rbf_kernel(X, X, 0.5), y)
+    assert_allclose(output(model, rbf_kernel(X_new, X, 0.5)), expected, atol=1e-8)
+
+
+def test_a_gaussian_process_kernel_can_be_tuned_in_a_grid():
+    grid = {"kernel__length_scale": [0.01, 2.0, 1000.0]}
+    search = GridSearchCV(KernelMarginRegressor(kernel=Matern()), grid, cv=3).fit(*targets(90))
+    assert search.best_params_ == {"kernel__length_scale": 2.0}
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "log_loss", "squared_error"])
+@pytest.mark.filterwarnings("ignore:The kernel is not positive definite")
+def test_an_indefinite_sigmoid_kernel_ends_with_a_sensible_model(loss):
+    X, y = classes(150)
+    model = KernelMarginClassifier(loss=loss, kernel="sigmoid").fit(X, y)
+    assert model.score(*classes(500, seed=1)) > 0.65

@@ -1,0 +1,79 @@
+"""`return_std` against scikit-learn's Gaussian process."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from references import targets, uneven_weights
+from scipy import sparse
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, DotProduct, Matern
+
+from sklearn_kmargin import KernelMarginRegressor
+from sklearn_kmargin.losses import SquaredError
+
+NEW = 1.5 * np.random.default_rng(9).standard_normal((25, 3))
+
+
+def ridge(**params):
+    return KernelMarginRegressor(**{"lam": 0.4, "loss": "squared_error", "gamma": 0.5, **params})
+
+
+@pytest.mark.parametrize(
+    ("kernel", "prior"),
+    [("rbf", RBF(1.0)), ("linear", DotProduct(0.0, "fixed")), (Matern(2.0), Matern(2.0))],
+    ids=["rbf", "linear", "matern"],
+)
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_mean_and_sd_are_the_gaussian_processs(kernel, prior, fit_intercept):
+    (X, y), weight = targets(50), uneven_weights(50)
+    X, y, noise = X + 0.5, y + 2, 0.2 / weight
+    if fit_intercept:
+        prior = prior + ConstantKernel(1e6)
+    amplitude = y @ np.linalg.solve(prior(X) + np.diag(noise), y) / (50 - fit_intercept)
+    process = GaussianProcessRegressor(amplitude * prior, alpha=amplitude * noise, optimizer=None)
+    model = ridge(kernel=kernel, fit_intercept=fit_intercept).fit(X, y, weight)
+    assert_allclose(
+        model.predict(NEW, return_std=True),
+        process.fit(X, y).predict(NEW, return_std=True),
+        atol=2e-5 if fit_intercept else 1e-9,
+    )
+
+
+def test_the_amplitude_maximises_the_likelihood():
+    X, y = targets(50)
+    far = np.full((1, 3), 1e3)
+    amplitude = ridge(fit_intercept=False).fit(X, y).predict(far, return_std=True)[1][0] ** 2
+
+    def likelihood(a):
+        process = GaussianProcessRegressor(a * RBF(1.0), alpha=0.2 * a, optimizer=None)
+        return process.fit(X, y).log_marginal_likelihood_value_
+
+    assert likelihood(amplitude) > max(likelihood(0.99 * amplitude), likelihood(1.01 * amplitude))
+
+
+def test_sd_scales_with_the_target_and_ignores_its_offset():
+    X, y = targets(40)
+    plain, moved = (ridge().fit(X, t).predict(NEW, return_std=True)[1] for t in (y, 50 * y + 1e4))
+    assert_allclose(moved, 50 * plain, rtol=1e-8)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_equivalent_fits_give_the_same_sd(kernel):
+    X, y = targets(40)
+    expected = ridge(kernel=kernel).fit(X[10:], y[10:]).predict(NEW, return_std=True)
+    weightless = ridge(kernel=kernel).fit(X, y, np.arange(40) >= 10)
+    doubled = ridge(kernel=kernel, lam=0.8, loss=2 * SquaredError()).fit(X[10:], y[10:])
+    from_sparse = ridge(kernel=kernel).fit(sparse.csr_array(X[10:]), y[10:])
+    in_pieces = ridge(kernel=kernel, cache_size=0.005).fit(X[10:], y[10:])
+    for model in weightless, doubled, from_sparse, in_pieces:
+        for rows in NEW, sparse.csr_array(NEW):
+            assert_allclose(model.predict(rows, return_std=True), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "params", [{"loss": "huber"}, {"n_basis": 5}, {"kernel": "precomputed"}], ids=str
+)
+def test_sd_is_refused_where_there_is_none(params):
+    X, y = targets(10)
+    with pytest.raises(ValueError, match="return_std needs"):
+        ridge(**params).fit(X @ X.T, y).predict(X @ X.T, return_std=True)
