@@ -78,6 +78,17 @@ def thread_count(work: float = float("inf")) -> int:
     return min(max_threads(), _physical_cores())
 
 
+@contextmanager
+def thread_share(n_jobs: int, at_most: int | None = None) -> Iterator[None]:
+    """Keep this thread to its part of the cores, as one of `n_jobs` that run on this machine."""
+    before, allowed = _share.n_threads, thread_count()
+    _share.n_threads = max(1, min(allowed, at_most or allowed, _physical_cores() // n_jobs))
+    try:
+        yield
+    finally:
+        _share.n_threads = before
+
+
 def memory_share() -> float:
     """The part of `cache_size` that belongs to this thread."""
     return _share.memory
