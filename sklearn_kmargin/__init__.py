@@ -9,7 +9,7 @@ if _find_spec(f"{__name__}._utils._openmp") is None:
         "outside the checkout, which hides the installed copy."
     )
 
-from . import losses, metrics, svm
+from . import cells, losses, metrics, svm
 from ._estimators import KernelMarginClassifier, KernelMarginRegressor
 from ._search import HoldoutSearchCV, KernelSearchCV, MarginErrorSearchCV
 
@@ -20,6 +20,7 @@ __all__ = [
     "KernelMarginRegressor",
     "KernelSearchCV",
     "MarginErrorSearchCV",
+    "cells",
     "losses",
     "metrics",
     "svm",

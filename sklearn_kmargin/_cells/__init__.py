@@ -1,0 +1,1 @@
+"""Cutting space into cells, and fitting a clone in each."""
