@@ -193,11 +193,7 @@ template <class T>
 void apply_link(const Formula& formula, T* values, int64_t count) {
     T* const end = values + count;
     if (formula.link == EXP2) {
-        for (; values < end; values += width<T>) {
-            KM_UNROLL for (int v = 0; v < width<T>; v += lanes<T>) {
-                store(values + v, two_to_the<T>(load(values + v)));
-            }
-        }
+        for (; values < end; values += 4 * lanes<T>) two_to_the<T, 4>(values);
     } else if (formula.link == POWER) {
         for (; values < end; values += lanes<T>) {
             Vec<T> base = load(values), power = formula.degree & 1 ? base : splat(T(1));
@@ -210,7 +206,9 @@ void apply_link(const Formula& formula, T* values, int64_t count) {
     } else if (formula.link == TANH) {
         for (; values < end; values += lanes<T>) {
             const Vec<T> u = load(values);
-            const Vec<T> decay = two_to_the<T>(magnitude<T>(u) * T(-2.8853900817779268));  // e^-2|u|
+            store(values, magnitude<T>(u) * T(-2.8853900817779268));
+            two_to_the<T, 1>(values);
+            const Vec<T> decay = load(values);  // e^-2|u|
             const Vec<T> size = (T(1) - decay) / (T(1) + decay);
             store(values, u < T(0) ? -size : size);
         }

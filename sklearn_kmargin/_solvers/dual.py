@@ -11,19 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.arrays import Floats, Indices, largest
+from .._utils.arrays import Floats, Indices, Precision, largest
 from .._utils.threads import WORK_PER_CALL, checkpoint, memory_share
 from ..losses._forms import Box
-from . import _smo
+from . import _smo, _working_set
 from ._active_set import ActiveSet, Outcome
 from .problem import Problem, Settings, Solution, Start, Stop, Unbounded
 from .residuals import Residuals
 
-_WORKING_SET = 1024
-_SINGLE_BLOCK = 2048
+_SMALL_BLOCK, _LARGE_BLOCK = 1024, 2048
+_COSTLY_ENTRY = 150
 # A block is solved until its violation is this share of the whole problem's.
 _INNER_REDUCTION = 0.1
-_STEPS_PER_ROW = 60
+# Coordinate steps that have not solved a block by then give way to factorising it.
+_STEPS_PER_ROW = 20
 
 
 class _View(NamedTuple):
@@ -72,17 +73,12 @@ class _Decomposition:
         n = len(problem.y)
         # The active-set method holds two float64 squares of this side.
         affordable = max(64, int(math.sqrt(settings.cache_bytes * memory_share() / 32)))
-        self.block_size = (
-            n if n <= min(_SINGLE_BLOCK, affordable) else min(_WORKING_SET, affordable)
-        )
+        self.block_size = min(n, affordable, _LARGE_BLOCK)
+        self.next_size = min(self.block_size, _SMALL_BLOCK)
         coef = np.zeros(n) if start is None else feasible(box, start.coef, self.balanced)
         self.residuals = Residuals(problem, box, coef)
         self.n_rounds = 0
         self.may_factorise = True
-
-    @cached_property
-    def rng(self) -> np.random.Generator:
-        return np.random.default_rng(0)
 
     def view(self, rows: Indices) -> _View:
         slopes, top, bottom = _smo.slopes(
@@ -94,7 +90,7 @@ class _Decomposition:
 
     def run(self) -> Stop:
         residuals, tol = self.residuals, self.settings.tol
-        watch = _Progress(20 + 10 * len(self.problem.y) // self.block_size)
+        watch = _Progress(20 + 10 * len(self.problem.y) // self.next_size)
         finished, n_checks, goal = False, 0, 0.9 * tol
         while True:
             checkpoint()
@@ -134,26 +130,14 @@ class _Decomposition:
         return _View(view.rows[keep], view.rise[keep], view.fall[keep], view.top, view.bottom)
 
     def working_set(self, view: _View) -> Indices:
-        """The worst violators in each direction, and free rows at random for the other half.
-
-        Violators alone make smooth costs crawl: their correction has to spread over all free rows.
-        """
-        size = self.block_size
-        if len(view.rows) <= size:
+        if len(view.rows) <= self.block_size:
             return view.rows
-        noise = self.rng.random(len(view.rows))
-        free = (view.rise == view.fall).nonzero()[0]
-        if len(free) > size // 2:
-            free = free[np.argpartition(noise[free], size // 2)[: size // 2]]
-        chosen = np.zeros(len(view.rows), bool)
-        chosen[free] = True
-        quota = (size - len(free)) // 2
-        noise *= 1e-9 * view.violation  # breaks ties, of which the first round has nothing else
-        for urge, floor in (view.rise, view.bottom), (-view.fall, -view.top):
-            wanting = ((urge > floor) & ~chosen).nonzero()[0]
-            if len(wanting) > quota:
-                wanting = wanting[np.argpartition(noise[wanting] - urge[wanting], quota)[:quota]]
-            chosen[wanting] = True
+        chosen, n_free = _working_set.choose(
+            view.rise, view.fall, view.top, view.bottom, view.level, self.next_size, self.n_rounds
+        )
+        # A block must hold the free rows' degrees of freedom, or its steps undo each other.
+        if 3 * n_free > self.next_size and self.gram.work_per_entry < _COSTLY_ENTRY:
+            self.next_size = self.block_size
         return view.rows[chosen]
 
     def improve(self, view: _View, final_goal: float) -> bool:
@@ -180,12 +164,15 @@ class _Decomposition:
         moved = residuals.move(rows, coef)
         self.check_bounded()
         if not solved and self.may_factorise:
-            residuals.refresh(rows)
-            moved |= self.factorise(rows, goal, WORK_PER_CALL)[1]
+            if residuals.dtype is np.float64:  # badly conditioned, so errors may have built up
+                residuals.refresh(rows)
+            moved |= self.factorise(rows, goal, WORK_PER_CALL, residuals.dtype)[1]
             self.check_bounded()
         return moved
 
-    def factorise(self, rows: Indices, goal: float, max_work: float) -> tuple[bool, bool]:
+    def factorise(
+        self, rows: Indices, goal: float, max_work: float, dtype: Precision
+    ) -> tuple[bool, bool]:
         """Solve a block by the active-set method. Returns whether it ended, and it moved."""
         residuals, double = self.residuals, np.float64
         box, coef, gradient = self.box.take(rows), residuals.coef[rows], residuals.gradient[rows]
@@ -196,7 +183,7 @@ class _Decomposition:
         if outcome == Outcome.INDEFINITE or not np.isfinite(coef).all():
             self.may_factorise = False
             return False, False
-        moved = residuals.move(rows, coef, double, gradient)
+        moved = residuals.move(rows, coef, dtype, gradient)
         return outcome == Outcome.OPTIMAL, moved
 
     def finish(self, view: _View, rounding: float) -> bool:
@@ -220,7 +207,7 @@ class _Decomposition:
                 rows = rows[urge >= -4 * self.settings.tol]
             if len(rows) > self.block_size and math.isfinite(budget):
                 break
-            ended, moved = self.factorise(rows, goal, max(WORK_PER_CALL, 8 * work))
+            ended, moved = self.factorise(rows, goal, max(WORK_PER_CALL, 8 * work), np.float64)
             self.check_bounded()
             budget -= work if ended else 8 * work
             if not moved or budget < 0 or self.view(view.rows).violation <= 2 * goal:

@@ -96,11 +96,14 @@ class RowSpace:
             precondition = RowSystem(gram, rows, ridge, False).solve
         else:
             precondition = self.low_rank_inverse(rows, ridge)
+        goal = min(goal, 1e-6 * self.problem.scale) if is_direct else goal
         x, product, residual, intercept = np.zeros(len(rows)), np.zeros(len(rows)), rhs, 0.0
         if balanced:
             ones = precondition(np.ones(len(rows)))
             ones /= ones.sum()
-            x = total * ones
+            # The preconditioner's own answer is the start, as it can meet the sum at no cost.
+            x = precondition(rhs - ones @ rhs)
+            x += (total - x.sum()) * ones
             product = gram.symmetric_product(x, rows, dtype)
             residual = rhs - product - ridge * x
 
@@ -109,7 +112,7 @@ class RowSpace:
             if balanced:
                 level = float(ones @ residual)
                 residual, intercept = residual - level, intercept + level
-            if iteration and largest(residual) <= (goal if goal < 1e-6 or not is_direct else 1e-6):
+            if (iteration or balanced) and largest(residual) <= goal:
                 break
             scaled = precondition(residual)
             if balanced:

@@ -71,6 +71,7 @@ class _Newton:
         ):
             self.point = warm
         self.anchor = self.point.coef
+        self.slip = 0.0  # how far the last stage left the fitted values from the cost's own
         self.smoothing = self.first_smoothing() if problem.loss._needs_smoothing() else 0.0
 
     def begin(self, start: Start) -> Point:
@@ -129,7 +130,8 @@ class _Newton:
             self.check_bounded()
 
             is_stuck = length * largest(step.fitted) <= 1e-3 * goal
-            n_stuck = n_stuck + 1 if is_stuck else 0
+            # While a hard margin is unmet the anchor grows, even if nothing else moves.
+            n_stuck = n_stuck + 1 if is_stuck and (best or self.flat_objective < math.inf) else 0
             if self.smoothing:
                 if self.next_stage(full.coef, length, is_stuck or n_in_stage >= _STEPS_PER_STAGE):
                     n_in_stage = 0
@@ -199,9 +201,14 @@ class _Newton:
         is_solved = length > 0.5 and surprise <= 0.1 * progress
         if not (is_solved or is_forced):
             return False
+        # Sharpening speeds up the stages but slows the steps within each, so it waits for a need.
+        problem, slip_before = self.problem, self.slip
+        self.slip = self.smoothing * largest((wanted - self.anchor) / problem.cost_weight)
         self.anchor = wanted
-        floor = 1e-11 * self.problem.largest_entry * float(self.problem.cost_weight.max())
-        if self.smoothing > min(floor, 1e-6 * self.problem.scale):
+        floor = 1e-11 * problem.largest_entry * float(problem.cost_weight.max())
+        if self.slip > _SHARPENING * slip_before and self.smoothing > min(
+            floor, 1e-6 * problem.scale
+        ):
             self.smoothing *= _SHARPENING
         return True
 

@@ -55,7 +55,7 @@ Choice update_and_choose(const Slopes<T>& slopes, const T* up, const T* down, T 
 // Chen and Lin. The slope returned is the widest gap to any row, which is the violation.
 template <class T>
 Choice choose_partner(const Slopes<T>& slopes, Choice first, const T* row) {
-    const Vec<T> flattest = splat(T(1e-12) * slopes.diagonal[first.row] + T(1e-30));
+    const Vec<T> flattest = splat(T(1e-12) * std::fabs(slopes.diagonal[first.row]) + T(1e-30));
     const T top = T(first.slope), own = slopes.diagonal[first.row];
     Maximum<T> best[2] = {};
     Vec<T> position{}, widest[2] = {};
