@@ -1,6 +1,6 @@
 """The displays draw what the fitted objects hold."""
 
-import subprocess
+import importlib
 import sys
 
 import matplotlib
@@ -17,7 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor, KernelSearchCV
+import sklearn_kmargin
+from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor, KernelSearchCV, svm
 from sklearn_kmargin.losses import Hinge
 from sklearn_kmargin.plotting import MarginDisplay, SearchPathDisplay
 
@@ -115,6 +116,23 @@ def test_tube(container):
     assert display.ax_.get_ylabel() == "height"
 
 
+def test_drop_ins_are_drawn_as_their_machines():
+    for drop_in, machine, rows in [
+        (
+            svm.SVC(C=2),
+            KernelMarginClassifier(0.5, loss="hinge"),
+            pd.DataFrame(X, columns=["a", "b"]),
+        ),
+        (svm.SVR(), KernelMarginRegressor(loss="epsilon_insensitive", epsilon=0.1), X[:, :1]),
+    ]:
+        first, second = (
+            MarginDisplay.from_estimator(model.fit(rows, y), rows, y, grid_resolution=10)
+            for model in (drop_in, machine)
+        )
+        assert_allclose(first.margins, second.margins, atol=1e-6)
+        assert_array_equal(np.sort(first.support), second.support)
+
+
 def test_costs_without_a_margin_draw_none():
     for model, rows in [
         (KernelMarginClassifier(loss="log_loss"), X),
@@ -148,11 +166,14 @@ def test_refusals():
         MarginDisplay.from_estimator(model, X @ X.T, y)
 
 
-def test_matplotlib_is_needed_only_to_draw():
-    script = (
-        "import sys; sys.modules['matplotlib'] = None\n"
-        "from sklearn_kmargin.plotting import SearchPathDisplay\n"
-        "SearchPathDisplay(lams=[1], scores=[1], standard_errors=[0], chosen=(0,)).plot()"
-    )
-    error = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
-    assert "pip install 'sklearn_kmargin[plot]'" in error.splitlines()[-1]
+def test_matplotlib_is_needed_only_to_draw(monkeypatch):
+    monkeypatch.setattr(sklearn_kmargin, "plotting", sklearn_kmargin.plotting)
+    for name in list(sys.modules):
+        if name.startswith("sklearn_kmargin.plotting"):
+            monkeypatch.delitem(sys.modules, name)
+        elif name.startswith("matplotlib"):
+            monkeypatch.setitem(sys.modules, name, None)
+    plotting = importlib.import_module("sklearn_kmargin.plotting")
+    display = plotting.SearchPathDisplay(lams=[1], scores=[1], standard_errors=[0], chosen=(0,))
+    with pytest.raises(ImportError, match=r"sklearn_kmargin\[plot\]"):
+        display.plot()

@@ -17,7 +17,8 @@ with_search_docs = fill_docstring(
         Whether to show a progress bar.""",
     attributes="""best_estimator_ : estimator
         The refitted winner. The search passes on its methods and its fitted attributes, such as
-        ``support_``, ``margin_errors_`` and ``loo_margin_error_``.
+        ``support_``, ``margin_errors_`` and ``loo_margin_error_``. With ``n_basis`` and no
+        ``random_state``, it holds the seed that the search drew for all of its fits.
     best_params_ : dict
         Its parameters.
     best_lam_ : float

@@ -1,32 +1,39 @@
-"""Fits and scores every candidate. Those that differ only in lam form a path, which shares one
-fit of the Pipeline's earlier steps and one prepared kernel, and is solved from large lam down.
+"""Fits and scores every candidate.
+
+Those that differ only in lam form a path. On each fold a path shares one fit of the Pipeline's
+earlier steps and one prepared kernel, and is solved from large lam down.
 """
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import _safe_indexing, get_tags
 
-from .._estimators.pipelines import split_pipeline
-from .._estimators.training import THREADED_ROWS
+from .._estimators.diagnoses import Note
+from .._estimators.pipelines import split_pipeline, through_head
+from .._estimators.training import THREADED_ROWS, Training
 from .._solvers import LamPath
-from .._utils.arrays import Indices
+from .._utils.arrays import Floats, Indices
 from .._utils.jobs import run_jobs, uses_workers
 from .._utils.memory import fits_in_memory
 from .._utils.progress import Tick, silent
 from .._utils.threads import checkpoint, side_by_side, single_threaded_blas, thread_count
 from .judges import Judge, Score, Trial
 from .metadata import Metadata
+from .steps import fit_head, machine_of, take_rows
+
+# Leave-one-out may hold two float64 matrices of all rows by all rows, and a little more.
+_BYTES_PER_ENTRY = 18.0
 
 
 class Path(NamedTuple):
-    setting: dict[str, Any]  # every parameter but lam
+    estimator: Any  # unfitted, with every parameter but lam set
     lams: list[float]
     candidates: list[int]
 
@@ -38,93 +45,89 @@ class Fold(NamedTuple):
 
 @dataclass
 class Result:
+    """One candidate on one fold."""
+
     score: Score = field(default_factory=lambda: Score(math.nan))
     fit_time: float = 0.0
     score_time: float = 0.0
     failure: str | None = None
-    warning: str | None = None
+    notes: list[Note] = field(default_factory=list)
 
 
-def configured(estimator: Any, params: dict[str, Any]) -> Any:
-    return clone(estimator).set_params(**clone(params, safe=False))
+@contextmanager
+def _failing(results: Sequence[Result]) -> Iterator[None]:
+    """Record an error in `results`, unless it must end the whole search."""
+    try:
+        yield
+    except (MemoryError, CancelledError):
+        raise
+    except Exception as error:
+        for result in results:
+            result.failure = f"{type(error).__name__}: {error}"
 
 
-def take_rows(estimator: Any, X: Any, rows: Indices, train: Indices) -> Any:
-    if get_tags(estimator).input_tags.pairwise:
-        return np.asarray(X)[np.ix_(rows, train)]
-    return _safe_indexing(X, rows)
-
-
-def _describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"
+def _set_up(
+    path: Path, fold: Fold, judge: Judge, X: Any, y: Floats, metadata: Metadata
+) -> tuple[Training, Trial]:
+    """Do all that does not depend on lam."""
+    estimator, (train, test) = clone(path.estimator), fold
+    model = machine_of(estimator)
+    model.set_params(lam=max(path.lams), verbose=False, **judge.overrides(model))
+    # A head gets a copy of the rows, as its steps may work in place.
+    is_whole = test is None and split_pipeline(estimator).head is None
+    X_train = X if is_whole else take_rows(estimator, X, train, train)
+    fitting = metadata.take(train)
+    X_train = fit_head(estimator, X_train, y[train], fitting.head)
+    training = model._prepare(X_train, y[train], fitting.weight)
+    if test is None:
+        return training, Trial(model, X_train, y, metadata, estimator, None)
+    X_test = through_head(estimator, take_rows(estimator, X, test, train))[1]
+    X_raw = take_rows(estimator, X, test, train) if judge.needs_raw_rows else None
+    return training, Trial(model, X_test, y[test], metadata.take(test), estimator, X_raw)
 
 
 def walk(
-    estimator: Any,
     path: Path,
     fold: Fold,
     judge: Judge,
     X: Any,
-    y: Any,
+    y: Floats,
     metadata: Metadata,
     tick: Tick = silent,
 ) -> list[Result]:
     """One path on one fold."""
-    results = [Result() for _ in path.lams]
-    estimator = configured(estimator, path.setting)
-    head, model, _ = split_pipeline(estimator)
-    model.set_params(verbose=False, **judge.overrides(model))
-    rows = fold.train if fold.test is None else fold.test
+    results, began = [Result() for _ in path.lams], time.perf_counter()
     with single_threaded_blas():
-        began = time.perf_counter()
-        try:
-            is_whole = fold.test is None and head is None
-            X_train = X if is_whole else take_rows(estimator, X, fold.train, fold.train)
-            X_raw = X_test = X if fold.test is None else take_rows(estimator, X, rows, fold.train)
-            y_train, fitting = _safe_indexing(y, fold.train), metadata.take(fold.train)
-            if head is not None:
-                X_train = head.fit_transform(X_train, y_train, **fitting.head)
-                X_test = X_train if fold.test is None else head.transform(X_raw)
-            model.lam = max(path.lams)
-            training = model._prepare(X_train, y_train, fitting.weight)
-        except MemoryError:
-            raise
-        except Exception as error:
-            return [Result(failure=_describe(error)) for _ in path.lams]
-
-        trial = Trial(estimator, model, X_raw, X_test, _safe_indexing(y, rows), metadata.take(rows))
-        paths = [LamPath(len(path.lams)) for _ in training.tasks]
+        with _failing(results):
+            training, trial = _set_up(path, fold, judge, X, y, metadata)
+            solvers = [LamPath(len(path.lams)) for _ in training.tasks]
         for index in np.argsort(path.lams, kind="stable")[::-1]:
             checkpoint()
-            result, model.lam = results[index], path.lams[index]
-            try:
-                report = model._fit_prepared(training, paths)
-                result.fit_time = time.perf_counter() - began
-                result.score = judge.score(trial, report.left_out)
-                result.score_time = time.perf_counter() - began - result.fit_time
-            except (ValueError, TypeError, ArithmeticError) as error:
-                result.failure = _describe(error)
-            else:
-                stalls = (text for text, kind in report.notes if kind is ConvergenceWarning)
-                result.warning = next(stalls, None)
+            if not (result := results[index]).failure:
+                with _failing([result]):
+                    trial.model.lam = path.lams[index]
+                    report = trial.model._fit_prepared(training, solvers)
+                    result.notes = training.notes + report.notes
+                    result.fit_time = time.perf_counter() - began
+                    result.score = judge.score(trial, report.left_out)
+                    result.score_time = time.perf_counter() - began - result.fit_time
             began = time.perf_counter()
             tick()
     return results
 
 
 def evaluate(
-    estimator: Any,
     paths: Sequence[Path],
     folds: Sequence[Fold],
     judge: Judge,
     X: Any,
-    y: Any,
+    y: Floats,
     metadata: Metadata,
     n_jobs: int | None,
     tick: Tick,
 ) -> list[list[Result]]:
     """The results by candidate, then by fold."""
-    calls = [(estimator, path, fold, judge, X, y, metadata) for path in paths for fold in folds]
+    calls = [(path, fold, judge, X, y, metadata) for path in paths for fold in folds]
     n_rows = len(folds[0].train)
     if uses_workers(n_jobs):
         walked = []
@@ -132,13 +135,13 @@ def evaluate(
             walked.append(results)
             for _ in results:
                 tick()
-    elif n_rows >= THREADED_ROWS and fits_in_memory(18.0 * n_rows**2 * thread_count()):
+    elif n_rows >= THREADED_ROWS and fits_in_memory(_BYTES_PER_ENTRY * n_rows**2 * thread_count()):
         walked = side_by_side(lambda call: walk(*call, tick), calls)
     else:
         walked = [walk(*call, tick) for call in calls]
 
     table: list[list[Result]] = [[] for path in paths for _ in path.candidates]
-    for call, results in zip(calls, walked, strict=True):
-        for candidate, result in zip(call[1].candidates, results, strict=True):
+    for (path, *_), results in zip(calls, walked, strict=True):
+        for candidate, result in zip(path.candidates, results, strict=True):
             table[candidate].append(result)
     return table

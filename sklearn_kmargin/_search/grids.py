@@ -1,14 +1,14 @@
 """The candidates of a search: the caller's grid, filled in where it is silent."""
 
 import math
-from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_regressor
+from sklearn.base import clone, is_regressor
 from sklearn.model_selection import ParameterGrid
-from sklearn.utils import _safe_indexing
+from sklearn.utils import check_random_state
 
 from .._estimators import KernelMachine
 from .._estimators.inputs import check_weights
@@ -17,23 +17,14 @@ from .._estimators.training import Training
 from .._utils.arrays import Floats
 from .._utils.checks import check_number
 from ..losses import Loss
-from .engine import Path, configured
+from .engine import Path
 from .metadata import Metadata
+from .steps import configured, fit_head, machine_of, take_rows
 
 LAMS = 10 ** np.arange(-3, 2.25, 0.5)
 _GAMMA_FACTORS = 4.0 ** np.arange(-3, 3)
 _WIDTH_KERNELS = ("rbf", "laplacian")
-
-
-def machine_of(estimator: Any) -> KernelMachine:
-    model = split_pipeline(estimator).last
-    if not isinstance(model, KernelMachine):
-        raise TypeError(
-            "estimator must be a KernelMarginClassifier, a KernelMarginRegressor, or a Pipeline "
-            f"that ends in one; got {type(model).__name__}. For SVC or SVR, use these with "
-            'loss="hinge" or loss="epsilon_insensitive" and lam = 1 / C.'
-        )
-    return model
+_BOUNDED_KERNELS = (*_WIDTH_KERNELS, "sigmoid")
 
 
 class Grid:
@@ -45,10 +36,12 @@ class Grid:
         self.lam_key = f"{self.prefix}lam"
         self.params: list[dict[str, Any]] = []
         self.paths: list[Path] = []
-        self._models: list[KernelMachine] = []  # of each path, unfitted
 
-    def add(self, param_grid: Any, default_lams: Callable[[dict[str, Any]], Floats]) -> None:
+    def add(self, param_grid: Any, default_lams: Floats) -> None:
+        """Where the grid has no lam, it gets `default_lams`, moved to each setting's scale."""
         for part in ParameterGrid(param_grid).param_grid:
+            for lam in part.get(self.lam_key, ()):
+                check_number("lam", lam)
             # Values may be unhashable, so candidates are grouped by their positions in the grid.
             paths: dict[tuple[int, ...], Path] = {}
             for positions in ParameterGrid({name: range(len(part[name])) for name in part}):
@@ -56,41 +49,26 @@ class Grid:
                 given = [setting.pop(self.lam_key)] if self.lam_key in setting else None
                 key = tuple(positions[name] for name in setting)
                 if key not in paths:
-                    self._models.append(machine_of(configured(self._estimator, setting)))
-                    paths[key] = Path(setting, [], [])
-                for lam in given or default_lams(setting).tolist():
-                    paths[key].lams.append(lam)
-                    paths[key].candidates.append(len(self.params))
+                    paths[key] = Path(self._configured(setting), [], [])
+                path = paths[key]
+                for lam in given or (default_lams * self._lam_unit(path.estimator)).tolist():
+                    path.lams.append(lam)
+                    path.candidates.append(len(self.params))
                     self.params.append(dict(sorted({**setting, self.lam_key: lam}.items())))
             self.paths += paths.values()
         if not self.params:
             raise ValueError("param_grid has no candidates.")
-        for params in self.params:
-            check_number("lam", params[self.lam_key])
 
-    def _as_seen(self, setting: Mapping[str, Any]) -> tuple[Any, Any, Floats, Floats]:
-        """The machine of a setting, with X, y and the weights as it gets them."""
-        head, model, _ = split_pipeline(configured(self._estimator, dict(setting)))
-        X = self._X
-        if head is not None:
-            X = _safe_indexing(X, np.arange(self._metadata.n_rows))
-            X = head.fit_transform(X, self._y, **self._metadata.head)
-        model._check_parameters()
-        return model, *model._validate(X, self._y, self._metadata.weight)
-
-    def _encoded(self, model: KernelMachine) -> Training:
-        """The targets and the cost as a machine takes them, which needs no X."""
-        n = self._metadata.n_rows
-        model._check_parameters()
-        weight = check_weights(self._metadata.weight, n)
-        return model._encode(None, model._check_targets(self._y, n), weight)
+    def estimator_of(self, candidate: int) -> Any:
+        path = next(path for path in self.paths if candidate in path.candidates)
+        return configured(path.estimator, {self.lam_key: self.params[candidate][self.lam_key]})
 
     def losses(self) -> list[Loss]:
         """The distinct costs of the candidates that can be fitted."""
         losses = []
-        for model in self._models:
+        for path in self.paths:
             with suppress(ValueError, TypeError):
-                if (loss := self._encoded(model).loss) not in losses:
+                if (loss := self._encoded(machine_of(path.estimator)).loss) not in losses:
                     losses.append(loss)
         return losses
 
@@ -98,25 +76,56 @@ class Grid:
         """Widths around the estimator's own, if its kernel has one."""
         if machine_of(self._estimator).kernel not in _WIDTH_KERNELS:
             return {}
-        model, X, _, weight = self._as_seen({})
+        model, X, _, weight = self._as_seen(self._estimator)
         gamma = model._resolve_kernel(X, weight).gamma
         return {f"{self.prefix}gamma": (gamma * _GAMMA_FACTORS).tolist()}
 
-    def lam_unit(self, setting: dict[str, Any]) -> float:
+    def _configured(self, setting: dict[str, Any]) -> Any:
+        estimator = configured(self._estimator, setting)
+        model = machine_of(estimator)
+        if model.n_basis is not None and model.random_state is None:
+            model.random_state = self._basis_seed
+        return estimator
+
+    @cached_property
+    def _basis_seed(self) -> int:
+        """One for all candidates and the refit, whose basis is then the one that was scored."""
+        return int(check_random_state(None).randint(2**31 - 1))
+
+    def _as_seen(self, estimator: Any) -> tuple[Any, Any, Floats, Floats]:
+        """A copy of the estimator's machine, with X, y and the weights as it gets them."""
+        estimator, X = clone(estimator), self._X
+        head, model, _ = split_pipeline(estimator)
+        model._check_parameters()
+        if head is not None:
+            rows = np.arange(self._metadata.n_rows)  # a copy, as steps may work in place
+            X = take_rows(estimator, X, rows, rows)
+            X = fit_head(estimator, X, self._y, self._metadata.head)
+        return model, *model._validate(X, self._y, self._metadata.weight)
+
+    def _encoded(self, model: KernelMachine) -> Training:
+        """The targets and the cost as a machine takes them, which needs no X."""
+        model = clone(model)
+        model._check_parameters()
+        return model._encode(None, self._y, check_weights(self._metadata.weight, len(self._y)))
+
+    def _lam_unit(self, estimator: Any) -> float:
         """What lam = 1 for a unit kernel and unit targets becomes here, in whole half decades."""
-        model, unit = machine_of(configured(self._estimator, setting)), 1.0
+        model, unit = machine_of(estimator), 1.0
         try:
-            if model.kernel not in (*_WIDTH_KERNELS, "sigmoid"):
-                model, X, y, weight = self._as_seen(setting)
-                training = model.set_params(n_basis=None)._prepare(X, y, weight)
+            if model.kernel not in _BOUNDED_KERNELS:
+                model, X, y, weight = self._as_seen(estimator)
+                training = model.set_params(n_basis=None)._prepare_valid(X, y, weight)
                 diagonal = np.abs(training.gram.diagonal)
                 unit = np.average(diagonal, weights=weight[training.live]) or 1.0
             if is_regressor(model):
                 training = self._encoded(model)
                 unit *= _cost_unit(training.loss, training.centre, training.scale)
-        except (ValueError, TypeError):  # the fits will report it, candidate by candidate
+            return float(10 ** (math.trunc(2 * math.log10(unit) * (1 + 1e-9)) / 2))
+        except MemoryError:
+            raise
+        except Exception:  # the fits will report it, candidate by candidate
             return 1.0
-        return float(10 ** (math.trunc(2 * math.log10(unit) * (1 + 1e-9)) / 2))
 
 
 def _cost_unit(loss: Any, centre: float, scale: float) -> float:

@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils import _safe_indexing, check_random_state, indexable
+from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
 
 from .._estimators.inputs import check_weights
-from .._estimators.pipelines import split_pipeline
+from .._estimators.pipelines import split_pipeline, through_head
 from .._utils.arrays import Floats
 from .._utils.checks import check_flag, check_option, warn
 from .._utils.saving import public
 from .base import PathSearch
 from .docstrings import with_search_docs
-from .engine import Fold, configured
+from .engine import Fold
 from .grids import Grid
 from .judges import ClippedLoss, Judge
 from .metadata import Metadata
+from .steps import fit_head, machine_of
 
 
 def _training_size(n_rows: int) -> int:
@@ -90,6 +91,12 @@ class HoldoutSearchCV(PathSearch):
         super()._check_parameters()
         check_flag("shuffle", self.shuffle)
         check_option("final_fit", self.final_fit, ("all", "half"))
+        head, model, _ = split_pipeline(self.estimator)
+        is_pairwise = model._is_precomputed or get_tags(self.estimator).input_tags.pairwise
+        if self.final_fit == "half" and head is not None and is_pairwise:
+            raise ValueError(
+                'final_fit="half" cannot fit a Pipeline with a precomputed kernel. Use "all".'
+            )
 
     def _judge(self) -> Judge:
         return ClippedLoss(held_out=True)
@@ -125,18 +132,16 @@ class HoldoutSearchCV(PathSearch):
         train, test = np.split(order, [_training_size(n)])
         return [Fold(np.sort(train), np.sort(test))]
 
-    def _refit(self, X: Any, y: Floats, metadata: Metadata, folds: list[Fold]) -> Any:
+    def _refit(self, X: Any, y: Floats, metadata: Metadata, folds: list[Fold]) -> None:
         if self.final_fit == "all":
-            return super()._refit(X, y, metadata, folds)
-        best, (train, test) = configured(self.estimator, self.best_params_), folds[0]
-        head, model, _ = split_pipeline(best)
-        if head is not None:
+            super()._refit(X, y, metadata, folds)
+            return
+        best, (train, test) = self.best_estimator_, folds[0]
+        if split_pipeline(best).head is not None:
             (X,) = indexable(X)
-            X = head.fit(_safe_indexing(X, train), y[train], **metadata.take(train).head).transform(
-                X
-            )
+            fit_head(best, _safe_indexing(X, train), y[train], metadata.take(train).head)
+            X = through_head(best, X)[1]
         # Zero weights leave out the other half, yet keep the caller's row numbers.
         weight = check_weights(metadata.weight, len(y))
         weight[test] = 0
-        model.fit(X, y, weight)
-        return best
+        machine_of(best).fit(X, y, weight)

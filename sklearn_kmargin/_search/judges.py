@@ -4,14 +4,17 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.utils import _safe_indexing
 
 from .._estimators.inputs import check_weights
-from .._utils.arrays import Floats, Indices
+from .._utils.arrays import Floats, Indices, Matrix
 from ..losses import Hinge, Pinball
 from .metadata import Metadata
 
@@ -24,24 +27,35 @@ class Score(NamedTuple):
     sem: float = 0.0
 
 
-class Trial(NamedTuple):
-    """A fitted candidate and the rows that it is scored on."""
+@dataclass
+class Trial:
+    """A path's machine, which is fitted for one lam after another, and the rows to score it on."""
 
-    estimator: Any
-    model: Any  # its last step
-    X_raw: Any
-    X: Any  # as the last step sees it
-    y: Any
+    model: Any
+    X: Any  # as the machine sees it
+    y: Floats
     metadata: Metadata
+    estimator: Any  # the machine with its Pipeline
+    X_raw: Any  # as that sees it, if the judge needs it
 
-    @property
+    @cached_property
     def weight(self) -> Floats:
-        return check_weights(self.metadata.scoring.get("sample_weight"), self.metadata.n_rows)
+        return check_weights(self.metadata.scoring.get("sample_weight"), len(self.y))
 
-    def own_tasks(self, left_out: Floats | None) -> tuple[Floats, Floats]:
-        model = self.model
-        values = model._evaluate(model._check_new(self.X), False) if left_out is None else left_out
-        return model._own_tasks(values, model._check_targets(self.y, len(values)))
+    @cached_property
+    def rows(self) -> Matrix:
+        return self.model._check_new(self.X)
+
+    @cached_property
+    def jackknife(self) -> list[Indices]:
+        """The rows without each of a few groups in turn. The groups have like targets."""
+        n_groups = min(len(self.y), _JACKKNIFE_GROUPS)
+        group = np.argsort(np.argsort(self.y, kind="stable")) % n_groups
+        return [np.flatnonzero(group != dropped) for dropped in range(n_groups)]
+
+    def own_tasks(self, left_out: Floats | None = None) -> tuple[Floats, Floats]:
+        values = self.model._evaluate(self.rows, single=False) if left_out is None else left_out
+        return self.model._own_tasks(values, self.y)
 
 
 def _effective_rows(weight: Floats) -> float:
@@ -57,6 +71,8 @@ def _mean_of(scores: Floats, weight: Floats) -> Score:
 class Judge(ABC):
     """`held_out` says whether the trial's rows are new to the model, or its own."""
 
+    needs_raw_rows = False
+
     def __init__(self, held_out: bool) -> None:
         self.held_out = held_out
 
@@ -71,7 +87,7 @@ class Judge(ABC):
 class MarginErrors(Judge):
     def score(self, trial: Trial, left_out: Floats | None) -> Score:
         if self.held_out:
-            return Score(-trial.model.margin_error(trial.X, trial.y, trial.weight))
+            return Score(-trial.model._margin_error(trial.rows, trial.y, trial.weight))
         rate = trial.model.loo_margin_error_
         std = math.sqrt(rate * (1 - rate))
         weight = check_weights(trial.metadata.weight, trial.metadata.n_rows)
@@ -96,7 +112,7 @@ class ClippedLoss(Judge):
     """The model's own cost, at predictions clipped to where that cost has its minima."""
 
     def score(self, trial: Trial, left_out: Floats | None) -> Score:
-        model, (y, values) = trial.model, trial.own_tasks(None)
+        model, (y, values) = trial.model, trial.own_tasks()
         loss = model.loss_
         if not is_classifier(model):
             values = values.clip(*model._target_range_)
@@ -112,34 +128,35 @@ class Scorer(Judge):
 
     def __init__(self, held_out: bool, scorer: Callable[..., float], is_named: bool) -> None:
         super().__init__(held_out)
-        self.scorer, self.is_named = scorer, is_named
+        self.scorer = scorer
+        # A named scorer only predicts, so the Pipeline's earlier steps need not run again.
+        self.needs_raw_rows = not is_named
 
     def overrides(self, model: Any) -> dict[str, Any]:
-        if self.held_out:
-            return (
-                {"loo": None} if self.is_named and not getattr(model, "probability", False) else {}
-            )
-        return {"loo": "approx"}
+        if not self.held_out:
+            return {"loo": "approx"}
+        may_use_loo = self.needs_raw_rows or getattr(model, "probability", False)
+        return {} if may_use_loo else {"loo": None}
 
     def score(self, trial: Trial, left_out: Floats | None) -> Score:
-        if self.held_out or left_out is None:
-            # A named scorer only predicts, so the Pipeline's earlier steps need not run again.
-            subject, X = (trial.model, trial.X) if self.is_named else (trial.estimator, trial.X_raw)
+        if self.held_out:
+            subject = trial.estimator if self.needs_raw_rows else trial.model
+            X = trial.X_raw if self.needs_raw_rows else trial.X
             return Score(float(self.scorer(subject, X, trial.y, **trial.metadata.scoring)))
-
+        assert left_out is not None
         n = len(left_out)
         mean = self._pooled(trial, left_out, np.arange(n))
-        # The standard error comes from dropping each of a few like groups of rows in turn.
-        n_groups = min(n, _JACKKNIFE_GROUPS)
-        group = np.argsort(np.argsort(np.ravel(trial.y), kind="stable")) % n_groups
-        try:
-            parts = [
-                self._pooled(trial, left_out, np.flatnonzero(group != g)) for g in range(n_groups)
-            ]
-        except ValueError:  # a class of one row is missing from some group's complement
-            parts = [math.nan]
-        sem = float(np.std(parts)) * math.sqrt(n_groups - 1)
+        sem = self._standard_error(trial, left_out) if math.isfinite(mean) else math.nan
         return Score(mean, sem * math.sqrt(n), sem)
+
+    def _standard_error(self, trial: Trial, left_out: Floats) -> float:
+        try:
+            # The score of all rows has passed these checks.
+            with config_context(assume_finite=True, skip_parameter_validation=True):
+                scores = [self._pooled(trial, left_out, rows) for rows in trial.jackknife]
+        except (ValueError, ZeroDivisionError):  # a class, or all weight, was in one group
+            return math.nan
+        return float(np.std(scores)) * math.sqrt(len(scores) - 1)
 
     def _pooled(self, trial: Trial, left_out: Floats, rows: Indices) -> float:
         """Score a twin of the model that answers with the leave-one-out values of `rows`."""
@@ -151,5 +168,5 @@ class Scorer(Judge):
 
         twin = copy.copy(trial.model)
         twin._evaluate = answer
-        X, y = _safe_indexing(trial.X, rows), _safe_indexing(trial.y, rows)
+        X, y = _safe_indexing(trial.X, rows), trial.y[rows]
         return float(self.scorer(twin, X, y, **trial.metadata.take(rows).scoring))

@@ -1,15 +1,24 @@
 """Selection by prediction error, from leave-one-out values or real folds."""
 
+import inspect
 from typing import Any
 
-from numpy.typing import ArrayLike
 from sklearn.metrics import check_scoring
-from sklearn.utils.validation import check_is_fitted
 
+from .._utils.arrays import Floats
+from .._utils.checks import warn
 from .._utils.saving import public
 from .base import PathSearch
 from .docstrings import with_search_docs
 from .judges import Judge, Scorer, SquaredLoss
+from .metadata import Metadata
+
+
+def _takes_weights(scoring: Any) -> bool:
+    if not callable(scoring):
+        return True
+    parameters = inspect.signature(scoring).parameters.values()
+    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
 @public("sklearn_kmargin")
@@ -31,7 +40,8 @@ class KernelSearchCV(PathSearch):
     scoring : str, callable or None, default=None
         One of scikit-learn's scorers. None is minus the squared loss: of decision values clipped
         to [-1, 1] for classes, and of predictions for targets. A quantile is scored by its own
-        loss.
+        loss. With ``cv=None``, a callable gets the kernel machine and the rows as that sees them,
+        and its predictions for those rows are the leave-one-out ones.
     cv : int, splitter, iterable or None, default=None
         None means leave-one-out. Otherwise real folds are used, as in GridSearchCV.
     <options>
@@ -83,6 +93,12 @@ class KernelSearchCV(PathSearch):
             return SquaredLoss(held_out)
         return Scorer(held_out, self._scorer(), is_named=isinstance(self.scoring, str))
 
+    def _search(self, X: Any, rows: Any, y: Floats, metadata: Metadata) -> None:
+        if "sample_weight" in metadata.scoring and not _takes_weights(self.scoring):
+            warn("scoring takes no sample_weight, so the fits are weighted but the scores are not.")
+            metadata = metadata._replace(scoring={})
+        super()._search(X, rows, y, metadata)
+
     def _score_name(self) -> str:
         if self.scoring is None:
             return "Negative loss"
@@ -90,10 +106,3 @@ class KernelSearchCV(PathSearch):
         if not isinstance(name, str) or not name.isidentifier():
             return "Score"
         return name.replace("neg_", "negative_").replace("_", " ").capitalize()
-
-    def _score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None) -> float:
-        if self.scoring is None:
-            return super()._score(X, y, sample_weight)
-        check_is_fitted(self, "best_estimator_")
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return float(self._scorer()(self.best_estimator_, X, y, **weights))

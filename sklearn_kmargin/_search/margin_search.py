@@ -52,7 +52,6 @@ class MarginErrorSearchCV(PathSearch):
     """
 
     _searches_gamma = False
-    _edge_advice = f" On noisy classes the count keeps falling with lam; {_ADVICE}"
 
     def __init__(
         self,
@@ -79,11 +78,16 @@ class MarginErrorSearchCV(PathSearch):
     def _score_name(self) -> str:
         return "Negative margin-error rate"
 
+    def _edge_advice(self) -> str:
+        if is_classifier(self):
+            return f"On noisy classes the count keeps falling with lam. {_ADVICE}"
+        return f"Widen the grid, or the tube (epsilon). {_ADVICE}"
+
     def _review_grid(self, grid: Grid, y: Any) -> None:
         losses = grid.losses()
+        # Targets without any spread get a tube of no width, through no choice of the caller's.
+        is_constant = not is_classifier(self) and np.ptp(y) == 0
         for loss in losses:
-            # Targets without any spread get a tube of no width, through no choice of the caller's.
-            is_constant = not is_classifier(self) and np.ptp(y) == 0
             if not (loss.partially_insensitive or is_constant):
                 raise ValueError(
                     f"The loss {loss!r} is not partially insensitive: every row is a margin "
@@ -97,7 +101,7 @@ class MarginErrorSearchCV(PathSearch):
 
     def _review_result(self, X: Any) -> None:
         scores = self.cv_results_["mean_test_score"]
-        if len(near_best(scores)) == len(scores) > 1:
+        if len(near_best(scores)) == np.count_nonzero(~np.isnan(scores)) > 1:
             warn(f"All candidates tie on margin errors, so the largest lam was taken. {_ADVICE}")
         if self.refit and is_classifier(self) and self._predicts_one_class(X):
             warn(f"The candidate with the fewest margin errors predicts one class. {_ADVICE}")

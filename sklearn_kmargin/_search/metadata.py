@@ -2,13 +2,15 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
+from sklearn import get_config
+from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from .._estimators.inputs import check_weights
 from .._estimators.pipelines import split_pipeline
 from .._utils.arrays import Floats, Indices
+from .steps import machine_removed
 
 
 class Metadata(NamedTuple):
@@ -20,14 +22,23 @@ class Metadata(NamedTuple):
 
     def take(self, rows: Indices) -> "Metadata":
         def part(value: Any) -> Any:
-            is_per_row = np.iterable(value) and not isinstance(value, str | dict)
-            return (
-                _safe_indexing(value, rows) if is_per_row and len(value) == self.n_rows else value
+            shape = (
+                (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
             )
+            return _safe_indexing(value, rows) if shape[:1] == (self.n_rows,) else value
 
         head = {name: part(value) for name, value in self.head.items()}
         scoring = {name: part(value) for name, value in self.scoring.items()}
         return Metadata(len(rows), head, part(self.weight), scoring, {})
+
+
+def has_own_requests(search: Any) -> bool:
+    """Whether ``set_fit_request`` or its like was called on the search itself."""
+    return "_metadata_request" in vars(search)
+
+
+def is_routed(search: Any) -> bool:
+    return get_config()["enable_metadata_routing"] and not has_own_requests(search)
 
 
 def _checked(weight: Any, n_rows: int) -> Floats | None:
@@ -42,30 +53,35 @@ def by_name(estimator: Any, n_rows: int, params: dict[str, Any]) -> Metadata:
     splitting = {"groups": params.pop("groups")} if "groups" in params else {}
     shared = _checked(params.pop("sample_weight", None), n_rows)
     weight = _checked(params.pop(f"{prefix}sample_weight", shared), n_rows)
-    steps = [name for name, _ in head.steps] if head is not None else []
-    if unknown := [name for name in params if name.split("__")[0] not in steps]:
+    steps = () if head is None else tuple(f"{name}__" for name, _ in estimator.steps)
+    if unknown := [
+        name for name in params if name.startswith(prefix) or not name.startswith(steps)
+    ]:
         raise TypeError(f"fit got unexpected keyword arguments {unknown}.")
-    return Metadata(
-        n_rows, params, weight, {} if shared is None else {"sample_weight": shared}, splitting
-    )
+    return Metadata(n_rows, params, weight, _as_argument(shared), splitting)
 
 
 def by_request(search: Any, n_rows: int, params: dict[str, Any]) -> Metadata:
+    """With routing, each part gets what it requests. The default score is weighted as the fit."""
+    if not params:
+        return Metadata(n_rows, {}, None, {}, {})
     routed = process_routing(search, "fit", **params)
     head, model, _ = split_pipeline(search.estimator)
-    router = MetadataRouter(owner=type(search).__name__)
-    router.add(model=model, method_mapping=MethodMapping().add(caller="fit", callee="fit"))
+    weight = _checked(_requested(model, "fit", params).get("sample_weight"), n_rows)
+    head_params = {}
     if head is not None:
-        mapping = MethodMapping().add(caller="fit", callee="fit_transform")
-        router.add(head=head, method_mapping=mapping)
-    steps = (
-        router.route_params(caller="fit", params=dict(routed["estimator"]["fit"])) if params else {}
-    )
-
-    weight = _checked(steps["model"]["fit"].get("sample_weight") if steps else None, n_rows)
-    scoring = {} if weight is None else {"sample_weight": weight}
-    if getattr(search, "scoring", None) is not None:
-        scoring = dict(routed["scorer"]["score"])
-    splitting = dict(routed["splitter"]["split"]) if getattr(search, "cv", None) is not None else {}
-    head_params = dict(steps["head"]["fit_transform"]) if "head" in steps else {}
+        with machine_removed(clone(search.estimator)) as transformer:
+            head_params = _requested(transformer, "fit_transform", params)
+    scoring = dict(routed["scorer"]["score"]) if "scorer" in routed else _as_argument(weight)
+    splitting = dict(routed["splitter"]["split"]) if "splitter" in routed else {}
     return Metadata(n_rows, head_params, weight, scoring, splitting)
+
+
+def _as_argument(weight: Floats | None) -> dict[str, Any]:
+    return {} if weight is None else {"sample_weight": weight}
+
+
+def _requested(consumer: Any, method: str, params: dict[str, Any]) -> dict[str, Any]:
+    router = MetadataRouter(owner="the search")
+    router.add(consumer=consumer, method_mapping=MethodMapping().add(caller="fit", callee=method))
+    return dict(router.route_params(caller="fit", params=params)["consumer"][method])

@@ -1,6 +1,7 @@
 """The table of a search's results, the choice among them, and warnings about it."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -9,12 +10,16 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
-from .._utils.arrays import Floats
+from .._estimators.diagnoses import Note
+from .._utils.arrays import Floats, Indices
 from .._utils.checks import warn
 from .engine import Result
 
 # Scores that differ by less than this, relatively, differ by rounding.
 _TIE = 1e-10
+# A smaller relative gain over the next value is a plateau, not a slope.
+_PLATEAU = 1e-4
+_NUMBER = re.compile(r"\d[\d.e+-]*")
 
 
 def report_failures(table: Sequence[Sequence[Result]]) -> None:
@@ -28,8 +33,29 @@ def report_failures(table: Sequence[Sequence[Result]]) -> None:
             f"set to nan.\n{details}",
             FitFailedWarning,
         )
-    if stalls := [result.warning for result in results if result.warning]:
-        warn(f"In {len(stalls)} of {len(results)} fits: {stalls[-1]}", ConvergenceWarning)
+    if n_unscored := sum(not r.failure and np.isnan(r.score.mean) for r in results):
+        warn(f"{n_unscored} of the {len(results)} scores are non-finite, and were passed over.")
+
+
+def report_notes(table: Sequence[Sequence[Result]], refitted: int | None) -> None:
+    """Give each kind of warning from the fits once, however many gave it."""
+
+    def kind(note: Note) -> Note:
+        return _NUMBER.sub("", note[0]), note[1]
+
+    results = [result for row in table for result in row]
+    kinds = defaultdict(list)
+    for result in results:
+        for note in result.notes:
+            kinds[kind(note)].append(note)
+    # The refit speaks for itself, but it cannot say how many of the scores are inexact.
+    for result in () if refitted is None else table[refitted]:
+        for note in result.notes:
+            if note[1] is not ConvergenceWarning:
+                kinds.pop(kind(note), None)
+    for notes in kinds.values():
+        message, category = notes[-1]
+        warn(f"In {len(notes)} of {len(results)} fits: {message}", category)
 
 
 def _column(params: Sequence[dict[str, Any]], name: str) -> np.ma.MaskedArray:
@@ -67,17 +93,20 @@ def tabulate(
     results["mean_test_score"] = mean
     results["std_test_score"] = np.where(np.isnan(mean), np.nan, std)
     results["sem_test_score"] = np.where(np.isnan(mean), np.nan, sem)
-    ranks = rankdata(np.where(np.isnan(mean), np.inf, -mean), method="min")
-    results["rank_test_score"] = ranks.astype(np.int32)
+    places = np.where(np.isnan(mean), np.inf, -mean)
+    places[near_best(mean)] = -np.inf
+    results["rank_test_score"] = rankdata(places, method="min").astype(np.int32)
     return results
 
 
-def near_best(scores: Floats, slack: float = 0.0) -> Floats:
+def near_best(scores: Floats, slack: float = 0.0) -> Indices:
+    """The candidates that tie with the best, or are within `slack` of it if that is known."""
     best = np.nanmax(scores)
-    return np.flatnonzero(scores >= best - slack - (_TIE * abs(best) if np.isfinite(best) else 0))
+    rounding = _TIE * abs(best) if np.isfinite(best) else 0.0
+    return np.flatnonzero(scores >= best - np.nan_to_num(slack) - rounding)
 
 
-def largest_lam(candidates: Floats, lams: Floats) -> int:
+def largest_lam(candidates: Indices, lams: Floats) -> int:
     return int(candidates[np.argmax(lams[candidates])])
 
 
@@ -109,6 +138,6 @@ def edge_reached(params: Sequence[dict[str, Any]], scores: Floats, best: int, na
     if len(values) < 3:
         return ""
     for end, (edge, inner) in ("smallest", values[:2]), ("largest", values[:-3:-1]):
-        if chosen[name] == edge and line[edge] > line[inner] + 1e-4 * abs(line[edge]):
+        if chosen[name] == edge and line[edge] > line[inner] + _PLATEAU * abs(line[edge]):
             return end
     return ""

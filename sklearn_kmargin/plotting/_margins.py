@@ -14,6 +14,7 @@ from .._utils.arrays import Floats, Indices
 from .._utils.checks import check_number, warn
 from .._utils.saving import public
 from ..losses import Loss
+from ..svm._base import DropIn
 from ._axes import axes_or_new
 
 # The part of the data's range that is shown beyond it, on each side, for classes.
@@ -116,8 +117,8 @@ class MarginDisplay:
         Parameters
         ----------
         estimator : estimator
-            A fitted KernelMarginClassifier or KernelMarginRegressor, or a Pipeline or search that
-            ends in one.
+            A fitted KernelMarginClassifier, KernelMarginRegressor, or SVC or SVR of this package,
+            or a Pipeline or search that ends in one.
         X : {array-like, sparse matrix} of shape (n_samples, 2) for classes, or (n_samples, 1)
             The training rows, as they were passed to ``fit``.
         y : array-like of shape (n_samples,)
@@ -136,7 +137,8 @@ class MarginDisplay:
         """
         check_number("grid_resolution", grid_resolution, at_least=2, integer=True)
         check_is_fitted(split_pipeline(estimator).last)
-        model, seen = through_head(estimator, X)
+        last, seen = through_head(estimator, X)
+        model = last._machine_ if isinstance(last, DropIn) else last
         rows = _dense(check_array(X, accept_sparse=True, dtype=np.float64, input_name="X"))
         _check_drawable(model, rows.shape[1])
         names = [str(name) for name in getattr(X, "columns", ())]
@@ -149,14 +151,15 @@ class MarginDisplay:
         grid = np.linspace(rows.min(axis=0) - border, rows.max(axis=0) + border, grid_resolution).T
         mesh = np.array(np.meshgrid(*grid))
         points = through_head(estimator, _like(X, mesh.reshape(len(grid), -1)))[1]
+        values = model._evaluate(last._check_new(points), single=False)
         if is_classifier(model):
-            response, margins = _class_surfaces(model, points, mesh.shape[1:])
+            response, margins = _class_surfaces(model, values, mesh.shape[1:])
         else:
-            response, margins = _prediction_and_tube(model, points)
+            response, margins = model._clipped(values), _tube(model, values[:, 0])
         display = cls(
             X=rows,
             y=model._check_targets(y, len(rows)),
-            support=_support_among(model, seen),
+            support=_support_among(model, last._check_new(seen)),
             grid=grid,
             response=response,
             margins=margins,
@@ -251,8 +254,9 @@ def _like(X: Any, columns: Floats) -> Any:
 def _check_drawable(model: Any, n_features: int) -> None:
     if not isinstance(model, KernelMachine):
         raise TypeError(
-            "estimator must be a KernelMarginClassifier or KernelMarginRegressor, or a Pipeline "
-            f"or a search with refit=True that ends in one; got {type(model).__name__}."
+            "estimator must be a KernelMarginClassifier, a KernelMarginRegressor, an SVC or SVR "
+            "from sklearn_kmargin.svm, or a Pipeline or a search with refit=True that ends in "
+            f"one; got {type(model).__name__}."
         )
     if model._is_precomputed:
         raise ValueError("A precomputed kernel cannot be evaluated between the rows to draw it.")
@@ -265,7 +269,7 @@ def _check_drawable(model: Any, n_features: int) -> None:
 
 def _support_among(model: Any, X: Any) -> Indices:
     """`support_`, if X holds the rows that it refers to."""
-    X, support = model._check_new(X), model.support_
+    support = model.support_
     if support.max(initial=0) < X.shape[0] and np.allclose(
         _dense(X[support]), _dense(model.support_vectors_)
     ):
@@ -285,24 +289,22 @@ def _end_of_zero_cost(loss: Loss, y: float, inside: float, outside: float) -> fl
     return inside
 
 
-def _prediction_and_tube(model: Any, X: Any) -> tuple[Floats, Floats | None]:
-    prediction = model.predict(X)
+def _tube(model: Any, values: Floats) -> Floats | None:
     if not model.loss_.partially_insensitive:
-        return prediction, None
-    # The cost goes by the unclipped values.
-    values = model._evaluate(model._check_new(X), single=False)[:, 0]
+        return None
     far = _FAR * (float(np.abs(model._target_range_).max()) or 1.0)
-    edges = [values - _end_of_zero_cost(model.loss_, 0.0, 0.0, end) for end in (far, -far)]
-    return prediction, np.stack(edges)
+    return np.stack([values - _end_of_zero_cost(model.loss_, 0.0, 0.0, end) for end in (far, -far)])
 
 
-def _class_surfaces(model: Any, X: Any, shape: tuple[int, ...]) -> tuple[Floats, Floats | None]:
-    scores = model.decision_function(X).T
+def _class_surfaces(
+    model: Any, values: Floats, shape: tuple[int, ...]
+) -> tuple[Floats, Floats | None]:
+    scores = model._combined(model._calibrated(values)).T
     scores = np.stack([-scores, scores]) / 2 if scores.ndim == 1 else scores
     second, first = np.sort(scores, axis=0)[-2:]
     leads = scores - np.where(scores == first, second, first)
 
-    values, margins = model._evaluate(model._check_new(X), single=False), np.empty(leads.shape)
+    margins = np.empty(leads.shape)
     for index, label in enumerate(model.classes_):
         signs, own = model._own_tasks(values, np.full(len(values), label))
         margins[index] = (signs * own).min(axis=1)

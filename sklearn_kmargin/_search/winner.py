@@ -1,0 +1,133 @@
+"""A fitted search stands in for its best estimator."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import ArrayLike
+from sklearn.utils.metadata_routing import process_routing
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from .._estimators.pipelines import split_pipeline, through_head
+from .._utils.arrays import Floats
+from .._utils.checks import check_number
+from .metadata import is_routed
+
+# These describe the input, so they come from a Pipeline as a whole.
+_ESTIMATOR_ATTRIBUTES = {"n_features_in_", "feature_names_in_"}
+_MODEL_ATTRIBUTES = {
+    "classes_",
+    "class_weight_",
+    "support_",
+    "support_vectors_",
+    "support_labels_",
+    "dual_coef_",
+    "intercept_",
+    "coef_",
+    "gamma_",
+    "epsilon_",
+    "loss_",
+    "n_iter_",
+    "dual_gap_",
+    "margin_errors_",
+    "train_margin_error_",
+    "loo_margin_error_",
+    "loo_margin_error_bounds_",
+    "loo_prediction_",
+    "loo_decision_function_",
+    "loo_score_",
+}
+
+
+def _passes_on(name: str) -> Callable[["PassesOnWinner"], bool]:
+    def check(search: "PassesOnWinner") -> bool:
+        if not search.refit:
+            raise AttributeError(f"{name} needs refit=True; or fit best_params_ yourself.")
+        getattr(split_pipeline(vars(search).get("best_estimator_", search.estimator)).last, name)
+        return True
+
+    return check
+
+
+class PassesOnWinner:
+    estimator: Any
+    refit: bool
+
+    def __getattr__(self, name: str) -> Any:
+        if "best_estimator_" in vars(self):
+            if name in _MODEL_ATTRIBUTES:
+                return getattr(split_pipeline(self.best_estimator_).last, name)
+            if name in _ESTIMATOR_ATTRIBUTES:
+                return getattr(self.best_estimator_, name)
+        return object.__getattribute__(self, name)
+
+    def __dir__(self) -> list[str]:
+        passed_on = _MODEL_ATTRIBUTES | _ESTIMATOR_ATTRIBUTES
+        return [*super().__dir__(), *(name for name in passed_on if hasattr(self, name))]
+
+    def _call(self, method: str, X: Any, *args: Any, **kwargs: Any) -> Any:
+        check_is_fitted(self, "best_estimator_")
+        model, X = through_head(self.best_estimator_, X)
+        return getattr(model, method)(X, *args, **kwargs)
+
+    @available_if(_passes_on("predict"))
+    def predict(self, X: Any, **params: Any) -> Any:
+        """Call the best estimator's ``predict``."""
+        return self._call("predict", X, **params)
+
+    @available_if(_passes_on("decision_function"))
+    def decision_function(self, X: Any) -> Floats:
+        """Call the best estimator's ``decision_function``."""
+        return self._call("decision_function", X)
+
+    @available_if(_passes_on("predict_proba"))
+    def predict_proba(self, X: Any) -> Floats:
+        """Call the best estimator's ``predict_proba``."""
+        return self._call("predict_proba", X)
+
+    @available_if(_passes_on("predict_log_proba"))
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Call the best estimator's ``predict_log_proba``."""
+        return self._call("predict_log_proba", X)
+
+    @available_if(_passes_on("predict_interval"))
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+        """Call the best estimator's ``predict_interval``, which needs its ``loo`` to be set."""
+        return self._call("predict_interval", X, coverage)
+
+    @available_if(_passes_on("margin_error"))
+    def margin_error(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Call the best estimator's ``margin_error``."""
+        return self._call("margin_error", X, y, sample_weight)
+
+    @available_if(_passes_on("margin_error_interval"))
+    def margin_error_interval(self, confidence: float = 0.95) -> tuple[float, float]:
+        """The best estimator's interval, widened so that it holds for all candidates at once."""
+        check_is_fitted(self, "best_estimator_")
+        check_number("confidence", confidence, above=0, below=1)
+        delta = (1 - confidence) / len(self.cv_results_["params"])
+        return split_pipeline(self.best_estimator_).last._risk_interval(delta)
+
+    @available_if(_passes_on("score"))
+    def score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
+    ) -> float:
+        """The best estimator's accuracy or R squared, or `scoring` if the search has one.
+
+        `params` are for metadata routing.
+        """
+        check_is_fitted(self, "best_estimator_")
+        if sample_weight is not None:
+            params["sample_weight"] = sample_weight
+        scorer = self._scorer()
+        if params and is_routed(self):
+            routed = process_routing(self, "score", **params)
+            params = routed["estimator" if scorer is None else "scorer"]["score"]
+        elif scorer is None:
+            return self._call("score", X, y, **params)
+        if scorer is None:
+            return self.best_estimator_.score(X, y, **params)
+        return float(scorer(self.best_estimator_, X, y, **params))
+
+    def _scorer(self) -> Any:
+        return None
