@@ -49,4 +49,5 @@ cdef class Block:
     cdef void* _strips
     cdef object _owners
 
+    cdef void gather(self, const double[:, ::1] matrix, const int64_t[::1] rows) noexcept nogil
     cdef const void* row(self, int64_t i) noexcept nogil

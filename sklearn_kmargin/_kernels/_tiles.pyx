@@ -149,6 +149,19 @@ cdef class Block:
         else:
             pack_strips[double](self.isa, self._rows, <double*>self._strips)
 
+    cdef void gather(self, const double[:, ::1] matrix, const int64_t[::1] rows) noexcept nogil:
+        """Become a square of a stored matrix, no larger than this float64 block was made."""
+        cdef int64_t i, j
+        cdef double* out
+        self.size = rows.shape[0]
+        self.padded_size = (self.size // 32 + 1) * 32
+        self._row_bytes = self.padded_size * sizeof(double)
+        for i in range(self.size):
+            out = <double*>self._memory + i * self.padded_size
+            for j in range(self.size):
+                out[j] = matrix[rows[i], rows[j]]
+            memset(out + self.size, 0, (self.padded_size - self.size) * sizeof(double))
+
     cdef const void* row(self, int64_t i) noexcept nogil:
         if self._strips == NULL:
             return self._memory + i * self._row_bytes

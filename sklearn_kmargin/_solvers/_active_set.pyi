@@ -9,14 +9,14 @@ class Outcome(IntEnum):
     UNFINISHED = 1
     INDEFINITE = 2
 
-class ActiveSet:
-    def __init__(
-        self,
-        block: Block,
-        box: Box,
-        diagonal: Floats,
-        coef: Floats,
-        gradient: Floats,
-        balanced: bool,
-    ) -> None: ...
-    def optimise(self, goal: float, max_work: float) -> Outcome: ...
+def optimise(
+    block: Block,
+    box: Box,
+    diagonal: Floats,
+    coef: Floats,
+    gradient: Floats,
+    balanced: bool,
+    goal: float,
+    max_work: float,
+    max_gain: float,
+) -> Outcome: ...

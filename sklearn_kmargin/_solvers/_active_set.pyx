@@ -13,84 +13,76 @@ from scipy.linalg.cython_blas cimport daxpy, ddot, drot, dtrsv
 from scipy.linalg.cython_lapack cimport dpotrf
 
 from sklearn_kmargin._kernels._tiles cimport Block
-from sklearn_kmargin._solvers._box cimport ceiling, fall_offset, floor, is_free, rise_offset
+from sklearn_kmargin._solvers._box cimport (
+    Part, as_part, ceiling, fall_offset, floor, is_free, rise_offset,
+)
 
 import numpy as np
-
-cpdef enum Outcome:
-    OPTIMAL, UNFINISHED, INDEFINITE
 
 cdef int ONE = 1
 
 
+def optimise(
+    Block block, box, diagonal, coef, gradient, bint balanced,
+    double goal, double max_work, double max_gain,
+):
+    """Improve `coef` and `gradient` in place until the violation is at most `goal`."""
+    cdef ActiveSet method = ActiveSet(block)
+    cdef Part part = as_part(box, diagonal, coef, gradient, balanced)
+    cdef Outcome outcome
+    with nogil:
+        outcome = method.run(part, goal, max_work, max_gain)
+    return outcome
+
+
 @cython.final
 cdef class ActiveSet:
-    cdef Block block
-    cdef const double[::1] lower, upper, ridge, diagonal
-    cdef double[::1] coef, gradient, applied
-    cdef double epsilon, lift, jitter, work
-    cdef bint balanced
-    cdef int size, n_free
-    # By position among the free rows: the row, its range, its slope, and room for two solves.
-    cdef int64_t[::1] free
-    cdef double[::1] low, high, slope, step, ones, violation
-    cdef unsigned char[::1] is_member
-    # The upper triangle U, row-major, with U'U = K + diag(ridge) + lift on the free rows.
-    cdef double[:, ::1] factor
-
-    def __init__(self, Block block, box, diagonal, coef, gradient, bint balanced):
-        self.block, self.diagonal, self.coef, self.gradient = block, diagonal, coef, gradient
-        self.lower, self.upper, self.ridge = box.lower, box.upper, box.ridge
-        self.epsilon, self.balanced, self.size = box.epsilon, balanced, block.size
-        self.applied = coef.copy()
-        self.free, self.is_member = np.empty(self.size, np.int64), np.zeros(self.size, np.uint8)
-        self.low, self.high, self.slope, self.step, self.ones, self.violation = np.empty(
-            (6, self.size)
+    def __init__(self, Block block):
+        self.block = block
+        self.free, self.is_member = np.empty(block.size, np.int64), np.empty(block.size, np.uint8)
+        self.low, self.high, self.slope, self.step, self.ones, self.violation, self.applied = (
+            np.empty((7, block.size))
         )
-        self.factor = np.empty((0, 0))
-        # With sum(coef) fixed, a constant added to K changes nothing but makes it definite.
-        self.lift = max(diagonal.mean(), 0) if balanced else 0
-        self.jitter = 1e-13
+        self.factor = np.empty((block.size, block.size + 8))  # only what is used gets touched
 
-    def optimise(self, double goal, double max_work):
-        """Improve `coef` and `gradient` in place until the violation is at most `goal`."""
+    cdef Outcome run(self, Part part, double goal, double max_work, double max_gain) noexcept nogil:
         cdef int i, n_factored = 0, fruitless = 0
-        cdef double worst, gain, total = 0
+        cdef double gain, total = 0
+        self.part, self.size, self.n_free = part, self.block.size, 0
+        self.lift, self.jitter, self.work = 0, 1e-13, 0
         for i in range(self.size):
-            if is_free(self.coef[i], self.lower[i], self.upper[i], self.epsilon):
+            self.applied[i], self.is_member[i] = part.coef[i], False
+            if part.balanced:
+                # With sum(coef) fixed, a constant added to K changes nothing but its rank.
+                self.lift += fabs(part.diagonal[i]) / self.size
+            if is_free(part.coef[i], part.lower[i], part.upper[i], part.epsilon):
                 self.enter(i, 0)
-        while self.work < max_work and fruitless < 4:
-            if self.n_free > self.factor.shape[0]:
-                capacity = min(self.size, self.n_free + self.n_free // 8 + 16)
-                self.factor, n_factored = np.empty((capacity, capacity)), 0
-            with nogil:
-                is_definite = self.factorise(n_factored)
-            if not is_definite:
-                return Outcome.INDEFINITE
-            with nogil:
-                gain = self.descend(max_work)
-                n_factored = self.n_free
-                self.update_gradient()
-                worst = self.free_violators(goal)
-            if worst <= goal:
-                return Outcome.OPTIMAL
+        while self.work < max_work and fruitless < 4 and total <= max_gain:
+            if not self.factorise(n_factored):
+                return INDEFINITE
+            gain = self.descend(max_work)
+            n_factored = self.n_free
+            self.update_gradient()
+            if self.free_violators(goal) <= goal:
+                return OPTIMAL
             total += gain
             fruitless = 0 if gain > 1e-15 * total else fruitless + 1
-        return Outcome.UNFINISHED
+        return UNFINISHED
 
     cdef void enter(self, int64_t row, double direction) noexcept nogil:
         cdef int p = self.n_free
-        cdef double a = self.coef[row]
-        self.low[p] = a if direction > 0 else floor(a, self.lower[row], self.epsilon)
-        self.high[p] = a if direction < 0 else ceiling(a, self.upper[row], self.epsilon)
+        cdef double a = self.part.coef[row], epsilon = self.part.epsilon
+        self.low[p] = a if direction > 0 else floor(a, self.part.lower[row], epsilon)
+        self.high[p] = a if direction < 0 else ceiling(a, self.part.upper[row], epsilon)
         self.free[p], self.is_member[row] = row, True
         self.n_free += 1
 
     cdef double slope_of(self, int p) noexcept nogil:
-        return self.gradient[self.free[p]] + (-self.epsilon if self.high[p] > 0 else self.epsilon)
+        cdef double side = 1 if self.high[p] > 0 else -1
+        return self.part.gradient[self.free[p]] - side * self.part.epsilon
 
     cdef double damping(self, int64_t row) noexcept nogil:
-        return self.jitter * (fabs(self.diagonal[row]) + self.lift) + 1e-100
+        return self.jitter * (fabs(self.part.diagonal[row]) + self.lift) + 1e-100
 
     cdef bint factorise(self, int n_factored) noexcept nogil:
         """Extend the factor to all free rows, column by column if only a few are new."""
@@ -105,7 +97,7 @@ cdef class ActiveSet:
                 for q in range(p + 1):
                     self.step[q] = row[self.free[q]] + self.lift
                 dtrsv("L", "N", "N", &p, &self.factor[0, 0], &stride, &self.step[0], &ONE)
-                pivot = self.step[p] + self.ridge[self.free[p]]
+                pivot = self.step[p] + self.part.ridge[self.free[p]]
                 pivot -= ddot(&p, &self.step[0], &ONE, &self.step[0], &ONE)
                 self.step[p] = sqrt(max(pivot, 0.0) + self.damping(self.free[p]))
                 for q in range(p + 1):
@@ -117,7 +109,7 @@ cdef class ActiveSet:
                 row = <const double*>self.block.row(self.free[p])
                 for q in range(p, self.n_free):
                     self.factor[p, q] = row[self.free[q]] + self.lift
-                self.factor[p, p] += self.ridge[self.free[p]] + self.damping(self.free[p])
+                self.factor[p, p] += self.part.ridge[self.free[p]] + self.damping(self.free[p])
             dpotrf("L", &self.n_free, &self.factor[0, 0], &stride, &info)
             self.work += <double>self.n_free * self.n_free * (self.n_free / 3.0 + 20)
             if info == 0:
@@ -134,7 +126,7 @@ cdef class ActiveSet:
         """Set `step`, and take the common level out of `slope`."""
         cdef int p, n = self.n_free
         cdef double along = 0, weight = 0
-        if self.balanced:
+        if self.part.balanced:
             for p in range(n):
                 self.ones[p] = 1
             self.solve(&self.ones[0])
@@ -146,7 +138,7 @@ cdef class ActiveSet:
         for p in range(n):
             self.step[p] = self.slope[p]
         self.solve(&self.step[0])
-        if self.balanced:  # the step sums to zero already, but for rounding
+        if self.part.balanced:  # the step sums to zero already, but for rounding
             along = 0
             for p in range(n):
                 along += self.step[p]
@@ -161,24 +153,24 @@ cdef class ActiveSet:
         cdef double length, room, gain = 0
         for p in range(self.n_free):
             self.slope[p] = self.slope_of(p)
-        while self.n_free > self.balanced and self.work < 2 * max_work:
+        while self.n_free > self.part.balanced and self.work < 2 * max_work:
             self.newton_step()
             length, blocker = 1, -1
             for p in range(self.n_free):
                 if self.step[p] != 0:
                     room = self.high[p] if self.step[p] > 0 else self.low[p]
-                    room = (room - self.coef[self.free[p]]) / self.step[p]
+                    room = (room - self.part.coef[self.free[p]]) / self.step[p]
                     if room < length:
                         length, blocker = room, p
             for p in range(self.n_free):
                 row = self.free[p]
                 gain += length * (1 - length / 2) * self.step[p] * self.slope[p]
-                self.coef[row] += length * self.step[p]
-                self.coef[row] = min(max(self.coef[row], self.low[p]), self.high[p])
+                self.part.coef[row] += length * self.step[p]
+                self.part.coef[row] = min(max(self.part.coef[row], self.low[p]), self.high[p])
                 self.slope[p] -= length * (self.slope[p] - self.damping(row) * self.step[p])
             if blocker < 0:
                 break
-            self.coef[self.free[blocker]] = (
+            self.part.coef[self.free[blocker]] = (
                 self.high[blocker] if self.step[blocker] > 0 else self.low[blocker]
             )
             self.leave(blocker)
@@ -203,12 +195,12 @@ cdef class ActiveSet:
     cdef void update_gradient(self) noexcept nogil:
         cdef double change
         for row in range(self.size):
-            change = self.applied[row] - self.coef[row]
+            change = self.applied[row] - self.part.coef[row]
             if change != 0:
                 daxpy(&self.size, &change, <double*>self.block.row(row), &ONE,
-                      &self.gradient[0], &ONE)
-                self.gradient[row] += change * self.ridge[row]
-                self.applied[row] = self.coef[row]
+                      &self.part.gradient[0], &ONE)
+                self.part.gradient[row] += change * self.part.ridge[row]
+                self.applied[row] = self.part.coef[row]
                 self.work += 8.0 * self.size
 
     cdef double free_violators(self, double goal) noexcept nogil:
@@ -216,13 +208,13 @@ cdef class ActiveSet:
         cdef double top = -INFINITY, bottom = INFINITY, rise, fall, level = 0
         cdef int64_t row, worst
         cdef int p
-        if not self.balanced:
+        if not self.part.balanced:
             top = bottom = 0
         for row in range(self.size):
             top, bottom = max(top, self.rise(row)), min(bottom, self.fall(row))
         if top - bottom <= goal:
             return top - bottom
-        if self.balanced:
+        if self.part.balanced:
             for p in range(self.n_free):
                 level += self.slope_of(p) / self.n_free
             if self.n_free == 0:
@@ -246,7 +238,9 @@ cdef class ActiveSet:
         return top - bottom
 
     cdef double rise(self, int64_t row) noexcept nogil:
-        return self.gradient[row] + rise_offset(self.coef[row], self.upper[row], self.epsilon)
+        cdef Part* p = &self.part
+        return p.gradient[row] + rise_offset(p.coef[row], p.upper[row], p.epsilon)
 
     cdef double fall(self, int64_t row) noexcept nogil:
-        return self.gradient[row] + fall_offset(self.coef[row], self.lower[row], self.epsilon)
+        cdef Part* p = &self.part
+        return p.gradient[row] + fall_offset(p.coef[row], p.lower[row], p.epsilon)

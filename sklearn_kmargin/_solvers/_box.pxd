@@ -3,6 +3,26 @@
 from libc.math cimport INFINITY
 
 
+# Some rows of the dual problem, with gradient = target - (K + diag(ridge)) @ coef.
+cdef struct Part:
+    const double* lower
+    const double* upper
+    const double* ridge
+    const double* diagonal
+    double* coef
+    double* gradient
+    double epsilon
+    bint balanced  # sum(coef) is kept as it is
+
+
+cdef inline Part as_part(
+    box, const double[::1] diagonal, double[::1] coef, double[::1] gradient, bint balanced
+) except *:
+    cdef const double[::1] lower = box.lower, upper = box.upper, ridge = box.ridge
+    return Part(&lower[0], &upper[0], &ridge[0], &diagonal[0], &coef[0], &gradient[0],
+                box.epsilon, balanced)
+
+
 cdef inline double rise_offset(double a, double upper, double epsilon) noexcept nogil:
     """Add this to the gradient for the gain per unit of raising a."""
     if a >= upper:
@@ -28,3 +48,15 @@ cdef inline double floor(double a, double lower, double epsilon) noexcept nogil:
 
 cdef inline bint is_free(double a, double lower, double upper, double epsilon) noexcept nogil:
     return lower < a < upper and (a != 0 or epsilon == 0)
+
+
+cdef inline double snapped(
+    double a, double lower, double upper, double epsilon, double distance
+) noexcept nogil:
+    """A coefficient that rounding left within `distance` of a bound or of zero, put onto it."""
+    cdef double above = ceiling(a, upper, epsilon), below = floor(a, lower, epsilon)
+    if not is_free(a, lower, upper, epsilon):
+        return a
+    if min(above - a, a - below) > min(distance, 1e-6 * (above - below)):
+        return a
+    return above if above - a < a - below else below

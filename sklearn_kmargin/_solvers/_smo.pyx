@@ -1,14 +1,14 @@
-"""Sequential minimal optimisation on one block of the dual problem.
-
-Throughout, `gradient` is target - (K + diag(ridge)) @ coef.
-"""
+"""Sequential minimal optimisation on one block of the dual problem."""
 
 from cython cimport floating
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 from sklearn_kmargin._kernels._tiles cimport Block
-from sklearn_kmargin._solvers._box cimport ceiling, fall_offset, floor, is_free, rise_offset
+from sklearn_kmargin._solvers._box cimport (
+    Part, as_part, ceiling, fall_offset, floor, rise_offset, snapped,
+)
 
 import numpy as np
 
@@ -50,17 +50,13 @@ def slopes(box, const double[::1] coef, const double[::1] gradient, const int64_
 def snap(box, double[::1] coef, double distance):
     """Put free coefficients that rounding left this close to a bound, or to zero, onto it."""
     cdef const double[::1] lower = box.lower, upper = box.upper
-    cdef double epsilon = box.epsilon, a, above, below
+    cdef double epsilon = box.epsilon
     for i in range(coef.shape[0]):
-        a = coef[i]
-        if is_free(a, lower[i], upper[i], epsilon):
-            above, below = ceiling(a, upper[i], epsilon), floor(a, lower[i], epsilon)
-            if min(above - a, a - below) <= min(distance, 1e-6 * (above - below)):
-                coef[i] = above if above - a < a - below else below
+        coef[i] = snapped(coef[i], lower[i], upper[i], epsilon, distance)
 
 
 def optimise(
-    Block block, box, const double[::1] diagonal, double[::1] coef, const double[::1] gradient,
+    Block block, box, const double[::1] diagonal, double[::1] coef, double[::1] gradient,
     bint balanced, double level, double scale, double goal, int64_t max_steps, double max_gain,
 ):
     """Improve `coef` in place until the violation is at most `goal`; say whether it got there.
@@ -68,78 +64,83 @@ def optimise(
     If `balanced`, sum(coef) is kept. The slopes lie within about `scale` of `level`; they are
     worked on relative to that, so float32 is precise enough at any stage.
     """
-    work = np.zeros((5, block.padded_size), np.float32 if block.single else np.float64)
-    if block.single:
-        return run[float](work, block, box, diagonal, coef, gradient, balanced, level, scale,
-                          goal, max_steps, max_gain)
-    return run[double](work, block, box, diagonal, coef, gradient, balanced, level, scale,
-                       goal, max_steps, max_gain)
+    cdef Part part = as_part(box, diagonal, coef, gradient, balanced)
+    cdef double[::1] work = np.empty(WORK_ROWS * block.padded_size)
+    cdef bint solved
+    with nogil:
+        if block.single:
+            solved = run(<float*>&work[0], block, part, level, scale, goal, max_steps, max_gain)
+        else:
+            solved = run(&work[0], block, part, level, scale, goal, max_steps, max_gain)
+    return solved
 
 
 cdef bint run(
-    floating[:, ::1] work, Block block, box, const double[::1] diagonal, double[::1] coef,
-    const double[::1] gradient, bint balanced, double level, double scale, double goal,
+    floating* work, Block block, Part part, double level, double scale, double goal,
     int64_t max_steps, double max_gain,
-) except -1:
-    cdef const double[::1] lower = box.lower, upper = box.upper, ridge = box.ridge
-    cdef double epsilon = box.epsilon, gap, bend, step = 0, room_i, room_j, gain = 0
+) noexcept nogil:
+    cdef const double* lower = part.lower
+    cdef const double* upper = part.upper
+    cdef const double* ridge = part.ridge
+    cdef double* coef = part.coef
+    cdef double* gradient = part.gradient
+    cdef double epsilon = part.epsilon, gap, bend, step = 0, room_i, room_j, gain = 0
     cdef int64_t size = block.size, i, j, k
     cdef Slopes[floating] s
-    s.gradient, s.rise, s.fall, s.diagonal = &work[0, 0], &work[1, 0], &work[2, 0], &work[3, 0]
     s.count = (size // 32 + 1) * 32
-    cdef const floating* zeros = &work[4, 0]
+    s.gradient, s.rise, s.fall = work, work + s.count, work + 2 * s.count
+    s.diagonal = work + 3 * s.count
+    cdef floating* zeros = work + 4 * s.count
     cdef const floating* row_i = zeros
     cdef const floating* row_j = zeros
     cdef Choice first, second
-    # Each row's gradient is kept relative to a reference of its own, near its present slope.
-    cdef double[::1] reference = np.empty(size)
+    # Each row's gradient is kept relative to the tube's nearer edge, where it is small.
+    cdef double* reference = <double*>(work + 5 * s.count)
 
-    with nogil:
-        for k in range(size):
-            reference[k] = 0
-            if epsilon > 0:
-                reference[k] = epsilon if gradient[k] > level else -epsilon
-            s.gradient[k] = (gradient[k] - level - reference[k]) / scale
-            s.rise[k] = (rise_offset(coef[k], upper[k], epsilon) + reference[k]) / scale
-            s.fall[k] = (fall_offset(coef[k], lower[k], epsilon) + reference[k]) / scale
-            s.diagonal[k] = diagonal[k] + ridge[k]
-        for k in range(size, s.count):
-            s.rise[k], s.fall[k] = -INFINITY, INFINITY
-        if not balanced:
-            # A free row with no kernel: paired with it, any other row moves alone.
-            s.gradient[size], s.rise[size], s.fall[size] = -level / scale, 0, 0
+    memset(zeros, 0, s.count * sizeof(floating))
+    for k in range(size):
+        reference[k] = (epsilon if gradient[k] > level else -epsilon) if epsilon > 0 else 0
+        s.gradient[k] = (gradient[k] - level - reference[k]) / scale
+        s.rise[k] = (rise_offset(coef[k], upper[k], epsilon) + reference[k]) / scale
+        s.fall[k] = (fall_offset(coef[k], lower[k], epsilon) + reference[k]) / scale
+        s.diagonal[k] = part.diagonal[k] + ridge[k]
+    for k in range(size, s.count):
+        s.gradient[k], s.diagonal[k], s.rise[k], s.fall[k] = 0, 0, -INFINITY, INFINITY
+    if not part.balanced:
+        # A free row with no kernel: paired with it, any other row moves alone.
+        s.gradient[size], s.rise[size], s.fall[size] = -level / scale, 0, 0
 
-        for _ in range(max_steps):
-            first = update_and_choose(block.isa, s, row_i, row_j, <floating>(step / scale))
-            if first.slope == -INFINITY:
-                return True
-            i = first.row
-            row_i = <const floating*>block.row(i) if i < size else zeros
-            second = choose_partner(block.isa, s, first, row_i)
-            if second.slope * scale <= goal:
-                return True
-            j = second.row
-            row_j = <const floating*>block.row(j) if j < size else zeros
+    for _ in range(max_steps):
+        first = update_and_choose(block.isa, s, row_i, row_j, <floating>(step / scale))
+        if first.slope == -INFINITY:
+            return True
+        i = first.row
+        row_i = <const floating*>block.row(i) if i < size else zeros
+        second = choose_partner(block.isa, s, first, row_i)
+        if second.slope * scale <= goal:
+            return True
+        j = second.row
+        row_j = <const floating*>block.row(j) if j < size else zeros
 
-            gap = (first.slope - (s.gradient[j] + s.fall[j])) * scale
-            bend = <double>s.diagonal[i] + s.diagonal[j] - 2 * row_i[j]
-            room_i = ceiling(coef[i], upper[i], epsilon) - coef[i] if i < size else INFINITY
-            room_j = coef[j] - floor(coef[j], lower[j], epsilon) if j < size else INFINITY
-            step = gap / max(bend, 1e-12 * fabs(s.diagonal[i] + s.diagonal[j]), 1e-100)
-            step = min(step, room_i, room_j)
-            if not step > 0:
-                return False
-            if i < size:
-                coef[i] = ceiling(coef[i], upper[i], epsilon) if step == room_i else coef[i] + step
-                s.gradient[i] -= ridge[i] * step / scale
-                s.rise[i] = (rise_offset(coef[i], upper[i], epsilon) + reference[i]) / scale
-                s.fall[i] = (fall_offset(coef[i], lower[i], epsilon) + reference[i]) / scale
-            if j < size:
-                coef[j] = floor(coef[j], lower[j], epsilon) if step == room_j else coef[j] - step
-                s.gradient[j] += ridge[j] * step / scale
-                s.rise[j] = (rise_offset(coef[j], upper[j], epsilon) + reference[j]) / scale
-                s.fall[j] = (fall_offset(coef[j], lower[j], epsilon) + reference[j]) / scale
-            gain += step * (gap - step * bend / 2)
-            if gain > max_gain:
-                return False
-        return False
+        gap = (first.slope - (s.gradient[j] + s.fall[j])) * scale
+        bend = <double>s.diagonal[i] + s.diagonal[j] - 2 * row_i[j]
+        room_i = ceiling(coef[i], upper[i], epsilon) - coef[i] if i < size else INFINITY
+        room_j = coef[j] - floor(coef[j], lower[j], epsilon) if j < size else INFINITY
+        step = gap / max(bend, 1e-12 * fabs(s.diagonal[i] + s.diagonal[j]), 1e-100)
+        step = min(step, room_i, room_j)
+        if not step > 0:
+            return False
+        if i < size:
+            coef[i] = ceiling(coef[i], upper[i], epsilon) if step == room_i else coef[i] + step
+            s.gradient[i] -= ridge[i] * step / scale
+            s.rise[i] = (rise_offset(coef[i], upper[i], epsilon) + reference[i]) / scale
+            s.fall[i] = (fall_offset(coef[i], lower[i], epsilon) + reference[i]) / scale
+        if j < size:
+            coef[j] = floor(coef[j], lower[j], epsilon) if step == room_j else coef[j] - step
+            s.gradient[j] += ridge[j] * step / scale
+            s.rise[j] = (rise_offset(coef[j], upper[j], epsilon) + reference[j]) / scale
+            s.fall[j] = (fall_offset(coef[j], lower[j], epsilon) + reference[j]) / scale
+        gain += step * (gap - step * bend / 2)
+        if gain > max_gain:
+            return False
+    return False

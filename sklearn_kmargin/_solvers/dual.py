@@ -14,8 +14,8 @@ import numpy as np
 from .._utils.arrays import Floats, Indices, Precision, largest
 from .._utils.threads import WORK_PER_CALL, checkpoint, memory_share
 from ..losses._forms import Box
-from . import _smo, _working_set
-from ._active_set import ActiveSet, Outcome
+from . import _active_set, _smo, _working_set
+from ._active_set import Outcome
 from .problem import Problem, Settings, Solution, Start, Stop, Unbounded
 from .residuals import Residuals
 
@@ -177,8 +177,16 @@ class _Decomposition:
         residuals, double = self.residuals, np.float64
         box, coef, gradient = self.box.take(rows), residuals.coef[rows], residuals.gradient[rows]
         block, diagonal = self.gram.block(rows, double), self.gram.diagonal[rows]
-        outcome = ActiveSet(block, box, diagonal, coef, gradient, self.balanced).optimise(
-            goal, max_work
+        outcome = _active_set.optimise(
+            block,
+            box,
+            diagonal,
+            coef,
+            gradient,
+            self.balanced,
+            goal,
+            max_work,
+            2 * self.objective_limit,
         )
         if outcome == Outcome.INDEFINITE or not np.isfinite(coef).all():
             self.may_factorise = False

@@ -1,0 +1,12 @@
+from .._utils.arrays import Floats, Indices
+from ..losses._forms import Box
+
+def solve_all(
+    matrix: Floats,
+    rows: Indices,
+    bounds: Indices,
+    box: Box,
+    coef: Floats,
+    balanced: bool,
+    tol: float,
+) -> tuple[Floats, Floats]: ...

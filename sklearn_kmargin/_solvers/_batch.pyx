@@ -1,0 +1,114 @@
+"""Many small dual problems in one call, on squares of one stored Gram matrix.
+
+With many classes and few rows, the Python around each pair would take far longer than its solve.
+"""
+
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.stdint cimport int64_t
+
+from sklearn_kmargin._kernels._tiles cimport Block
+from sklearn_kmargin._solvers cimport _smo
+from sklearn_kmargin._solvers._active_set cimport OPTIMAL, ActiveSet
+from sklearn_kmargin._solvers._box cimport (
+    Part, as_part, fall_offset, is_free, rise_offset, snapped,
+)
+
+import numpy as np
+
+# The columns of the summary. An intercept may be anything from LOWEST to HIGHEST.
+cdef enum:
+    VIOLATION, LOWEST, HIGHEST
+
+cdef double EPS = 2.0 ** -52
+
+
+def solve_all(
+    const double[:, ::1] matrix, const int64_t[::1] rows, const int64_t[::1] bounds, box,
+    double[::1] coef, bint balanced, double tol,
+):
+    """Take the feasible `coef` of each problem, bounds[i] to bounds[i + 1], to its optimum.
+
+    Returns the gradient, and for each problem its violation, which is infinite if it was not
+    solved, and the ends of its optimal intercept.
+    """
+    cdef const double[::1] target = box.target
+    cdef double[::1] gradient = np.empty(rows.shape[0])
+    cdef double[:, ::1] summary = np.full((bounds.shape[0] - 1, 3), np.inf)
+    cdef const double[::1] diagonal = np.asarray(matrix).diagonal()[rows]
+    cdef Part whole = as_part(box, diagonal, coef, gradient, balanced), part = whole
+    cdef Block block = Block(np.diff(bounds).max(), np.float64)
+    cdef double[::1] work = np.empty(_smo.WORK_ROWS * block.padded_size)
+    cdef ActiveSet method = ActiveSet(block)
+    cdef int64_t i, first
+    with nogil:
+        for i in range(summary.shape[0]):
+            first = bounds[i]
+            part.lower, part.upper = whole.lower + first, whole.upper + first
+            part.ridge, part.diagonal = whole.ridge + first, whole.diagonal + first
+            part.coef, part.gradient = whole.coef + first, whole.gradient + first
+            block.gather(matrix, rows[first:bounds[i + 1]])
+            solve(block, method, part, &target[first], &work[0], tol, &summary[i, 0])
+    return gradient.base, summary.base
+
+
+cdef void solve(
+    Block block, ActiveSet method, Part part, const double* target, double* work, double tol,
+    double* summary,
+) noexcept nogil:
+    cdef int64_t i, size = block.size
+    cdef double rounding, largest_coef = 0, largest_entry = 1e-100
+    for i in range(size):
+        largest_entry = max(largest_entry, fabs(part.diagonal[i]))
+    # Whatever gains more than this is unbounded or close to it, and needs the full solver.
+    cdef double max_gain = 1e9 / largest_entry
+
+    refresh(block, part, target)
+    _smo.run(work, block, part, 0.0, 1.0, min(tol, 1e-3), 20 * size + 100, max_gain)
+    rounding = refresh(block, part, target) * sqrt(largest_entry) + 4 * EPS
+    if method.run(part, 16 * rounding, 30.0 * size * size * size + 1e6, max_gain) != OPTIMAL:
+        return
+    for i in range(size):
+        largest_coef = max(largest_coef, fabs(part.coef[i]))
+    for i in range(size):
+        part.coef[i] = snapped(
+            part.coef[i], part.lower[i], part.upper[i], part.epsilon,
+            min(1e-11 * largest_coef, 1e-6 * tol / largest_entry),
+        )
+    rounding = refresh(block, part, target) * sqrt(largest_entry) + 4 * EPS
+    summarise(part, size, 4 * rounding, summary)
+
+
+cdef double refresh(Block block, Part part, const double* target) noexcept nogil:
+    """Recompute the gradient. Returns its rounding error over the root of K's largest entry."""
+    cdef int64_t i, j
+    cdef double a, squares = 0
+    cdef const double* row
+    for i in range(block.size):
+        part.gradient[i] = target[i] - part.ridge[i] * part.coef[i]
+    for i in range(block.size):
+        a, row = part.coef[i], <const double*>block.row(i)
+        if a != 0:
+            squares += a * a * fabs(part.diagonal[i])
+            for j in range(block.size):
+                part.gradient[j] -= a * row[j]
+    return 4 * EPS * sqrt(squares)
+
+
+cdef void summarise(Part p, int64_t size, double rounding, double* summary) noexcept nogil:
+    cdef double top = -INFINITY, bottom = INFINITY, total = 0, rise
+    cdef int64_t i, n_free = 0
+    if not p.balanced:
+        top = bottom = 0
+    for i in range(size):
+        rise = p.gradient[i] + rise_offset(p.coef[i], p.upper[i], p.epsilon)
+        top = max(top, rise)
+        bottom = min(bottom, p.gradient[i] + fall_offset(p.coef[i], p.lower[i], p.epsilon))
+        if is_free(p.coef[i], p.lower[i], p.upper[i], p.epsilon):
+            total, n_free = total + rise, n_free + 1
+    summary[VIOLATION] = max(top - bottom, rounding)
+    if not p.balanced:
+        summary[LOWEST] = summary[HIGHEST] = 0
+    elif n_free:
+        summary[LOWEST] = summary[HIGHEST] = total / n_free
+    else:
+        summary[LOWEST], summary[HIGHEST] = min(top, bottom) - rounding, bottom + rounding
