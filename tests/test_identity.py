@@ -83,6 +83,16 @@ def test_copies_of_rows_on_the_margin_part_the_bounds(cost, solver):
     assert np.diff(model.loo_margin_error_bounds_) > 0
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+@solvers
+def test_a_copied_row_leaves_only_itself_in_doubt(kernel, solver):
+    X, y = classes(20)
+    model = COST["hinge"].machine(lam=0.01, kernel=kernel, solver=solver).fit(X, y)
+    copied, n_support = model.support_[0], len(model.support_)
+    assert_bracket(model, np.vstack([X, X[copied]]), np.append(y, y[copied]))
+    assert model.loo_margin_error_bounds_[0] == (n_support - 1) / 21
+
+
 @pytest.mark.parametrize("cost", named("hinge", "tube"), ids=name_of)
 @pytest.mark.parametrize("seed", range(3))
 def test_the_bounds_hold_on_integer_data(cost, seed):
@@ -114,6 +124,14 @@ def test_a_tube_that_holds_every_target_has_up_to_two_errors(solver):
     assert model.loo_margin_error_bounds_ == (0, 0.4)
     assert len(model.support_) == 0
     assert_allclose(model.intercept_, 0.05, atol=1e-7)
+
+
+@solvers
+@pytest.mark.filterwarnings("ignore:Every target lies inside the tube")
+def test_a_tube_that_just_holds_every_target_is_held_by_the_outermost(solver):
+    X, y = np.arange(5.0)[:, None], np.array([0.0, 1, 0, -1, 0])
+    model = KernelMarginRegressor(loss="epsilon_insensitive", epsilon=1.0, gamma=1.0, solver=solver)
+    assert assert_bracket(model, X, y) == 0.4
 
 
 @solvers

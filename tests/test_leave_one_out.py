@@ -72,6 +72,17 @@ def test_exact_equals_real_refits_on_degenerate_data(cost, kernel):
     assert_equals_refits(cost.machine(lam=0.3, loo="exact", kernel=kernel), X, np.round(y))
 
 
+@pytest.mark.parametrize("cost", named("hinge", "tube"), ids=name_of)
+@pytest.mark.parametrize("solver", ["dual", "primal"])
+def test_copies_of_rows_do_not_stop_the_homotopy(cost, solver, solver_calls):
+    X, y = with_copies(*cost.data(30), 12)
+    model = cost.machine(lam=0.1, loo="exact", solver=solver).fit(X, y)
+    assert not solver_calls
+    assert_allclose(
+        left_out(model), refit_outputs(model.set_params(solver="dual"), X, y), atol=1e-6
+    )
+
+
 @pytest.mark.parametrize("cost", named("hinge", "squared_tube"), ids=name_of)
 def test_warm_refits_stand_in_for_the_homotopy(cost, monkeypatch, solver_calls):
     monkeypatch.setattr(exact, "HOMOTOPY_ROWS", 0)

@@ -1,6 +1,8 @@
-from .._utils.arrays import Floats, Indices
+from .._utils.arrays import Floats, Indices, Mask
 from ..losses._forms import Box
 
 class Homotopy:
-    def __init__(self, tableau: Floats, box: Box, coef: Floats, residual: Floats) -> None: ...
+    def __init__(
+        self, tableau: Floats, box: Box, coef: Floats, residual: Floats, free: Mask, slack: float
+    ) -> None: ...
     def leave_out(self, rows: Indices, out: Floats) -> None: ...

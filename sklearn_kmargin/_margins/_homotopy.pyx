@@ -12,7 +12,7 @@ from libc.math cimport INFINITY, fabs, isfinite
 from libc.stdint cimport int64_t
 from scipy.linalg.cython_blas cimport daxpy
 
-from sklearn_kmargin._solvers._box cimport ceiling, fall_offset, floor, is_free, rise_offset
+from sklearn_kmargin._solvers._box cimport ceiling, fall_offset, floor, rise_offset
 
 import numpy as np
 
@@ -23,14 +23,17 @@ cdef int ONE = 1
 cdef class Homotopy:
     cdef const double[:, ::1] tableau
     cdef const double[::1] lower, upper, full_coef, full_residual
-    cdef double epsilon
+    cdef const unsigned char[::1] full_free
+    cdef double epsilon, slack
     cdef int size, n_switched
     cdef double[::1] value, low, high, rate, drive, column, response
     cdef unsigned char[::1] free
     cdef int64_t[::1] switched
     cdef double[:, ::1] inverse
 
-    def __init__(self, tableau, box, coef, residual):
+    def __init__(self, tableau, box, coef, residual, free, slack):
+        """The tableau is swept on the `free` rows. Residuals may overstep by `slack`."""
+        self.full_free, self.slack = free.view(np.uint8), slack
         self.tableau, self.full_coef, self.full_residual = tableau, coef, residual
         self.lower, self.upper, self.epsilon = box.lower, box.upper, box.epsilon
         self.size = len(coef)
@@ -58,11 +61,11 @@ cdef class Homotopy:
 
     cdef void follow(self, int64_t left_out, double* coef) noexcept nogil:
         cdef int64_t row, event
-        cdef double remaining = 1, length, room, pull = self.full_coef[left_out]
+        cdef double remaining = 1, length, room, slack, pull = self.full_coef[left_out]
         cdef bint was_free
         for row in range(self.size):
             coef[row] = self.full_coef[row]
-            if is_free(coef[row], self.lower[row], self.upper[row], self.epsilon):
+            if self.full_free[row]:
                 self.release(row, coef[row], 0)
             else:
                 self.hold(row, coef[row], self.full_residual[row])
@@ -77,7 +80,11 @@ cdef class Homotopy:
             length, event = remaining, -1
             for row in range(self.size):
                 room = self.value[row] + length * self.rate[row]
-                if (room > self.high[row] or room < self.low[row]) and self.rate[row] != 0:
+                if self.low[row] <= room <= self.high[row]:
+                    continue
+                # A copy of a free row moves by rounding alone, and to free it would be singular.
+                slack = 0 if self.free[row] else self.slack
+                if max(room - self.high[row], self.low[row] - room) > slack and self.rate[row] != 0:
                     room = self.high[row] if self.rate[row] > 0 else self.low[row]
                     room = max(0.0, (room - self.value[row]) / self.rate[row])
                     if room < length:

@@ -8,13 +8,10 @@ differentiable cost nothing lies between the two (Kowalczyk, Lemma 2.3).
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 
 from .._solvers import Problem, Solution
 from .._utils.arrays import Floats, Indices, Mask
-
-# The rank of a larger block costs too much to find, and the bounds stay apart.
-_RANK_TEST_ROWS = 2000
+from .dependence import irreplaceable
 
 
 class MarginRows(NamedTuple):
@@ -43,11 +40,11 @@ def on_margin(problem: Problem, fitted: Floats, distance: float) -> tuple[Mask, 
 
 def margin_rows(problem: Problem, solution: Solution, tol: float) -> MarginRows:
     support = solution.coef != 0
-    is_smooth = problem.loss.differentiable
+    is_smooth, distance = problem.loss.differentiable, resolution(problem, solution, tol)
+    ends = _intercept_range(problem, solution, distance)
     if is_smooth and solution.is_regular:
         errors = certain = support
     else:
-        distance = resolution(problem, solution, tol)
         costless, near = on_margin(problem, solution.fitted, distance)
         if is_smooth:
             errors = certain = ~costless | (near & support)
@@ -55,42 +52,51 @@ def margin_rows(problem: Problem, solution: Solution, tol: float) -> MarginRows:
             low, high = problem.coef_range(solution.fitted, distance)
             at_bound = np.abs(solution.coef) >= (1 - 1e-9) * np.where(solution.coef > 0, high, -low)
             errors, certain = ~costless | (near & support & at_bound), ~costless
-            is_pinned = solution.is_regular and solution.intercept_range is None
-            if is_pinned and _independent(problem, near.nonzero()[0]):
-                certain = certain | support
+            if solution.is_regular and ends is None:
+                # A refit in which the row had no cost would solve the full problem without it.
+                loose = near if problem.box else near | _on_kink(problem, solution.fitted, distance)
+                needed = irreplaceable(problem, loose.nonzero()[0])
+                certain[needed] |= support[needed]
 
     possible = movable = support | certain
-    if solution.intercept_range is not None:
+    if ends is not None:
         possible, movable = possible.copy(), movable.copy()
-        for end, sign in zip(solution.intercept_range, (-1, 1), strict=True):
-            bounding = _bounding(problem, solution, end, sign, tol)
+        for end, sign in zip(ends, (-1, 1), strict=True):
+            bounding = _bounding(problem, solution, end, sign, distance)
             movable[bounding] = True
             if len(bounding):  # of rows tied for an end, the others still hold it
                 possible[bounding[np.argmax(problem.weight[bounding])]] = True
     return MarginRows(support, errors, certain, possible, movable)
 
 
-def _bounding(problem: Problem, solution: Solution, end: float, sign: int, tol: float) -> Indices:
+def _on_kink(problem: Problem, fitted: Floats, distance: float) -> Mask:
+    """The rows at which the slope rises about as much within `distance` as within more."""
+    (low, high), (lower, higher) = (problem.coef_range(fitted, k * distance) for k in (1, 4))
+    with np.errstate(invalid="ignore"):  # a hard margin's slope is infinite
+        return 2 * (high - low) > higher - lower + 1e-9 * np.abs(high)
+
+
+def _intercept_range(
+    problem: Problem, solution: Solution, distance: float
+) -> tuple[float, float] | None:
+    """The optimal intercepts, unless a support vector pins the one there is."""
+    if solution.intercept_range is not None or not problem.fit_intercept:
+        return solution.intercept_range
+    coef, (low, high) = solution.coef, problem.coef_range(solution.fitted, distance)
+    if not solution.is_regular or ((low < coef) & (coef < high) & (coef != 0)).any():
+        return None
+    return solution.intercept, solution.intercept
+
+
+def _bounding(
+    problem: Problem, solution: Solution, end: float, sign: int, distance: float
+) -> Indices:
     """The rows without a coefficient that stop the intercept at one end of its range."""
     if np.isinf(end):
         return problem.rows[:0]
-    beyond = end - solution.intercept + 2 * sign * resolution(problem, solution, tol)
+    beyond = end - solution.intercept + 2 * sign * distance
     slope = problem.loss.derivative(problem.y, solution.fitted + beyond)
     return ((sign * slope > 0) & (solution.coef == 0)).nonzero()[0]
-
-
-def _independent(problem: Problem, rows: Indices) -> bool:
-    """Whether the rows on the margin determine their coefficients uniquely."""
-    if not len(rows):
-        return True
-    if (known := problem.gram.independent(rows)) is not None:
-        return known
-    if len(rows) > _RANK_TEST_ROWS:
-        return False
-    block = problem.gram.matrix(rows, rows)
-    if problem.fit_intercept:
-        block += block.diagonal().mean() or 1.0
-    return bool(dpstrf(block, tol=1e-11 * max(block.diagonal().max(), 0))[2] == len(rows))
 
 
 def refit_errors(

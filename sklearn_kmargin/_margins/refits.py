@@ -12,6 +12,7 @@ from .._utils.progress import Tick, silent
 from .._utils.threads import side_by_side
 from ..losses._forms import Box
 from ._homotopy import Homotopy
+from .dependence import spanning
 from .one_step import one_step_values
 
 HOMOTOPY_ROWS = 12_000
@@ -84,9 +85,13 @@ def _follow(
     gradient = box.target - box.ridge * coef - solution.fitted
     slopes = _smo.slopes(box, coef, gradient, problem.rows)[0]
     free = (slopes[0] == slopes[1]).nonzero()[0]
+    matrix = problem.gram.matrix(problem.rows, problem.rows)
+    if not box.ridge[free].all():
+        # Rows that others can stand in for are held, until those others reach a bound.
+        free = free[spanning(matrix[np.ix_(free, free)], problem.fit_intercept)]
     if not len(free):
         return values
-    matrix = problem.gram.matrix(problem.rows, problem.rows)
+    is_free = np.isin(problem.rows, free)
     try:
         tableau = _tableau(problem, box, matrix, free)
     except Unbounded:
@@ -95,7 +100,7 @@ def _follow(
 
     def follow(part: slice) -> None:
         refits = np.empty((part.stop - part.start, len(coef)))
-        Homotopy(tableau, box, coef, gradient).leave_out(rows[part], refits)
+        Homotopy(tableau, box, coef, gradient, is_free, allowed / 100).leave_out(rows[part], refits)
         refits[~np.isfinite(refits).all(axis=1)] = 0
         sums = np.zeros_like(refits)
         linalg.add_product(sums, refits, matrix)
