@@ -63,7 +63,7 @@ class SVR(RegressorMixin, DropIn):
     >>> from sklearn_kmargin.svm import SVR
     >>> X, y = load_diabetes(return_X_y=True)
     >>> round(SVR(C=100, epsilon=10).fit(X, y).score(X, y), 1)
-    0.6
+    0.7
     """
 
     def __init__(
