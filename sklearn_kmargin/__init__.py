@@ -9,7 +9,7 @@ if _find_spec(f"{__name__}._utils._openmp") is None:
         "outside the checkout, which hides the installed copy."
     )
 
-from . import cells, losses, metrics, svm
+from . import cells, losses, metrics, svm, theory
 from ._estimators import KernelMarginClassifier, KernelMarginRegressor
 from ._search import HoldoutSearchCV, KernelSearchCV, MarginErrorSearchCV
 
@@ -24,4 +24,5 @@ __all__ = [
     "losses",
     "metrics",
     "svm",
+    "theory",
 ]
