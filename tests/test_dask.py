@@ -1,0 +1,160 @@
+"""Searches and cells on joblib's backends, above all on a real Dask cluster."""
+
+import logging
+import os
+from functools import partial
+from unittest import mock
+
+import numpy as np
+import pytest
+from cluster_probes import (
+    VisitingRegressor,
+    pretend_cores,
+    threads_of_job,
+    visiting_score,
+    visitors,
+)
+from joblib import parallel_config
+from numpy.testing import assert_allclose, assert_array_equal
+
+from sklearn_kmargin import KernelMarginRegressor, KernelSearchCV
+from sklearn_kmargin._utils import threads
+from sklearn_kmargin._utils.jobs import run_jobs
+from sklearn_kmargin.cells import CellwiseRegressor
+
+pytestmark = pytest.mark.filterwarnings("ignore:The best")
+
+X = np.random.default_rng(0).normal(size=(480, 60))
+y = np.sin(X[:, :3].sum(axis=1))
+
+
+@pytest.fixture(scope="module")
+def cluster_client(tmp_path_factory):
+    distributed = pytest.importorskip("distributed")
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        "local_directory": str(tmp_path_factory.mktemp("dask")),
+        "silence_logs": logging.CRITICAL,
+    }
+    # Starting workers sets thread variables in this process too.
+    with (
+        mock.patch.dict(os.environ),
+        distributed.LocalCluster(**options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def client(cluster_client):
+    cluster_client.wait_for_workers(2, timeout=120)
+    return cluster_client
+
+
+@pytest.fixture
+def sent(client, monkeypatch):
+    """The arrays that go to the cluster: those for all jobs, and those inside single jobs."""
+    shared, inline = [], []
+    scatter, submit = client.scatter, client.submit
+
+    def arrays_in(value):
+        if isinstance(value, np.ndarray):
+            return [value]
+        parts = value.values() if isinstance(value, dict) else value
+        is_container = isinstance(value, dict | list | tuple)
+        return [array for part in parts for array in arrays_in(part)] if is_container else []
+
+    def noting_scatter(data, **options):
+        shared.extend(arrays_in(data))
+        return scatter(data, **options)
+
+    def noting_submit(function, **options):
+        inline.extend(arrays_in(options))
+        return submit(function, **options)
+
+    monkeypatch.setattr(client, "scatter", noting_scatter)
+    monkeypatch.setattr(client, "submit", noting_submit)
+    return shared, inline
+
+
+def fit_search(folder):
+    grid = {"lam": [0.1, 1.0], "gamma": [0.003, 0.01, 0.03, 0.1]}
+    scoring = partial(visiting_score, folder=str(folder))
+    return KernelSearchCV(KernelMarginRegressor(), grid, scoring=scoring, cv=3).fit(X, y)
+
+
+def fit_cells(folder):
+    return CellwiseRegressor(VisitingRegressor(str(folder)), 40, random_state=0).fit(X, y)
+
+
+def assert_same(remote, local):
+    assert_allclose(remote.predict(X), local.predict(X), atol=1e-10)
+    assert_array_equal(remote.support_, local.support_)
+    if isinstance(local, KernelSearchCV):
+        assert_allclose(*(search.cv_results_["mean_test_score"] for search in (remote, local)))
+
+
+def test_a_search_sends_x_once_and_no_gram_matrix(client, sent, tmp_path, tmp_path_factory):
+    with parallel_config(backend="dask"):
+        remote = fit_search(tmp_path)
+    assert_same(remote, fit_search(tmp_path_factory.mktemp("local")))
+    assert len(visitors(tmp_path)) == 24
+    assert set(visitors(tmp_path)) <= set(client.run(os.getpid).values())
+    shared, inline = sent
+    assert [array.shape for array in shared if array.ndim == 2] == [X.shape]
+    assert {array.ndim for array in inline} == {1}
+
+
+def test_cells_send_only_their_rows(client, sent, tmp_path, tmp_path_factory):
+    with parallel_config(backend="dask"):
+        remote = fit_cells(tmp_path)
+    assert_same(remote, fit_cells(tmp_path_factory.mktemp("local")))
+    assert len(visitors(tmp_path)) == 12
+    assert set(visitors(tmp_path)) == set(client.run(os.getpid).values())
+    shared, inline = sent
+    assert not shared
+    assert [array.shape for array in inline if array.ndim == 2] == [(40, 60)] * 12
+    assert {cell.nested_jobs_ for cell in remote.estimators_} == {1}
+
+
+def test_workers_on_one_host_divide_its_cores(client):
+    client.run(pretend_cores, 8)
+    try:
+        with parallel_config(backend="dask"):
+            assert list(run_jobs(threads_of_job, [(i,) for i in range(4)], None)) == [4] * 4
+    finally:
+        client.run(pretend_cores, 1)
+
+
+@pytest.mark.parametrize("fit", [fit_search, fit_cells])
+def test_a_worker_may_end_midway(client, fit, tmp_path, tmp_path_factory):
+    workers = set(client.run(os.getpid).values())
+    (tmp_path / "doom").write_text(str(os.getpid()))
+    with parallel_config(backend="dask"):
+        remote = fit(tmp_path)
+    assert_same(remote, fit(tmp_path_factory.mktemp("local")))
+    ended = int((tmp_path / "visit2").read_text())
+    assert ended in workers
+    assert ended not in client.run(os.getpid).values()
+
+
+@pytest.mark.parametrize(("n_jobs", "allowed", "each"), [(2, None, 4), (3, None, 2), (2, 2, 1)])
+def test_threaded_workers_divide_the_callers_threads(n_jobs, allowed, each, monkeypatch):
+    monkeypatch.setattr(threads, "_physical_cores", lambda: 8)
+    monkeypatch.setattr(threads, "max_threads", lambda: 8)
+    monkeypatch.setattr(threads._share, "n_threads", allowed)
+    with parallel_config(backend="threading"):
+        assert set(run_jobs(threads_of_job, [(i,) for i in range(6)], n_jobs)) == {each}
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_cells_on_local_workers(backend):
+    model = CellwiseRegressor(KernelMarginRegressor(epsilon=5), 120, random_state=0)
+    with pytest.warns(UserWarning, match="tube.*like this: 4,"):
+        local = model.fit(X, y).predict(X)
+    with parallel_config(backend=backend), pytest.warns(UserWarning, match="tube"):
+        assert_array_equal(model.set_params(n_jobs=2).fit(X, y).predict(X), local)
