@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.gaussian_process.kernels import RBF, Matern
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 from sklearn.model_selection import GridSearchCV
+from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
@@ -182,6 +183,13 @@ def test_a_gaussian_process_kernel_can_be_tuned_in_a_grid():
     grid = {"kernel__length_scale": [0.01, 2.0, 1000.0]}
     search = GridSearchCV(KernelMarginRegressor(kernel=Matern()), grid, cv=3).fit(*targets(90))
     assert search.best_params_ == {"kernel__length_scale": 2.0}
+
+
+def test_a_mild_sigmoid_kernel_is_svcs():
+    X, y = classes(100)
+    shared = {"kernel": "sigmoid", "gamma": 0.02, "coef0": -0.5}
+    ours = KernelMarginClassifier(loss="hinge", **shared).fit(X, y)
+    assert_allclose(output(ours, X), output(SVC(tol=1e-8, **shared).fit(X, y), X), atol=1e-3)
 
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "log_loss", "squared_error"])

@@ -6,7 +6,15 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from references import COSTS, CostlyMisses, LopsidedTube, classes, name_of, targets
+from references import (
+    COSTS,
+    CostlyMisses,
+    LopsidedTube,
+    classes,
+    meets_optimality_conditions,
+    name_of,
+    targets,
+)
 from sklearn.base import clone
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
@@ -248,6 +256,18 @@ def written(value, derivative):
         "derivative": lambda self, y, t: derivative(t - y),
     }
     return type("Written", (Loss,), methods)()
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1e-3, 0.03, 1.0])
+def test_a_formula_that_loses_digits_is_not_mistaken_for_a_wrong_one(scale):
+    X, y = targets(20)
+    for loss in [
+        written(lambda r: np.log(np.cosh(r)), np.tanh),
+        written(lambda r: np.hypot(1, r) - 1, lambda r: r / np.hypot(1, r)),
+    ]:
+        model = KernelMarginRegressor(loss=loss).fit(X, scale * y)
+        assert meets_optimality_conditions(model, X, scale * y)
+        assert not loss.partially_insensitive
 
 
 @pytest.mark.parametrize(

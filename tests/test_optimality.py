@@ -69,6 +69,13 @@ def test_the_dual_solver_names_the_one_that_can(cost):
         cost.machine(solver="dual").fit(*cost.data(10))
 
 
+@pytest.mark.parametrize("solver", ["dual", "primal"])
+def test_the_hard_margin_refuses_classes_that_overlap(solver):
+    X, y = np.array([[0.0, 0], [1, 1], [0, 1], [1, 0]]), [0, 0, 1, 1]
+    with pytest.raises(ValueError, match="not separable"):
+        KernelMarginClassifier(loss="hard_margin", kernel="linear", solver=solver).fit(X, y)
+
+
 def test_the_hard_margin_can_be_one_term_of_a_sum():
     X, y = classes(30, noise=0)
     model = KernelMarginClassifier(5.0, loss=HardMargin() + Hinge(2, -1), tol=1e-7).fit(X, y)

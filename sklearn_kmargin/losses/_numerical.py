@@ -63,7 +63,10 @@ def check_shape(name: str, value: Function, derivative: Function, y: Floats, sca
         t, values, slopes = t[finite], values[finite], slopes[finite]
         if len(t) < 3:
             raise ValueError(f"The loss {name} or its derivative is infinite {where}.")
-        rounding = 1e3 * EPS * (np.abs(values) + np.abs(t * slopes) + np.median(np.abs(values)))
+        typical = np.median(np.abs(values))
+        # A formula that cancels, as sqrt(1 + r^2) - 1 does, moves in steps of its least value.
+        grain = 4 * values[values > 0].min(initial=1e-5 * typical)
+        rounding = grain + 1e3 * EPS * (np.abs(values) + np.abs(t * slopes) + typical)
         if (values < -rounding).any():
             raise ValueError(f"The loss {name} is negative {where}; a cost must be at least 0.")
         chords = np.diff(values) / np.diff(t)
