@@ -22,7 +22,7 @@ from .docstrings import with_shared_docs
 from .expansion import Layout
 from .inputs import check_labels, output_precision
 from .machine import KernelMachine
-from .training import Outcome, Task, Training, only_of_class
+from .training import FOR_CALIBRATION, Outcome, Task, Training, only_of_class
 
 MAX_CLASSES = 1000
 _LOSSES: dict[str, Callable[[], Loss]] = {
@@ -160,7 +160,7 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine):
         return check_labels(self, y, n_rows)
 
     def _loo_method(self) -> str | None:
-        return self.loo or ("approx" if self.probability else None)
+        return self.loo or (FOR_CALIBRATION if self.probability else None)
 
     def _encode(self, X: Matrix, y: Floats, sample_weight: Floats) -> Training:
         self.classes_, labels = np.unique(y, return_inverse=True)

@@ -40,6 +40,12 @@ def fit_notes(outcomes: Sequence[Outcome], tol: float, scale: float) -> list[Not
     if n_failed := sum(outcome.n_failed_refits for outcome in outcomes):
         message = f"{n_failed} leave-one-out refits did not reach tol={tol:g}."
         notes.append((message, ConvergenceWarning))
+    if any(outcome.is_in_sample for outcome in outcomes):
+        message = (
+            "The kernel is not positive definite, so the probabilities were fitted to training "
+            "values and may be too confident. CalibratedClassifierCV uses held-out values."
+        )
+        notes.append((message, UserWarning))
     if shift := max(outcome.solution.shift for outcome in outcomes):
         message = (
             "The kernel is not positive definite, and the cost has no minimum with it. It was "

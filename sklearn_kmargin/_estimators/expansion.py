@@ -1,7 +1,8 @@
 """How `dual_coef_` is laid out, and the decision values that it gives."""
 
+import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,14 @@ from .._kernels import Gram, Kernel
 from .._kernels.embedding import overflow_error
 from .._utils.arrays import Floats, Indices, Matrix, Precision, chunks
 from .._utils.threads import single_threaded_blas
+
+
+@lru_cache(maxsize=2)  # building them takes longer than predicting a few rows
+def _pair_tables(n_classes: int) -> tuple[Indices, Indices, Indices]:
+    first, second = np.triu_indices(n_classes, 1)
+    table = np.zeros((n_classes, n_classes), np.int64)
+    table[first, second] = table[second, first] = np.arange(len(first))
+    return first, second, table[~np.eye(n_classes, dtype=bool)].reshape(n_classes, -1)
 
 
 class Layout:
@@ -25,17 +34,14 @@ class Layout:
         self.n_tasks = n_classes * (n_classes - 1) // 2
         self.n_rows = self.n_tasks if self.is_shared else n_classes - 1
 
-    @cached_property
-    def pairs(self) -> tuple[Indices, ...]:
-        return np.triu_indices(self.n_classes, 1)
+    @property
+    def pairs(self) -> tuple[Indices, Indices]:
+        return _pair_tables(self.n_classes)[:2]
 
-    @cached_property
+    @property
     def tasks_of(self) -> Indices:
         """For each class, its tasks against the other classes in order."""
-        table = np.zeros((self.n_classes, self.n_classes), np.int64)
-        table[self.pairs] = np.arange(self.n_tasks)
-        off_diagonal = ~np.eye(self.n_classes, dtype=bool)
-        return (table + table.T)[off_diagonal].reshape(self.n_classes, -1)
+        return _pair_tables(self.n_classes)[2]
 
     def rows_for(self, task: int, columns: Indices) -> Indices | int:
         if self.is_shared:
@@ -63,10 +69,21 @@ class Layout:
 
 
 def evaluate(
-    model: Any, layout: Layout, X: Matrix, single: bool, finish: Callable[[Floats], Floats] | None
+    model: Any,
+    layout: Layout,
+    X: Matrix,
+    single: bool,
+    finish: Callable[..., Floats] | None,
+    *by_row: Floats,
 ) -> Floats:
-    """A fitted machine's raw values, a piece of X at a time so that memory stays bounded."""
+    """A fitted machine's raw values, a piece of X at a time so that memory stays bounded.
+
+    `finish` maps each piece's values, and its part of the arrays `by_row`, to what is kept.
+    """
     n, cache_bytes, bytes_per_row = X.shape[0], model.cache_size * 2.0**20, 64 * layout.n_tasks
+    width = math.ceil(X.size / n)  # stored values, if X is sparse
+    if callable(model._kernel_["function"]):
+        bytes_per_row += 16 * (width + len(model.support_))  # its argument and its result
     out: Floats | None = None
 
     def store(rows: slice, values: Floats) -> None:
@@ -74,7 +91,8 @@ def evaluate(
         values = values + model.intercept_
         if not np.isfinite(values).all():
             raise overflow_error()
-        values = values if finish is None else finish(values)
+        if finish is not None:
+            values = finish(values, *(array[rows] for array in by_row))
         if out is None:
             out = np.empty((n, *values.shape[1:]), values.dtype)
         out[rows] = values
@@ -82,7 +100,6 @@ def evaluate(
     with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):
         is_linear = "coef_" in vars(model)
         if is_linear or not len(model.support_):
-            width = X.size / n  # stored values, if X is sparse
             for rows in chunks(n, min(cache_bytes / 2, 2**25) / (16 * width + bytes_per_row)):
                 flat = np.zeros((rows.stop - rows.start, layout.n_tasks))
                 store(rows, X[rows] @ model.coef_.T if is_linear else flat)

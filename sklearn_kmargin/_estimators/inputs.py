@@ -25,6 +25,17 @@ def _is_clean(values: Any, ndim: int) -> bool:
         return math.isfinite(values.sum())
 
 
+def _refuse_masked(name: str, values: Any) -> None:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries. Fill them, or drop their rows.")
+
+
+def _holds_float32(X: Any) -> bool:
+    """In either byte order, and in the columns of any library's frame."""
+    dtypes = getattr(X, "dtypes", ()) if hasattr(X, "columns") else [getattr(X, "dtype", None)]
+    return {str(getattr(dtype, "name", dtype)).lower() for dtype in dtypes} == {"float32"}
+
+
 def check_features(estimator: Any, X: Any, *, reset: bool, precomputed: bool = False) -> Matrix:
     """X as a float32 or float64 array or canonical CSR matrix."""
     if _is_clean(X, 2) and not hasattr(estimator, "feature_names_in_"):
@@ -33,11 +44,11 @@ def check_features(estimator: Any, X: Any, *, reset: bool, precomputed: bool = F
         if estimator.n_features_in_ == X.shape[1]:
             return X
     if precomputed and sparse.issparse(X):
-        raise TypeError("A precomputed kernel must be dense, not sparse. Use X.toarray().")
+        raise TypeError("Sparse precomputed kernels cannot be used. Pass X.toarray().")
+    _refuse_masked("X", X)
+    dtype = np.float32 if _holds_float32(X) else np.float64
     with np.errstate(over="ignore", invalid="ignore"):
-        X = validate_data(
-            estimator, X, reset=reset, accept_sparse="csr", dtype=[np.float64, np.float32]
-        )
+        X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=dtype)
     if not sparse.issparse(X):
         return np.require(X, requirements=["ALIGNED", "ENSUREARRAY"])
     if not X.has_canonical_format or X.nnz != len(X.data):
@@ -63,6 +74,7 @@ def check_rows(estimator: Any, X: Any, kernel: Any, *, reset: bool) -> Matrix:
 
 def _check_rows_for_callable(estimator: Any, X: Any, reset: bool) -> Matrix:
     """A user's kernel may compare anything: strings, graphs, series, rows with gaps."""
+    _refuse_masked("X", X)
     rows = _as_array(X)
     if not (rows.ndim and rows.size) or (rows.ndim != 2 and hasattr(estimator, "n_features_in_")):
         return check_features(estimator, X, reset=reset)  # for its message
@@ -96,6 +108,7 @@ def _check_vector(estimator: Any, y: Any, n_rows: int, dtype: Any) -> Floats:
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
     is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iub"
     if not (is_plain or _is_clean(y, 1)):
+        _refuse_masked("y", y)
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
     if len(y) != n_rows:
         raise ValueError(
@@ -106,6 +119,8 @@ def _check_vector(estimator: Any, y: Any, n_rows: int, dtype: Any) -> Floats:
 
 def check_labels(estimator: Any, y: Any, n_rows: int) -> Floats:
     y = _check_vector(estimator, y, n_rows, None)
+    if y.dtype.kind == "O" and len({isinstance(label, str) for label in y}) > 1:
+        raise ValueError("y mixes strings with missing values or with labels of another type.")
     if y.dtype.kind not in "iub":
         check_classification_targets(y)
     return y
@@ -118,10 +133,12 @@ def check_targets(estimator: Any, y: Any, n_rows: int) -> Floats:
 def check_weights(sample_weight: Any, n_rows: int) -> Floats:
     if sample_weight is None:
         return np.ones(n_rows)
+    _refuse_masked("sample_weight", sample_weight)
     try:
-        weight = np.array(np.asarray(sample_weight), dtype=np.float64)
+        weight = np.asarray(sample_weight)
+        weight = weight.astype(np.float64, casting="safe" if weight.dtype.kind == "c" else "unsafe")
     except (TypeError, ValueError) as error:
-        raise ValueError(f"sample_weight must hold numbers: {error}") from None
+        raise ValueError(f"sample_weight must hold real numbers: {error}") from None
     if weight.ndim == 0:
         weight = np.full(n_rows, weight)
     if weight.shape != (n_rows,):

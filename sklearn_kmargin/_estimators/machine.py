@@ -105,8 +105,8 @@ class KernelMachine(Saved, BaseEstimator, ABC):
     def _check_parameters(self) -> None:
         for name in ("lam", "tol", "cache_size"):
             check_number(name, getattr(self, name), above=0)
-        if not callable(self.kernel):
-            check_option("kernel", self.kernel, KERNEL_NAMES, also="a callable")
+        if not callable(self.kernel) or isinstance(self.kernel, type):
+            check_option("kernel", self.kernel, KERNEL_NAMES, also="a callable k(X, Z)")
         if isinstance(self.gamma, str):
             check_option("gamma", self.gamma, ("scale", "auto"), also="a number")
         else:
@@ -122,7 +122,7 @@ class KernelMachine(Saved, BaseEstimator, ABC):
         check_flag("warm_start", self.warm_start)
         check_verbose(self.verbose)
         if not isinstance(self.random_state, np.random.RandomState | None):
-            check_number("random_state", self.random_state, at_least=0, integer=True)
+            check_number("random_state", self.random_state, at_least=0, below=2**32, integer=True)
 
     def _named_loss(self, by_name: dict[str, Any]) -> Loss:
         if isinstance(self.loss, Loss):
@@ -162,12 +162,14 @@ class KernelMachine(Saved, BaseEstimator, ABC):
         kernel = self._resolve_kernel(X, sample_weight)
         self.gamma_, self.loss_, self._kernel_ = kernel.gamma, training.loss, kernel._asdict()
         self._tol_ = float(self.tol * training.scale)
+        self._rounding_ = 1e-9 * training.scale + 1e-14 * abs(training.centre)
 
         live = training.live
         is_plain_linear = kernel.function == "linear" and self.n_basis is None
         if is_plain_linear and self.fit_intercept and not sparse.issparse(X):
             # The intercept absorbs a shift of X, and centred columns are better conditioned.
-            training.origin = (training.weight / training.weight.sum()) @ X
+            share = training.weight / training.weight.max()
+            training.origin = share @ X / share.sum()
             X = X - training.origin
         gram = kernel.gram(X, 0 if self.n_basis else 0.5 * self.cache_size * 2**20)
         gram = gram.take(live) if len(live) < gram.size else gram
@@ -357,8 +359,17 @@ class KernelMachine(Saved, BaseEstimator, ABC):
 
     def _margin_error(self, X: Matrix, y: Any, sample_weight: Any) -> float:
         y, weight = self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
-        costs = self.loss_.value(*self._own_tasks(self._evaluate(X, single=False), y))
-        return float(weight[(costs > 0).any(axis=1)].sum() / weight.sum())
+
+        errors = evaluate(self, self._layout(), X, False, self._has_cost, y)
+        return float(weight[errors].sum() / weight.sum())
+
+    def _has_cost(self, values: Floats, y: Floats) -> Mask:
+        """Which rows are margin errors, given their raw values."""
+        y, values = self._own_tasks(values, y)
+        # A kinked cost puts rows on the margin, and rounding must not make errors of their copies.
+        shifts = [0.0] if self.loss_.differentiable else [0.0, -self._rounding_, self._rounding_]
+        costs = np.min([self.loss_.value(y, values + shift) for shift in shifts], axis=0)
+        return (costs > 0).any(axis=1)
 
     def margin_error_interval(self, confidence: float = 0.95) -> tuple[float, float]:
         """An interval for the true margin-error rate, from the fit alone (Campi and Garatti).

@@ -28,6 +28,8 @@ from ..losses import Loss
 _SMALL_FIT = 1000
 # Smaller problems are mostly Python, for which threads would only queue.
 THREADED_ROWS = 500
+# As loo="approx", where the caller asked only for probabilities.
+FOR_CALIBRATION = "calibration"
 
 
 class Task(NamedTuple):
@@ -83,6 +85,7 @@ class Outcome:
     left_out: Floats | None = None
     left_out_errors: Mask | None = None
     n_failed_refits: int = 0
+    is_in_sample: bool = False  # fitted values stand in for left-out ones
 
 
 def only_of_class(task: Task) -> Mask:
@@ -145,8 +148,13 @@ def _leave_out(
     problem: Problem, outcome: Outcome, alone: Mask, loo: str, settings: Settings, verbose: object
 ) -> None:
     solution, margins = outcome.solution, outcome.margins
-    if loo == "approx":
-        values = one_step_values(problem, solution, settings.tol)
+    if loo != "exact":
+        try:
+            values = one_step_values(problem, solution, settings.tol)
+        except ValueError:  # the kernel is indefinite
+            if loo != FOR_CALIBRATION:
+                raise
+            values, outcome.is_in_sample = solution.fitted, True
     else:
         rows = (margins.movable & ~alone).nonzero()[0]
         with progress(verbose, "leave-one-out", "refits", len(rows)) as tick:
