@@ -11,11 +11,16 @@ from sklearn_kmargin import (
     KernelSearchCV,
     MarginErrorSearchCV,
 )
+from sklearn_kmargin.cells import CellwiseClassifier, CellwiseRegressor
 from sklearn_kmargin.svm import SVC, SVR
 
 
 def _search(cls, machine, **settings):
     return lambda **params: cls(machine(**params), {"lam": [0.3, 1.0]}, **settings)
+
+
+def _cells(cls, machine):
+    return lambda **params: cls(machine(**params), cell_size=30, random_state=0)
 
 
 # Each takes the parameters of the kernel machine.
@@ -32,6 +37,11 @@ REGRESSORS = {
     "regression_search": _search(KernelSearchCV, KernelMarginRegressor),
 }
 ESTIMATORS = CLASSIFIERS | REGRESSORS
+# Cells cut a table of numbers, and have no single kernel expansion.
+WITH_CELLS = ESTIMATORS | {
+    "cell_classifier": _cells(CellwiseClassifier, KernelMarginClassifier),
+    "cell_regressor": _cells(CellwiseRegressor, KernelMarginRegressor),
+}
 
 
 def for_each(makers, *names):
@@ -40,6 +50,7 @@ def for_each(makers, *names):
 
 
 every_estimator = for_each(ESTIMATORS)
+cells_too = for_each(WITH_CELLS)
 every_classifier = for_each(CLASSIFIERS)
 every_machine = for_each(ESTIMATORS, "classifier", "svc", "regressor", "svr")
 

@@ -55,6 +55,7 @@ def targets(n=80):
         2**63 + np.arange(3, dtype=np.uint64),
         pd.Categorical(["ant", "bee", "cat"], categories=["cat", "unused", "ant", "bee"]),
         pd.array(["ant", "bee", "cat"], "string"),
+        pd.Series(2**60 + np.arange(3), dtype="Int64"),
     ],
     ids=lambda names: str(names.dtype),
 )

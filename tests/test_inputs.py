@@ -6,7 +6,9 @@ import pytest
 from every_estimator import (
     CLASSIFIERS,
     ESTIMATORS,
+    REGRESSORS,
     base_data,
+    cells_too,
     every_classifier,
     every_estimator,
     every_machine,
@@ -102,10 +104,10 @@ def test_a_class_of_zero_weight_is_kept_and_never_predicted(make, absent, probab
         assert_array_equal(model.predict(X)[y != absent], y[y != absent])
 
 
-@every_estimator
+@cells_too
 def test_bad_weights_are_named(make):
     X, y = base_data(make())
-    spoiled = [np.r_[bad, np.ones(79)] for bad in (-1, np.nan, np.inf, 1j)]
+    spoiled = [np.r_[bad, np.ones(79)] for bad in (-1, np.nan, np.inf, 1e308, 1j)]
     for weight in [*spoiled, np.zeros(80), np.ones(79), np.ones((80, 2)), ["heavy"] * 80]:
         with pytest.raises(ValueError, match="sample_weight"):
             make().fit(X, y, weight)
@@ -203,7 +205,7 @@ def test_a_tube_that_holds_every_target_warns(make):
     assert_allclose(model.predict(X), (y.min() + y.max()) / 2)
 
 
-@every_estimator
+@cells_too
 def test_a_timestamp_column_leaves_the_rbf_model_alone(make):
     X, y = base_data(make())
     shifted = X + np.array([0, 1.7e9, 0])
@@ -291,7 +293,7 @@ def with_entry(array, value):
     return array
 
 
-@every_estimator
+@cells_too
 def test_bad_training_data_is_named(make):
     X, y = base_data(make())
     for bad_X, bad_y, cause in [
@@ -326,7 +328,7 @@ def test_labels_that_are_no_classes_are_named(make):
             make().fit(X, labels)
 
 
-@every_estimator
+@cells_too
 def test_bad_new_data_is_named(make):
     X, y = base_data(make())
     with pytest.raises(NotFittedError):
@@ -359,11 +361,25 @@ def test_overflow_in_a_fit_is_named(make, params, factor):
         make(**params).fit(factor * X, y)
 
 
-@every_estimator
+@cells_too
 def test_overflow_in_a_prediction_is_named(make):
     X, y = base_data(make())
     with pytest.raises(ValueError, match="overflow"):
         make(kernel="poly").fit(X, y).predict(1e200 * X)
+
+
+def test_results_too_large_for_float32_are_named():
+    X, y = base_data(KernelMarginRegressor())
+    with pytest.raises(ValueError, match="overflow float32"):
+        KernelMarginRegressor().fit(X, 1e50 * y).predict(X.astype(np.float32))
+
+
+@for_each(REGRESSORS)
+@pytest.mark.parametrize(("factor", "cause"), [(1e200, "overflow"), (1e-200, "underflow")])
+def test_targets_beyond_the_range_of_float64_squares_are_named(make, factor, cause):
+    X, y = base_data(make())
+    with pytest.raises(ValueError, match=f"{cause}. Scale y"):
+        make().fit(X, factor * y)
 
 
 @every_machine

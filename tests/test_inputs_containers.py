@@ -10,8 +10,9 @@ import pandas as pd
 import polars as pl
 import pytest
 from every_estimator import (
-    ESTIMATORS,
+    WITH_CELLS,
     base_data,
+    cells_too,
     every_classifier,
     every_estimator,
     every_machine,
@@ -59,6 +60,7 @@ DENSE = {
     "list": np.ndarray.tolist,
     "pandas": lambda a: frame(a, pd).set_axis(np.arange(len(a))[::-1]),
     "pandas_nullable": lambda a: frame(a, pd).convert_dtypes(),
+    "pandas_sparse": lambda a: frame(a, pd).astype(pd.SparseDtype(float, 0)),
     "polars": lambda a: frame(a, pl),
     **{name: of_type(name) for name in ("float16", "longdouble", "uint8", "int64", "uint64")},
 }
@@ -112,14 +114,14 @@ def quadratic(A, B):
 
 def every_path(kernels):
     """The machines with each kernel's own code, and the rest with the default."""
-    cases = [(name, "rbf") for name in ESTIMATORS]
+    cases = [(name, "rbf") for name in WITH_CELLS]
     cases += [(name, kernel) for name in ("svc", "regressor") for kernel in kernels]
     return pytest.mark.parametrize(("name", "kernel"), cases)
 
 
 @every_path(["linear", "laplacian", "precomputed", quadratic])
 def test_any_dense_container_gives_the_clean_result(name, kernel):
-    make = ESTIMATORS[name]
+    make = WITH_CELLS[name]
     X, y, weight = whole_numbers(make())
     if kernel == "precomputed":
         X = (X // 3) @ (X // 3).T + np.eye(40)
@@ -132,7 +134,7 @@ def test_any_dense_container_gives_the_clean_result(name, kernel):
 @every_path(["linear", "laplacian", "poly", quadratic])
 @pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
 def test_any_sparse_matrix_gives_the_dense_result_and_is_left_alone(name, kernel):
-    make = ESTIMATORS[name]
+    make = WITH_CELLS[name]
     # Narrow rows are made dense inside, and wide ones stay sparse.
     X, y, weight = whole_numbers(make(), 3 if name in ("classifier", "svr") else 20)
     on_dense = make(kernel=kernel).fit(X, y, weight)
@@ -159,7 +161,7 @@ def test_columns_past_32_bits(make, kernel):
     assert_allclose(values(model, wide), expected, atol=1e-7)
 
 
-@every_estimator
+@cells_too
 def test_float32_in_any_layout_gives_the_same_result(make):
     X, y = base_data(make())
     X = X.astype(np.float32)
@@ -171,7 +173,7 @@ def test_float32_in_any_layout_gives_the_same_result(make):
         assert_allclose(result, expected, atol=1e-6, err_msg=kind)
 
 
-@every_estimator
+@cells_too
 @pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
 def test_column_names_are_kept_and_checked(make, library):
     X, y = base_data(make())
@@ -203,7 +205,7 @@ def test_the_callers_arrays_are_not_written_or_kept(make, kernel):
         gc.enable()
 
 
-@every_estimator
+@cells_too
 def test_the_callers_sparse_matrix_is_not_kept(make):
     X, y = base_data(make())
     held = sparse.csr_array(X)

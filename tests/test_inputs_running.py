@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from every_estimator import ESTIMATORS, base_data, every_estimator, every_machine, for_each, values
+from every_estimator import ESTIMATORS, base_data, cells_too, every_machine, for_each, values
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
@@ -36,7 +36,7 @@ def test_fits_in_several_threads_match_those_in_one():
     assert threadpool_info() == limits
 
 
-@every_estimator
+@cells_too
 def test_threads_can_share_a_fitted_model(make):
     X, y = base_data(make(), n_classes=3)
     model, batches = make().fit(X, y), np.random.default_rng(1).normal(size=(8, 2000, 3))
@@ -85,7 +85,7 @@ def interrupt(call, *args):
         timer.join()
 
 
-@every_estimator
+@cells_too
 def test_an_interrupted_fit_leaves_the_last_one(make):
     X, y = base_data(make(), n_classes=3)
     model = make(gamma=5.0).fit(X, y)
@@ -105,7 +105,7 @@ def test_a_prediction_can_be_interrupted(make):
     assert_array_equal(values(model, X), expected)
 
 
-@every_estimator
+@cells_too
 def test_a_failed_fit_leaves_the_estimator_as_it_was(make):
     X, y = base_data(make())
     for model in (make(kernel="poly", gamma=1.0), make(kernel="poly", gamma=1.0).fit(X, y)):

@@ -20,7 +20,7 @@ from ..losses._base import CLASSIFICATION
 from .diagnoses import Note
 from .docstrings import with_shared_docs
 from .expansion import Layout
-from .inputs import check_labels, output_precision
+from .inputs import LARGEST_WEIGHT, check_labels, output_precision
 from .machine import KernelMachine
 from .training import FOR_CALIBRATION, Outcome, Task, Training, only_of_class
 
@@ -152,7 +152,7 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine):
         check_flag("probability", self.probability)
         if isinstance(self.class_weight, Mapping):
             for label, weight in self.class_weight.items():
-                check_number(f"class_weight[{label!r}]", weight, at_least=0)
+                check_number(f"class_weight[{label!r}]", weight, at_least=0, below=LARGEST_WEIGHT)
         else:
             check_option("class_weight", self.class_weight, (None, "balanced"), also="a dict")
 

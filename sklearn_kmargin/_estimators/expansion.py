@@ -93,6 +93,8 @@ def evaluate(
             raise overflow_error()
         if finish is not None:
             values = finish(values, *(array[rows] for array in by_row))
+        if values.dtype == np.float32 and not np.isfinite(values).all():
+            raise ValueError("The results overflow float32. Pass X as float64.")
         if out is None:
             out = np.empty((n, *values.shape[1:]), values.dtype)
         out[rows] = values

@@ -15,6 +15,8 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from .._utils.arrays import Floats, Matrix, Precision
 
+LARGEST_WEIGHT = 1e100
+
 
 def _is_clean(values: Any, ndim: int) -> bool:
     if type(values) is not np.ndarray or values.ndim != ndim or not values.size:
@@ -49,6 +51,8 @@ def check_features(estimator: Any, X: Any, *, reset: bool, precomputed: bool = F
     dtype = np.float32 if _holds_float32(X) else np.float64
     with np.errstate(over="ignore", invalid="ignore"):
         X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=dtype)
+    if precomputed and sparse.issparse(X):  # it was a frame of sparse columns
+        X = X.toarray()
     if not sparse.issparse(X):
         return np.require(X, requirements=["ALIGNED", "ENSUREARRAY"])
     if not X.has_canonical_format or X.nnz != len(X.data):
@@ -118,6 +122,8 @@ def _check_vector(estimator: Any, y: Any, n_rows: int, dtype: Any) -> Floats:
 
 
 def check_labels(estimator: Any, y: Any, n_rows: int) -> Floats:
+    if hasattr(y, "to_numpy") and (plain := np.asarray(y)).dtype.kind in "iub":
+        y = plain  # scikit-learn would make floats of nullable integers and booleans
     y = _check_vector(estimator, y, n_rows, None)
     if y.dtype.kind == "O" and len({isinstance(label, str) for label in y}) > 1:
         raise ValueError("y mixes strings with missing values or with labels of another type.")
@@ -147,6 +153,8 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
         raise ValueError("sample_weight contains NaN or infinity.")
     if weight.min() < 0:
         raise ValueError("sample_weight contains negative values; weights must be at least 0.")
+    if weight.max() >= LARGEST_WEIGHT:
+        raise ValueError(f"sample_weight must be less than {LARGEST_WEIGHT}, or its sums overflow.")
     if not weight.any():
         raise ValueError("Every sample_weight is zero; at least one weight must be positive.")
     return weight

@@ -161,7 +161,7 @@ class KernelMachine(Saved, BaseEstimator, ABC):
         training = self._encode(X, y, sample_weight)
         kernel = self._resolve_kernel(X, sample_weight)
         self.gamma_, self.loss_, self._kernel_ = kernel.gamma, training.loss, kernel._asdict()
-        self._tol_ = float(self.tol * training.scale)
+        self._tol_ = max(float(self.tol * training.scale), 1e-300)
         self._rounding_ = 1e-9 * training.scale + 1e-14 * abs(training.centre)
 
         live = training.live

@@ -44,6 +44,8 @@ def mean_and_spread(y: Floats, weight: Floats) -> tuple[float, float]:
         spread = math.sqrt(share @ (y - origin - offset) ** 2)
     if not spread + abs(origin) < 1e100:
         raise ValueError("The values of y are so large that their squares overflow. Scale y.")
+    if spread < 1e-140 and (y != origin)[weight > 0].any():
+        raise ValueError("The values of y vary so little that their squares underflow. Scale y.")
     return float(origin + offset), spread
 
 
