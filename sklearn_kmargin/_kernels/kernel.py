@@ -97,7 +97,8 @@ def scale_gamma(X: Matrix, weight: Floats) -> float:
             mean, mean_square = _arrays.row_moments(X, origin) @ share
             variance = mean_square - mean**2
         gamma = 1 / (d * variance) if variance > 0 else 1.0
-    if not (np.isfinite(variance) and np.isfinite(gamma)):
+    vanishes = variance <= 0 and 0 < abs(X).max() < 1e-100
+    if vanishes or not (np.isfinite(variance) and np.isfinite(gamma)):
         raise ValueError(
             'gamma="scale" cannot be computed: the variance of X overflows or underflows. '
             "Scale the features."

@@ -24,6 +24,7 @@ cdef class ActiveSet:
     cdef double[:, ::1] factor
 
     cdef Outcome run(self, Part part, double goal, double max_work, double max_gain) noexcept nogil
+    cdef double rounding(self) noexcept nogil
     cdef void enter(self, int64_t row, double direction) noexcept nogil
     cdef double slope_of(self, int p) noexcept nogil
     cdef double damping(self, int64_t row) noexcept nogil

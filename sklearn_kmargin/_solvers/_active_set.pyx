@@ -63,11 +63,21 @@ cdef class ActiveSet:
             gain = self.descend(max_work)
             n_factored = self.n_free
             self.update_gradient()
+            goal = max(goal, self.rounding())
             if self.free_violators(goal) <= goal:
                 return OPTIMAL
             total += gain
             fruitless = 0 if gain > 1e-15 * total else fruitless + 1
         return UNFINISHED
+
+    cdef double rounding(self) noexcept nogil:
+        """A violation this small could be all rounding, at the coefficients' present size."""
+        cdef double squares = 0, largest = 0, entry
+        for i in range(self.size):
+            entry = fabs(self.part.diagonal[i])
+            squares += entry * self.part.coef[i] * self.part.coef[i]
+            largest = max(largest, entry)
+        return 4e-15 * sqrt(squares * largest)
 
     cdef void enter(self, int64_t row, double direction) noexcept nogil:
         cdef int p = self.n_free

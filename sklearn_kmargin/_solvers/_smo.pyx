@@ -85,6 +85,8 @@ cdef bint run(
     cdef double* coef = part.coef
     cdef double* gradient = part.gradient
     cdef double epsilon = part.epsilon, gap, bend, step = 0, room_i, room_j, gain = 0
+    # A bend that rounding could have made must not send a step far off.
+    cdef double size_ij, resolution = 1e-6 if floating is float else 1e-13
     cdef int64_t size = block.size, i, j, k
     cdef Slopes[floating] s
     s.count = (size // 32 + 1) * 32
@@ -123,11 +125,12 @@ cdef bint run(
         row_j = <const floating*>block.row(j) if j < size else zeros
 
         gap = (first.slope - (s.gradient[j] + s.fall[j])) * scale
-        bend = <double>s.diagonal[i] + s.diagonal[j] - 2 * row_i[j]
+        size_ij = (part.diagonal[i] if i < size else 0) + (part.diagonal[j] if j < size else 0)
+        bend = max(size_ij - 2 * row_i[j], resolution * fabs(size_ij), 1e-100)
+        bend += (ridge[i] if i < size else 0) + (ridge[j] if j < size else 0)
         room_i = ceiling(coef[i], upper[i], epsilon) - coef[i] if i < size else INFINITY
         room_j = coef[j] - floor(coef[j], lower[j], epsilon) if j < size else INFINITY
-        step = gap / max(bend, 1e-12 * fabs(s.diagonal[i] + s.diagonal[j]), 1e-100)
-        step = min(step, room_i, room_j)
+        step = min(gap / bend, room_i, room_j)
         if not step > 0:
             return False
         if i < size:

@@ -1,10 +1,13 @@
 """Picks a solver from what the cost can do and the problem's shape."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
 from .._kernels import ShiftedGram
+from .._utils.arrays import EPS, largest
 from .dual import solve_dual
 from .primal import solve_primal
 from .problem import Problem, Settings, Solution, Start, Stop, Unbounded
@@ -14,58 +17,76 @@ SOLVER_NAMES = ("auto", "dual", "primal")
 _FEW_ROWS = 1000
 
 
+Solver: TypeAlias = Callable[[Problem, Settings, Start | None], Solution]
+
+
 class NotSeparable(ValueError):
     pass
 
 
 def solve(problem: Problem, settings: Settings, start: Start | None = None) -> Solution:
-    try:
-        solution = _solve_convex(problem, settings, start)
-    except Unbounded:
-        flat = np.zeros(len(problem.y))
-        if np.isinf(problem.loss.value(problem.y, flat)).any():
-            raise NotSeparable(
-                "The classes are not separable with this kernel, so the hard margin has no "
-                'solution. Use a soft margin (loss="hinge", or a finite C) or a richer kernel.'
-            ) from None
-        solution = _solve_shifted(problem, settings)
-    features = problem.gram.features
-    if features is not None and solution.weights is None:
-        support = solution.coef.nonzero()[0]
-        solution.weights = features.collect(solution.coef[support], support)
-    return solution
-
-
-def _solve_convex(problem: Problem, settings: Settings, start: Start | None) -> Solution:
     box, features, n = problem.box, problem.gram.features, len(problem.y)
     if settings.solver == "dual" and box is None:
         raise ValueError(
             f'solver="dual" cannot fit {problem.loss!r}: it takes costs that are piecewise linear '
             'or quadratic with a single margin. Use solver="primal" or "auto".'
         )
-    if box is None or settings.solver == "primal":
-        return solve_primal(problem, settings, start)
     has_few_features = settings.solver == "auto" and features is not None and features.rank < n
-    if has_few_features and n > _FEW_ROWS:
-        return solve_primal(problem, settings, start)
-    solution = solve_dual(problem, box, settings, start)
-    if has_few_features and solution.stop in (Stop.ROUNDING, Stop.STALLED):
-        # Weights stay accurate where the coefficients of the rows cancel.
-        second = solve_primal(problem, settings, None)
-        return second if second.violation < solution.violation else solution
+    if box is None or settings.solver == "primal" or (has_few_features and n > _FEW_ROWS):
+        solution = _solve_or_shift(solve_primal, problem, settings, start)
+    else:
+        solution = _solve_or_shift(solve_dual, problem, settings, start)
+        if has_few_features and solution.stop in (Stop.ROUNDING, Stop.STALLED):
+            # Weights stay accurate where the coefficients of the rows cancel.
+            second = _solve_or_shift(solve_primal, problem, settings, None)
+            solution = second if second.violation < solution.violation else solution
+    _drop_rounding(problem, solution)
+    if features is not None and solution.weights is None:
+        support = solution.coef.nonzero()[0]
+        solution.weights = features.collect(solution.coef[support], support)
     return solution
 
 
-def _solve_shifted(problem: Problem, settings: Settings) -> Solution:
+def _drop_rounding(problem: Problem, solution: Solution) -> None:
+    """Where a constant fits every row, coefficients are mere rounding and no support vectors."""
+    distance = 1e-10 * problem.scale + 8 * EPS * abs(solution.intercept)
+    if largest(solution.fitted - solution.intercept) > distance or not solution.coef.any():
+        return
+    flat = np.full(len(problem.y), solution.intercept)
+    low, high = problem.coef_range(flat, 4 * distance)
+    if (low <= 0).all() and (high >= 0).all():
+        solution.coef, solution.fitted, solution.weights = np.zeros(len(flat)), flat, None
+        solution.stop, solution.violation = Stop.CONVERGED, 8 * distance
+
+
+def _solve_or_shift(
+    solver: Solver, problem: Problem, settings: Settings, start: Start | None
+) -> Solution:
+    try:
+        return solver(problem, settings, start)
+    except Unbounded:
+        if np.isinf(problem.loss.value(problem.y, np.zeros(len(problem.y)))).any():
+            raise NotSeparable(
+                "The classes are not separable with this kernel, so the hard margin has no "
+                'solution. Use a soft margin (loss="hinge", or a finite C) or a richer kernel.'
+            ) from None
+    solution = _solve_shifted(solver, problem, settings)
+    if problem.gram.is_semidefinite:  # so only rounding made it look otherwise
+        solution.violation += 2 * solution.shift * largest(solution.coef)
+        solution.stop, solution.shift = Stop.ROUNDING, 0.0
+    return solution
+
+
+def _solve_shifted(solver: Solver, problem: Problem, settings: Settings) -> Solution:
     """Make an indefinite kernel's problem convex by adding to the diagonal."""
     n = len(problem.y)
     sample = problem.rows[:: -(-n // 400)]
     spectrum = np.linalg.eigvalsh(problem.gram.matrix(sample, sample)) * n / len(sample)
-    shift = max(-1.1 * spectrum[0], 1e-6 * np.abs(spectrum).max(), 1e-100)
+    shift = max(-1.1 * spectrum[0], 1e-13 * largest(spectrum), 1e-100)
     while shift < 1e200:
         try:
             shifted = replace(problem, gram=ShiftedGram(problem.gram, shift))
-            solution = _solve_convex(shifted, settings, None)
+            solution = solver(shifted, settings, None)
         except Unbounded:
             shift *= 4
             continue

@@ -48,8 +48,9 @@ class _View(NamedTuple):
         return (self.top + self.bottom) / 2
 
 
-def solve_dual(problem: Problem, box: Box, settings: Settings, start: Start | None) -> Solution:
-    solver = _Decomposition(problem, box, settings, start)
+def solve_dual(problem: Problem, settings: Settings, start: Start | None) -> Solution:
+    assert problem.box is not None
+    solver = _Decomposition(problem, problem.box, settings, start)
     return solver.solution(solver.run())
 
 
@@ -102,9 +103,10 @@ class _Decomposition:
                 if not finished and self.finish(view, rounding):
                     finished = True
                     continue
-                if not residuals.settle(self.doubtful(view), rounding > tol / 100):
-                    return Stop.CONVERGED if 4 * rounding <= tol else Stop.ROUNDING
-                n_checks, goal = n_checks + 1, tol
+                if not len(doubtful := self.doubtful(view)) or n_checks > 20:
+                    return Stop.CONVERGED
+                residuals.refresh(doubtful)
+                n_checks, goal = n_checks + 1, 0.99 * tol
                 if n_checks == 6:
                     residuals.use_double()
                 continue
@@ -136,7 +138,11 @@ class _Decomposition:
             view.rise, view.fall, view.top, view.bottom, view.level, self.next_size, self.n_rounds
         )
         # A block must hold the free rows' degrees of freedom, or its steps undo each other.
-        if 3 * n_free > self.next_size and self.gram.work_per_entry < _COSTLY_ENTRY:
+        # A larger one slows each step, which pays only when the products are the larger cost.
+        is_worth_it = (
+            len(view.rows) > 4 * self.block_size and self.gram.work_per_entry < _COSTLY_ENTRY
+        )
+        if 3 * n_free > self.next_size and is_worth_it:
             self.next_size = self.block_size
         return view.rows[chosen]
 
@@ -213,7 +219,7 @@ class _Decomposition:
                 view = self.view(rows)
                 urge = np.maximum(view.rise - view.bottom, view.top - view.fall)
                 rows = rows[urge >= -4 * self.settings.tol]
-            if len(rows) > self.block_size and math.isfinite(budget):
+            if not len(rows) or (len(rows) > self.block_size and math.isfinite(budget)):
                 break
             ended, moved = self.factorise(rows, goal, max(WORK_PER_CALL, 8 * work), np.float64)
             self.check_bounded()
@@ -223,12 +229,12 @@ class _Decomposition:
         return True
 
     def doubtful(self, view: _View) -> Indices:
-        """The rows that float32 errors could put beyond the tolerance."""
-        doubt = self.residuals.doubt()
+        """The rows that rounding errors could put beyond the tolerance."""
+        doubt = self.residuals.doubt(1e-6 * self.settings.tol)
         if doubt is None:
             return view.rows[:0]
         excess = np.maximum(view.rise - view.level, view.level - view.fall) + doubt
-        return view.rows[(doubt > 0) & (excess > self.settings.tol / 2)]
+        return view.rows[(doubt > 0) & (excess > 0.499 * self.settings.tol)]
 
     @cached_property
     def objective_limit(self) -> float:
@@ -239,8 +245,6 @@ class _Decomposition:
         if self.box.ridge[0] == 0:
             # The objective tends to 1 / (2 margin^2); float64 cannot tell this margin from none.
             return 1e12 * largest(self.box.target) ** 2 / max(problem.largest_entry, 1e-100)
-        if self.gram.is_semidefinite:
-            return math.inf
         # The dual of a convex problem stays below every primal value, such as that of f = 0.
         flat = np.full(len(problem.y), problem.centre)
         return 2 * float(problem.cost_weight @ problem.loss.value(problem.y, flat)) + 1e-300
@@ -268,7 +272,7 @@ class _Decomposition:
             intercept = float(view.rise[free].mean())
         elif self.balanced:
             intercept, intercept_range = view.level, (min(view.top, view.bottom), view.bottom)
-        if (doubt := residuals.doubt()) is not None:
+        if (doubt := residuals.doubt(1e-6 * self.settings.tol)) is not None:
             violation = max((view.rise + doubt).max(), view.top) - min(
                 (view.fall - doubt).min(), view.bottom
             )
@@ -276,8 +280,10 @@ class _Decomposition:
             violation = view.violation
         fitted = self.box.target - self.box.ridge * coef - residuals.gradient + intercept
         violation = max(float(violation), 4 * problem.rounding(coef))
-        if stop is not Stop.CONVERGED and violation <= self.settings.tol:
+        if violation <= self.settings.tol:
             stop = Stop.CONVERGED
+        elif stop is Stop.CONVERGED:
+            stop = Stop.ROUNDING
         n_iter = max(1, self.n_rounds)
         return Solution(coef, intercept, fitted, stop, violation, n_iter, None, intercept_range)
 

@@ -37,6 +37,9 @@ class FeatureSpace:
     def inner(self, a: Point, b: Point) -> float:
         return float(a.weights @ b.weights)
 
+    def tighten(self) -> bool:
+        return False  # every iterate of conjugate gradients is a descent direction here
+
     def recomputed(self, point: Point, accuracy: float) -> Point:
         return point  # sums over features do not cancel as sums over rows do
 

@@ -15,7 +15,7 @@ from .problem import Problem, Settings, Unbounded
 from .systems import RowSystem
 
 _DIRECT_ROWS = 1200
-_MAX_ITERATIONS = 200
+_MAX_ITERATIONS = 1000
 
 
 class RowSpace:
@@ -29,7 +29,8 @@ class RowSpace:
         self.low_rank: LowRank | None = None
         self.wanted_rank = min(self.max_rank, int(2.5 * math.sqrt(n)))
         self.built_rank = self.n_curved = 0
-        self.noise = 0.0  # the variance of float32 errors in the values
+        self.forcing = 0.1  # the share of its mismatch that a step may leave
+        self.noise = 0.0  # the variance of rounding errors in the values
 
     @property
     def dtype(self) -> Precision:
@@ -42,8 +43,15 @@ class RowSpace:
     def inner(self, a: Point, b: Point) -> float:
         return float(a.coef @ b.values)
 
+    def tighten(self) -> bool:
+        if self.n_curved <= self.max_direct or self.forcing < 1e-7:
+            return False
+        self.forcing /= 30
+        self.single = self.single and self.forcing > 1e-4
+        return True
+
     def recomputed(self, point: Point, accuracy: float) -> Point:
-        if math.sqrt(self.noise) + 10 * self.problem.rounding(point.coef) <= accuracy:
+        if math.sqrt(self.noise) <= accuracy:
             return point
         return self.begin(point.coef, None, point.intercept)
 
@@ -69,13 +77,14 @@ class RowSpace:
             ridge = 1 / curvature[curved]
             mismatch = (gap - jump)[curved] * ridge
             total = -(point.coef + jump).sum()
-            goal = max(accuracy / 4, 0.1 * math.sqrt(np.mean(mismatch**2)))
+            goal = self.forcing * max(2.5 * accuracy, math.sqrt(np.mean(mismatch**2)))
             change, product, intercept = self.solve(
                 curved, ridge, mismatch - values[curved], total, goal, dtype
             )
             coef[curved] += change
             values[curved] += product
             values[flat] += gram.product(change, curved, flat, dtype)
+        self.noise += self.problem.rounding(coef) ** 2
         if dtype is np.float32:
             self.noise += gram.single_error(coef) ** 2
             self.single = self.noise < (0.05 * self.problem.scale) ** 2

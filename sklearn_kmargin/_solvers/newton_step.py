@@ -41,6 +41,9 @@ class Space(Protocol):
         error of the new fitted values that the coefficients would not show.
         """
 
+    def tighten(self) -> bool:
+        """Solve later steps more precisely. Returns whether there was precision left to add."""
+
     def recomputed(self, point: Point, accuracy: float) -> Point:
         """The point with fresh values, if rounding may have moved them by `accuracy`."""
 

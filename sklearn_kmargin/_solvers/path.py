@@ -1,9 +1,12 @@
 """Solutions along a sequence of lam, each started from those before it."""
 
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
 
+from .._utils.arrays import Floats
+from ..losses._forms import Box
 from .choose import solve
 from .problem import Problem, Settings, Solution, Start, Stop
 from .spectral import Spectrum, is_ridge
@@ -17,12 +20,12 @@ class LamPath:
 
     def __init__(self, length: int = 1, start: Start | None = None) -> None:
         self._length, self._start = length, start
-        self._last: tuple[float, Solution] | None = None
+        self._history: deque[tuple[float, Solution]] = deque(maxlen=3)
         self._spectrum: Spectrum | None = None
 
     def solve(self, problem: Problem, settings: Settings) -> Solution:
         solution = self._known(problem, settings) or solve(problem, settings, self._guess(problem))
-        self._last = problem.lam, solution
+        self._history.append((problem.lam, solution))
         return solution
 
     def _known(self, problem: Problem, settings: Settings) -> Solution | None:
@@ -35,10 +38,10 @@ class LamPath:
                 return None
             self._spectrum = self._spectrum or Spectrum(problem)
             return self._spectrum.solve(problem, box, settings.tol)
-        if self._last is None or box.ridge.any():
+        if not self._history or box.ridge.any():
             return None
         # With a linear cost lam only sets the bounds, and bounds that no row meets change nothing.
-        lam, last = self._last
+        lam, last = self._history[-1]
         tightest = box.scaled(min(1.0, problem.lam / lam))
         inside = (last.coef > tightest.lower * (1 - 1e-9)) & (
             last.coef < tightest.upper * (1 - 1e-9)
@@ -48,13 +51,33 @@ class LamPath:
         return None
 
     def _guess(self, problem: Problem) -> Start | None:
-        if self._last is None:
+        if not self._history:
             return self._start
-        lam, last = self._last
-        box = problem.box
+        (lam, last), box = self._history[-1], problem.box
         if last.shift:
             return None
-        if box is None or (box.ridge.all() and np.isinf(box.upper[0] - box.lower[0])):
+        if box is None:
             return last.start
-        # Rows at a bound mostly stay there, and the bound moves with 1 / lam.
-        return last.start._replace(coef=last.coef * (lam / problem.lam))
+        if np.isfinite(box.upper[0] - box.lower[0]):
+            return last.start._replace(coef=rescaled(box, last.coef, lam / problem.lam))
+        # The best combination of the last few solutions, whose kernel products are known.
+        coefs = np.array([solution.coef for _, solution in self._history])
+        values = np.array([solution.fitted - solution.intercept for _, solution in self._history])
+        target = box.target - problem.centre - box.epsilon * np.sign(last.coef)
+        mix = np.linalg.lstsq(coefs @ (values + box.ridge * coefs).T, coefs @ target, rcond=1e-10)[
+            0
+        ]
+        return last.start._replace(coef=np.where(last.coef != 0, mix @ coefs, 0.0))
+
+
+def rescaled(box: Box, coef: Floats, ratio: float) -> Floats:
+    """A start for bounds that are `ratio` times those that gave `coef`.
+
+    Rows at a bound mostly stay there. The free rows offset them, so they follow in part.
+    """
+    scaled = coef * ratio
+    at_bound = (coef != 0) & (
+        (scaled >= box.upper * (1 - 1e-9)) | (scaled <= box.lower * (1 - 1e-9))
+    )
+    share = at_bound[coef != 0].mean() if coef.any() else 1.0
+    return np.where(at_bound, scaled * (1 + 1e-9), coef * ratio**share)

@@ -125,11 +125,17 @@ class _Newton:
                 length = 1.0
             else:
                 length = self.line_search(step, wanted)
-                self.point = self.point.moved(step, length)
+                # Errors gathered in the values must stay small against the steps still to come.
+                accuracy = max(goal / 4, 0.02 * length * largest(step.fitted))
+                self.point = space.recomputed(self.point.moved(step, length), accuracy)
             n_since_best += best is not None
             self.check_bounded()
 
-            is_stuck = length * largest(step.fitted) <= 1e-3 * goal
+            # A long step that is cut very short has met a kink, and that is progress.
+            reach = largest(step.fitted)
+            is_stuck = reach <= 1e-3 * goal or length * reach <= 1e-15 * problem.scale
+            if (is_stuck or length < 0.02) and space.tighten():
+                continue
             # While a hard margin is unmet the anchor grows, even if nothing else moves.
             n_stuck = n_stuck + 1 if is_stuck and (best or self.flat_objective < math.inf) else 0
             if self.smoothing:
@@ -255,7 +261,7 @@ class _Newton:
         intercept_range = None
         if stop is Stop.CONVERGED:
             coef = np.clip(coef, *problem.coef_range(point.fitted, violation))
-            if not len(point.weights) and 4 * problem.rounding(coef) > self.settings.tol:
+            if not len(point.weights) and 8 * problem.rounding(coef) > self.settings.tol:
                 stop = Stop.ROUNDING
             if problem.fit_intercept:
                 precision = max(2 * violation, 1e-7 * problem.scale)

@@ -121,6 +121,8 @@ class Unbounded(Exception):
 def relative_gap(problem: Problem, solution: Solution) -> float:
     """The duality gap over the primal objective."""
     y, t, coef, weight = problem.y, solution.fitted, solution.coef, problem.cost_weight
+    if not coef.any() and solution.stop is Stop.CONVERGED:
+        return 0.0  # both objectives are zero, to within the tolerance
     cost = weight * problem.loss.value(y, t)
     cost[np.isinf(cost)] = 0  # a hard margin, met to within the tolerance
     if problem.box is not None:

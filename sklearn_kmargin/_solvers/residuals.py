@@ -23,10 +23,9 @@ class Residuals:
         self.dtype: Precision = np.float32 if self._gram.allows_single else np.float64
         self.work = 0.0
         self._parked: list[tuple[Indices, Floats]] = []
-        # The variance of all float32 errors so far, and what it was when each row was last exact.
+        # The variance of all rounding errors so far, and what it was when each row was last exact.
         self._noise = 0.0
         self._noise_when_exact = np.zeros(len(coef))
-        self._is_fresh = True
         self.objective = 0.0  # of the dual, which the solver raises
         if coef.any():
             self._subtract(coef, self.active, self.dtype)
@@ -56,12 +55,12 @@ class Residuals:
         if self._box.epsilon:
             self.objective -= self._box.epsilon * (np.abs(coef) - np.abs(self.coef[rows])).sum()
         self.coef[rows] = coef
-        self._is_fresh = False
+        change = np.zeros(len(self.coef))
+        change[rows] = step
+        self._noise += self._problem.rounding(change) ** 2
         if gradient is not None and len(rows) == len(self.active):
             self.gradient[rows] = gradient
         else:
-            change = np.zeros(len(self.coef))
-            change[rows] = step
             self.gradient[rows] -= self._box.ridge[rows] * step
             self._subtract(change, self.active, dtype or self.dtype)
         self.objective += step @ (before + self.gradient[rows]) / 2
@@ -82,9 +81,11 @@ class Residuals:
         self._parked, self.active = [], self._problem.rows
         return True
 
-    def doubt(self) -> Floats | None:
-        """A bound on each row's float32 error, or None if there is none."""
-        return np.sqrt(self._noise - self._noise_when_exact) if self._noise else None
+    def doubt(self, negligible: float) -> Floats | None:
+        """A bound on the error that each row has gathered, or None if all are negligible."""
+        if self._noise <= negligible**2:
+            return None
+        return np.sqrt(self._noise - self._noise_when_exact)
 
     def refresh(self, rows: Indices) -> None:
         """Recompute some active rows in float64."""
@@ -94,19 +95,10 @@ class Residuals:
 
     def refresh_all(self) -> None:
         self._parked, self.active = [], self._problem.rows
-        if self._noise or not self._is_fresh:
+        if self._noise:
             self.refresh(self.active)
-            self._noise, self._noise_when_exact[:], self._is_fresh = 0.0, 0.0, True
+            self._noise = self._noise_when_exact[:] = 0.0
             self._recount()
-
-    def settle(self, doubtful: Indices, drifts: bool) -> bool:
-        """Recompute what may be wrong: all if float64 itself `drifts`. Returns whether any was."""
-        if drifts and not self._is_fresh:
-            self.refresh_all()
-            return True
-        if len(doubtful):
-            self.refresh(doubtful)
-        return len(doubtful) > 0
 
     def use_double(self) -> bool:
         """Give up float32. Returns whether it was in use."""

@@ -1,0 +1,82 @@
+"""Other costs, sparse rows, the linear kernel and kernel ridge, each against its natural peer."""
+
+import numpy as np
+from datasets import load
+from measure import duality_gap, in_new_process, main, print_row, race
+from scipy import sparse
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.preprocessing import normalize
+from sklearn.svm import SVC, LinearSVC
+
+from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
+from sklearn_kmargin.losses import Hinge
+
+
+def fit_all(models, X, y):
+    return race({name: lambda m=model: m.fit(X, y) for name, model in models.items()})[0]
+
+
+def costs(folder):
+    """costs that need the primal solver, on all of magic, against our squared hinge"""
+    losses = {"squared hinge": "squared_hinge", "Hinge(1.5)": Hinge(1.5), "log loss": "log_loss"}
+    models = {name: KernelMarginClassifier(loss=loss) for name, loss in losses.items()}
+    seconds = fit_all(models, *load("magic", folder))
+    print_row("cost", "seconds", "over squared hinge", "gap")
+    for name, model in models.items():
+        print_row(name, seconds[name], seconds[name] / seconds["squared hinge"], model.dual_gap_)
+
+
+def text(folder):
+    """10,000 generated rows of 100 words from 50,000, with Zipf's frequencies, against SVC"""
+    n, d, rng = 10_000, 50_000, np.random.default_rng(0)
+    frequency = 1 / np.arange(10, d + 10)
+    draws = rng.choice(d, (n, 200), p=frequency / frequency.sum())
+    words = np.concatenate([rng.permutation(np.unique(row))[:100] for row in draws])
+    X = normalize(sparse.csr_matrix((rng.random(100 * n), words, 100 * np.arange(n + 1)), (n, d)))
+    X.sort_indices()
+    y = (X @ rng.normal(size=d) + 0.3 * rng.normal(size=n) > 0).astype(np.int64)
+    models = {
+        "SVC": SVC(gamma=1.0, cache_size=2000),
+        "hinge": KernelMarginClassifier(loss="hinge", gamma=1.0),
+        "squared hinge": KernelMarginClassifier(gamma=1.0),
+    }
+    seconds = fit_all(models, X, y)
+    models["SVC"].dual_coef_ = models["SVC"].dual_coef_.toarray()
+    print_row("model", "seconds", "x", "gap")
+    for name, model in models.items():
+        gap = duality_gap(model, X, y, 1, 1.0, 1 + name.startswith("squared"), 0)
+        print_row(name, seconds[name], seconds["SVC"] / seconds[name], gap)
+
+
+def linear(folder):
+    """the linear kernel with squared hinge on adult, against LinearSVC"""
+    X, y = load("adult", folder)
+    models = {"LinearSVC": LinearSVC(), "ours": KernelMarginClassifier(kernel="linear")}
+    seconds = fit_all(models, X, y)
+    print_row("model", "seconds", "x", "objective")
+    for name, model in models.items():
+        cost = (np.maximum(1 - (2 * y - 1) * model.decision_function(X), 0) ** 2).sum()
+        objective = cost + (model.coef_**2).sum() / 2
+        print_row(name, seconds[name], seconds["LinearSVC"] / seconds[name], f"{objective:.4f}")
+
+
+def ridge_fit(folder, is_ours):
+    X, y = load("california", folder)
+    options = {"kernel": "rbf", "gamma": 1 / X.shape[1]}
+    model = KernelRidge(alpha=1.0, **options)
+    if is_ours:
+        model = KernelMarginRegressor(2.0, loss="squared_error", fit_intercept=False, **options)
+    return lambda: model.fit(X[:10_000], y[:10_000]).predict(X[-100:])
+
+
+def ridge(folder):
+    """squared error on 10,000 rows of california, against KernelRidge"""
+    peer, ours = (in_new_process(ridge_fit, folder, is_ours) for is_ours in (False, True))
+    print_row("", "KernelRidge", "ours", "x")
+    print_row("seconds", peer[0], ours[0], peer[0] / ours[0])
+    print_row("peak MB", peer[1], ours[1], peer[1] / ours[1])
+    print_row("largest difference in predictions", float(np.abs(peer[2] - ours[2]).max()))
+
+
+if __name__ == "__main__":
+    main(__doc__, {"costs": costs, "text": text, "linear": linear, "ridge": ridge})

@@ -1,0 +1,150 @@
+"""Fit and predict against scikit-learn and the fastest peers, in one run.
+
+Rows are shuffled, columns and targets standardised; rbf, gamma = 1 / d, tol 1e-3, epsilon 0.1.
+We get float64 input and default settings; the peers get a 2000 MB cache.
+"""
+
+import numpy as np
+from datasets import load
+from measure import duality_gap, geometric_mean, main, peer, print_row, race
+from sklearn import svm
+from threadpoolctl import threadpool_limits
+
+from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
+from sklearn_kmargin._kernels import Kernel
+
+EPSILON = 0.1
+SUITE = [
+    ("spambase", 1),
+    ("magic", 1),
+    ("magic", 100),
+    ("california", 1),
+    ("california", 30),
+    ("adult", 1),
+    ("fashion_mnist_12k", 10),
+    ("letter", 10),
+    ("shuttle", 10),
+]
+
+
+def ours(X, y, C, power):
+    options, squared = {"lam": 1 / C, "gamma": 1 / X.shape[1]}, "squared_" * (power == 2)
+    if y.dtype.kind == "f":
+        return KernelMarginRegressor(
+            loss=f"{squared}epsilon_insensitive", epsilon=EPSILON, **options
+        )
+    return KernelMarginClassifier(loss=f"{squared}hinge", **options)
+
+
+def theirs(module, X, y, C):
+    options = {"C": C, "gamma": 1 / X.shape[1], "tol": 1e-3}
+    if module.__name__ != "thundersvm":  # which takes what memory it likes
+        options["cache_size"] = 2000
+    return module.SVR(epsilon=EPSILON, **options) if y.dtype.kind == "f" else module.SVC(**options)
+
+
+def fitting(model, X, y):
+    return lambda: model.fit(X, y)
+
+
+def predicting(model, X):
+    return lambda: model.predict(X)
+
+
+def one_pass(X, model):
+    """A fused float32 product over n x k kernel entries: the floor of an exact two-class fit."""
+    gram, rows = Kernel("rbf", model.gamma_).gram(X), np.arange(len(X))
+    return lambda: gram.product(model.dual_coef_[0], model.support_, rows, np.float32)
+
+
+def suite(folder):
+    """seconds to fit, and to predict 5000 rows; x is their time over ours"""
+    intelex, thunder = peer("intelex"), peer("thundersvm")
+    ratios = {}
+    for name, C in SUITE:
+        X, y = load(name, folder)
+        y = y % 2 if name.startswith("fashion") else y
+        X32 = X.astype(np.float32)
+        fits = {
+            "linear cost": fitting(ours(X, y, C, 1), X, y),
+            "squared cost": fitting(ours(X, y, C, 2), X, y),
+            "scikit-learn": fitting(theirs(svm, X, y, C), X, y),
+        }
+        if intelex:
+            fits["intelex 64"] = fitting(theirs(intelex, X, y, C), X, y)
+            fits["intelex 32"] = fitting(theirs(intelex, X, y, C), X32, y)
+        if thunder:
+            fits["thundersvm"] = fitting(theirs(thunder, X, y, C), X, y)
+        fit, models = race(fits)
+
+        new = np.resize(X, (5000, X.shape[1]))
+        calls = {key: predicting(models[key], new) for key in ("linear cost", "scikit-learn")}
+        calls["ours 32"] = predicting(models["linear cost"], new.astype(np.float32))
+        if intelex:
+            calls["intelex 64"] = predicting(models["intelex 64"], new)
+            calls["intelex 32"] = predicting(models["intelex 32"], new.astype(np.float32))
+        predict, _ = race(calls)
+        floor, _ = race({key: one_pass(X, models[key]) for key in ("linear cost", "squared cost")})
+
+        fastest = min(seconds for key, seconds in fit.items() if not key.endswith("cost"))
+        row = {
+            "fit x scikit-learn": fit["scikit-learn"] / fit["linear cost"],
+            "fit x fastest peer": fastest / fit["linear cost"],
+            "squared fit x scikit-learn": fit["scikit-learn"] / fit["squared cost"],
+            "predict x scikit-learn": predict["scikit-learn"] / predict["linear cost"],
+        }
+        if intelex:
+            row["predict x intelex 64"] = predict["intelex 64"] / predict["linear cost"]
+            row["predict x intelex 32"] = predict["intelex 32"] / predict["ours 32"]
+        gaps = {
+            key: duality_gap(
+                models[key], X, y, C, 1 / X.shape[1], 1 + (key == "squared cost"), EPSILON
+            )
+            for key in ("linear cost", "squared cost", "scikit-learn")
+        }
+        passes = {key: fit[key] / floor[key] for key in floor}
+        print(f"{name}, C={C}")
+        for title, figures in {
+            "fit": fit,
+            "predict": predict,
+            "gap": gaps,
+            "floors": passes,
+            "ratio": row,
+        }.items():
+            print_row(f"  {title}", *(f"{key} {value:.3g}" for key, value in figures.items()))
+        for key, value in row.items():
+            ratios.setdefault(key, []).append(value)
+    for key, values in ratios.items():
+        print_row(key, "geometric mean", geometric_mean(values), "least", min(values))
+
+
+def small(folder):
+    """fit plus predict on few rows; scikit-learn's time over ours"""
+    print_row("data", "rows", "scikit-learn ms", "linear cost x", "squared cost x")
+    for name in ("banana", "magic", "spambase", "california", "vehicle", "shuttle", "letter"):
+        X_all, y_all = load(name, folder)
+        for n in (200, 500, 1000):
+            X, y = X_all[:n], y_all[:n]
+            models = {0: theirs(svm, X, y, 1), 1: ours(X, y, 1, 1), 2: ours(X, y, 1, 2)}
+            runs = {key: lambda m=m, X=X, y=y: m.fit(X, y).predict(X) for key, m in models.items()}
+            seconds, _ = race(runs, repeats=15)
+            print_row(
+                name, len(y), 1e3 * seconds[0], seconds[0] / seconds[1], seconds[0] / seconds[2]
+            )
+
+
+def threads(folder):
+    """two threads against one, on adult"""
+    X, y = load("adult", folder)
+
+    def limited(n_threads, power):
+        with threadpool_limits(n_threads):
+            ours(X, y, 1, power).fit(X, y)
+
+    for power in (1, 2):
+        seconds, _ = race({n: lambda n=n, power=power: limited(n, power) for n in (1, 2)})
+        print_row(f"power {power}", seconds[1], seconds[2], "x", seconds[1] / seconds[2])
+
+
+if __name__ == "__main__":
+    main(__doc__, {"suite": suite, "small": small, "threads": threads})

@@ -1,0 +1,14 @@
+import os
+
+from hypothesis import HealthCheck, settings
+
+# A long run: KMARGIN_EXAMPLES=20000 pytest tests/test_properties.py
+settings.register_profile(
+    "seeded",
+    max_examples=int(os.environ.get("KMARGIN_EXAMPLES", 300)),
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")

@@ -1,0 +1,150 @@
+"""Over awkward data and settings, every fit ends, and either meets tol or says that it did not."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from hypothesis import event, given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
+from sklearn_kmargin.losses import (
+    EpsilonInsensitive,
+    HardMargin,
+    Hinge,
+    Huber,
+    HuberHinge,
+    LogLoss,
+    Pinball,
+    SquaredError,
+)
+
+DUAL_FOR_CLASSES = [Hinge(), Hinge(2), HuberHinge(), HardMargin(), SquaredError()]
+PRIMAL_FOR_CLASSES = [LogLoss(), Hinge(1.5), Hinge(1.05), Hinge(3), Hinge() + 2 * Hinge(2, 0.5)]
+
+
+def costs_for_targets(scale):
+    tube = 0.2 * scale
+    dual = [EpsilonInsensitive(tube), EpsilonInsensitive(tube, 2), Huber(scale, tube)]
+    primal = [EpsilonInsensitive(0, 1.3), EpsilonInsensitive(tube, 3), Pinball(0.3) + Huber(scale)]
+    return [*dual, Pinball(0.8), SquaredError()], primal
+
+
+@dataclass
+class Case:
+    model: object
+    X: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+    is_sparse: bool
+
+
+decades = st.integers(-6, 6).map(lambda exponent: 10.0**exponent)
+
+
+@st.composite
+def cases(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32 - 1)))
+    n, d = draw(st.sampled_from([4, 7, 20, 45, 130])), draw(st.sampled_from([1, 2, 5, 30]))
+    X = rng.normal(size=(n, d)) + draw(st.sampled_from([0, 3]))
+    if draw(st.booleans()):
+        X = X.round() * (rng.random((n, d)) < 0.3 + 1 / d)
+    if draw(st.booleans()):
+        X[n // 2 :] = X[rng.integers(n // 2, size=n - n // 2)]
+    signal = X[:, 0] + draw(st.sampled_from([0, 0.5, 5])) * rng.normal(size=n)
+
+    if n_classes := draw(st.sampled_from([0, 0, 2, 2, 3])):
+        y = np.argsort(np.argsort(signal)) * n_classes // n
+        kind, dual, primal = KernelMarginClassifier, DUAL_FOR_CLASSES, PRIMAL_FOR_CLASSES
+    else:
+        scale = draw(decades)
+        y, kind, (dual, primal) = scale * signal, KernelMarginRegressor, costs_for_targets(scale)
+    loss = draw(st.sampled_from(dual + primal))
+    weight = draw(
+        st.sampled_from([np.ones(n), rng.integers(4, size=n) * 1.0, 10 ** rng.uniform(-2, 2, n)])
+    )
+    weight[[np.argmin(y), np.argmax(y)]] = 1
+    model = kind(
+        draw(decades),
+        loss=loss,
+        kernel=draw(st.sampled_from(["rbf", "linear", "poly", "laplacian"])),
+        gamma=draw(st.sampled_from(["scale", "auto"])),
+        fit_intercept=draw(st.booleans()),
+        solver=draw(st.sampled_from(["auto", "primal", "dual" if loss in dual else "auto"])),
+        cache_size=draw(st.sampled_from([1024, 0.1])),  # the small one forces the large-scale paths
+    )
+    return Case(model, X * draw(decades), y, weight, draw(st.booleans()))
+
+
+def gram_matrix(model, X):
+    X = X.astype(np.longdouble)
+    if model.kernel == "poly":
+        return (model.gamma_ * X @ X.T + model.coef0) ** model.degree
+    distances = np.abs(X[:, None] - X) ** (2 if model.kernel == "rbf" else 1)
+    return np.exp(-model.gamma_ * distances.sum(axis=2))
+
+
+def problems(case):
+    """The rows, targets, coefficients and index of each problem that the fit solved."""
+    model, y, live = case.model, case.y, case.weight > 0
+    coef = np.zeros((len(model.dual_coef_), len(y)))
+    coef[:, model.support_] = model.dual_coef_
+    if isinstance(model, KernelMarginRegressor):
+        yield live, y, coef[0], 0
+    elif len(model.classes_) == 2:
+        yield live, 2.0 * y - 1, coef[0], 0
+    else:
+        for index, (a, b) in enumerate([(0, 1), (0, 2), (1, 2)]):
+            if live[y == a].any() and live[y == b].any():
+                pair = (y == a) * coef[b - 1] + (y == b) * coef[a]
+                yield live & ((y == a) | (y == b)), np.where(y == a, 1.0, -1.0), pair, index
+
+
+def assert_meets_tol(case):
+    model, weight = case.model, case.weight
+    tol = model.tol
+    if isinstance(model, KernelMarginRegressor):
+        spread = np.sqrt(np.cov(case.y, aweights=weight, ddof=0))
+        tol *= spread if np.ptp(case.y[weight > 0]) else 1
+    for rows, y, coef, index in problems(case):
+        if model.kernel == "linear":
+            f = case.X @ model.coef_[index]
+        else:
+            f = (gram_matrix(model, case.X) @ coef).astype(float)
+        fitted, y, coef = (f + model.intercept_[index])[rows], y[rows], coef[rows]
+        slope = -coef * model.lam / weight[rows]
+        slack = 1e-9 * np.abs(slope).max()
+        assert (slope >= model.loss.derivative(y, fitted - tol) - slack).all()
+        assert (slope <= model.loss.derivative(y, fitted + tol) + slack).all()
+        if model.fit_intercept:
+            assert abs(coef.sum()) <= 1e-6 * np.abs(coef).sum()
+
+
+def check(case):
+    model, X = case.model, sparse.csr_array(case.X) if case.is_sparse else case.X
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        warnings.simplefilter("error", RuntimeWarning)
+        try:
+            model.fit(X, case.y, case.weight)
+        except ValueError as error:
+            if isinstance(model.loss, HardMargin) and "not separable" in str(error):
+                return "not separable"
+            raise
+    assert np.isfinite(model.predict(X)).all()
+    low, high = model.loo_margin_error_bounds_
+    assert 0 <= low <= high <= 1
+    if any(warning.category is ConvergenceWarning for warning in caught):
+        return "warned"
+    assert_meets_tol(case)
+    assert low <= model.loo_margin_error_ <= high
+    if model.loss.differentiable:
+        np.testing.assert_array_equal(model.support_, model.margin_errors_)
+    return "met tol"
+
+
+@given(cases())
+def test_every_fit_ends_and_meets_tol_or_warns(case):
+    event(check(case))
