@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dpstrf
 from .._utils import linalg
 from .._utils.arrays import Floats, Indices, row_squares
 from .._utils.memory import require_memory
-from .features import FeatureGram, Features
+from .features import FeatureGram, Features, weighted_moments
 from .gram import Gram
 
 _CANDIDATES = 96
@@ -85,8 +85,25 @@ class BasisFeatures(Features):
     def take(self, rows: Indices) -> Features:
         return BasisFeatures(self._gram, self.basis, self._factor, self._rows[rows])
 
+    def _values(self, rows: Indices) -> Floats:
+        return self._gram.matrix(self._rows[rows], self.basis)
+
     def block(self, rows: Indices) -> Floats:
-        return linalg.whiten(self._gram.matrix(self._rows[rows], self.basis), self._factor)
+        return linalg.whiten(self._values(rows), self._factor)
+
+    def squares_bound(self) -> float:
+        return self._gram.largest_entry
+
+    def moments(self, rows: Indices, weight: Floats) -> tuple[Floats, Floats]:
+        # Whitening the sums in place of each row halves the work, but squares the conditioning.
+        squares = self._factor.diagonal() ** 2
+        if len(rows) < 2 * self.rank or not self.rank or squares.min() < 1e-4 * squares.max():
+            return super().moments(rows, weight)
+        second, first = weighted_moments(
+            self._values, self.rank, rows, weight, self.rows_per_block()
+        )
+        second = linalg.whiten(linalg.whiten(second, self._factor).T.copy(), self._factor)
+        return second, linalg.triangular_solve(self._factor, first)
 
     def expansion(self, weights: Floats) -> Floats:
         """The coefficients on the basis rows of the function with these weights."""

@@ -1,6 +1,7 @@
 """Kernels with an explicit feature map, whose products take time linear in the rows."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -33,8 +34,28 @@ class Features(ABC):
     def collect(self, coef: Floats, rows: Indices) -> Floats:
         """coef @ Phi[rows]."""
 
+    def squares_bound(self) -> float | None:
+        """A bound on the rows' squared norms, where that is far cheaper than the norms."""
+        return None
+
+    def moments(self, rows: Indices, weight: Floats) -> tuple[Floats, Floats]:
+        """Phi' diag(weight) Phi and weight @ Phi, over some rows."""
+        return weighted_moments(self.block, self.rank, rows, weight, self.rows_per_block())
+
     def rows_per_block(self) -> int:
         return max(256, 16 * BLOCK_ENTRIES // max(self.rank, 1))
+
+
+def weighted_moments(
+    block_of: Callable[[Indices], Floats], width: int, rows: Indices, weight: Floats, step: int
+) -> tuple[Floats, Floats]:
+    second, first = np.zeros((width, width)), np.zeros(width)
+    for part in chunks(len(rows), step):
+        root, block = np.sqrt(weight[part]), block_of(rows[part])
+        block *= root[:, None]
+        linalg.add_gram(second, block, of_columns=True)
+        first += root @ block
+    return second + np.tril(second, -1).T, first
 
 
 class LinearFeatures(Features):
@@ -82,6 +103,10 @@ class FeatureGram(Gram):
         if not out.max() < 1e150:
             raise overflow_error()
         return out
+
+    @property
+    def largest_entry(self) -> float:
+        return self.features.squares_bound() or super().largest_entry
 
     def take(self, rows: Indices) -> Gram:
         return FeatureGram(self.features.take(rows))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._utils.arrays import Floats, Indices, Precision, chunks
+from .._utils.arrays import Floats, Indices, Precision, chunks, largest
 from ._tiles import Block
 
 if TYPE_CHECKING:
@@ -30,6 +30,11 @@ class Gram(ABC):
     @property
     @abstractmethod
     def diagonal(self) -> Floats: ...
+
+    @property
+    def largest_entry(self) -> float:
+        """A bound on the size of any entry."""
+        return largest(self.diagonal)
 
     @abstractmethod
     def take(self, rows: Indices) -> "Gram":

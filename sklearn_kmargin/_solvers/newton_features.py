@@ -104,5 +104,10 @@ class FeatureSpace:
 
         intercept = float(x[rank:].sum())
         change[flat] = features.apply(x[:rank], flat) + intercept
+        if error and rank:  # the flat rows' share of the last update went unseen
+            last_share = np.linalg.norm(length * direction[:rank]) / (
+                np.linalg.norm(x[:rank]) + 1e-300
+            )
+            error = max(error, float(last_share) * largest(change[flat]))
         coef = wanted - curvature * change - point.coef
         return Point(coef, x[:rank], intercept, change - intercept), error

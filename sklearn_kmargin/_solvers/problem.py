@@ -48,7 +48,7 @@ class Problem:
 
     @cached_property
     def largest_entry(self) -> float:
-        return float(np.abs(self.gram.diagonal).max())
+        return self.gram.largest_entry
 
     def take(self, rows: Indices) -> "Problem":
         return replace(self, gram=self.gram.take(rows), y=self.y[rows], weight=self.weight[rows])

@@ -79,19 +79,11 @@ class FeatureSystem:
     def __init__(
         self, features: Features, rows: Indices, curvature: Floats, fit_intercept: bool
     ) -> None:
-        rank, self.fit_intercept = features.rank, fit_intercept
-        matrix = np.zeros((rank + fit_intercept, rank + fit_intercept))
-        for part in chunks(len(rows), features.rows_per_block()):
-            root = np.sqrt(curvature[part])
-            block = features.block(rows[part])
-            block *= root[:, None]
-            linalg.add_gram(matrix[:rank, :rank], block, of_columns=True)
-            if fit_intercept:
-                matrix[rank, :rank] += root @ block
-        linalg.add_to_diagonal(matrix[:rank, :rank], 1.0)
+        self.fit_intercept = fit_intercept
+        matrix, sums = features.moments(rows, curvature)
+        linalg.add_to_diagonal(matrix, 1.0)
         if fit_intercept:
-            matrix[rank, rank] = curvature.sum()
-        matrix += np.tril(matrix, -1).T
+            matrix = np.block([[matrix, sums[:, None]], [sums, curvature.sum()]])
         self._factor = _factorise(matrix, matrix.diagonal().copy(), 0.0)
 
     def solve(self, rhs: Floats) -> Floats:
