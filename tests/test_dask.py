@@ -130,11 +130,14 @@ def test_workers_on_one_host_divide_its_cores(client):
         client.run(pretend_cores, 1)
 
 
-@pytest.mark.parametrize("fit", [fit_search, fit_cells])
-def test_a_worker_may_end_midway(client, fit, tmp_path, tmp_path_factory):
+@pytest.mark.parametrize("fit", [fit_cells, fit_search])
+def test_a_worker_may_end_midway(client, fit, tmp_path, tmp_path_factory, monkeypatch):
     workers = set(client.run(os.getpid).values())
     (tmp_path / "doom").write_text(str(os.getpid()))
-    with parallel_config(backend="dask"):
+    # The worst case for a search: the worker that ends holds the only copy of X.
+    placement = {"workers": [0]} if fit is fit_search else {}
+    monkeypatch.setattr(client, "scatter", partial(client.scatter, **placement))
+    with parallel_config(backend="dask", **placement):
         remote = fit(tmp_path)
     assert_same(remote, fit(tmp_path_factory.mktemp("local")))
     ended = int((tmp_path / "visit2").read_text())

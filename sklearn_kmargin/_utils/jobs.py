@@ -57,7 +57,11 @@ class _Crowd(NamedTuple):
         from distributed import get_worker
         from distributed.comm import get_address_host
 
-        worker = get_worker()  # its host may have joined since the count
+        try:
+            worker = get_worker()
+        except ValueError:  # with one worker thread left, joblib runs the jobs in the caller
+            return 1
+        # The worker's host may have joined since the count.
         return self.jobs_by_host.get(get_address_host(worker.address), worker.state.nthreads)
 
 
