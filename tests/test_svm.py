@@ -41,7 +41,7 @@ def both(task, **params):
 
 def assert_same_model(ours, theirs, new):
     # LIBSVM holds kernel values in float32, which limits the agreement.
-    for name in ("support_", "n_support_", "shape_fit_", "fit_status_", "n_features_in_"):
+    for name in ("support_", "shape_fit_", "fit_status_", "n_features_in_"):
         assert_array_equal(getattr(ours, name), getattr(theirs, name), err_msg=name)
     for name in ("support_vectors_", "dual_coef_", "intercept_", "coef_", "class_weight_"):
         assert hasattr(ours, name) == hasattr(theirs, name), name
@@ -52,8 +52,11 @@ def assert_same_model(ours, theirs, new):
     assert type(ours.n_iter_) is type(theirs.n_iter_)
     assert np.shape(ours.n_iter_) == np.shape(theirs.n_iter_)
     if isinstance(ours, SVR):
+        # scikit-learn 1.6 miscounts n_support_ after a sparse fit.
+        assert_array_equal(ours.n_support_, [len(theirs.support_)])
         assert_allclose(ours.predict(new), theirs.predict(new), atol=1e-3)
         return
+    assert_array_equal(ours.n_support_, theirs.n_support_)
     assert_array_equal(ours.classes_, theirs.classes_)
     for shape, break_ties in [("ovr", False), ("ovr", True), ("ovo", False)]:
         for model in (ours, theirs):
