@@ -1,0 +1,49 @@
+"""Sphinx settings. The build runs every example, and uses no network."""
+
+from sphinx_gallery.sorting import ExplicitOrder
+
+import sklearn_kmargin
+
+project = "sklearn_kmargin"
+release = sklearn_kmargin.__version__
+
+extensions = [
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "numpydoc",
+    "sphinx_gallery.gen_gallery",
+]
+templates_path = ["_templates"]
+exclude_patterns = ["_build", "_templates"]
+default_role = "literal"
+
+autodoc_typehints = "none"
+numpydoc_show_class_members = False
+
+html_theme = "pydata_sphinx_theme"
+html_title = project
+html_show_copyright = False
+html_show_sourcelink = False
+html_theme_options = {"header_links_before_dropdown": 4}
+
+GALLERY = [
+    "quick_start",
+    "identity",
+    "expectations",
+    "costs_and_sparsity",
+    "choosing_lam",
+    "intervals_and_quantiles",
+    "noise_distribution",
+    "own_cost",
+    "pipeline",
+    "from_svc",
+    "large_data",
+    "learning_rates",
+]
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "auto_examples",
+    "within_subsection_order": ExplicitOrder([*(f"plot_{name}.py" for name in GALLERY), "*"]),
+    "download_all_examples": False,
+    "write_computation_times": False,
+}
