@@ -1,5 +1,7 @@
 """Sphinx settings. The build runs every example, and uses no network."""
 
+import re
+
 from sphinx_gallery.sorting import ExplicitOrder
 
 import sklearn_kmargin
@@ -47,3 +49,18 @@ sphinx_gallery_conf = {
     "download_all_examples": False,
     "write_computation_times": False,
 }
+
+
+def skip_routing(app, what, name, obj, skip, options):
+    return True if re.fullmatch(r"set_\w+_request|get_metadata_routing", name) else None
+
+
+def unlink_inherited(app, what, name, obj, options, lines):
+    """Inherited docstrings point into scikit-learn's manual, which an offline build cannot see."""
+    if (getattr(obj, "__module__", None) or "").startswith("sklearn."):
+        lines[:] = [re.sub(r":(?:ref|term):`(.+?)(?: ?<.+?>)?`", r"\1", line) for line in lines]
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", skip_routing)
+    app.connect("autodoc-process-docstring", unlink_inherited)

@@ -36,18 +36,19 @@ for row in zip(sizes, true_margin, train_margin, support, strict=True):
     print("{:4d}  {:.3f}     {:.3f}    {:.3f}".format(*row))
 
 # %%
-# The three agree within the noise of 150 runs, even with 20 rows. For misclassification there is
-# no such equality, but the margin-error rate bounds it (Corollary 2.8).
+# Even with 20 rows the three agree to about 0.01, which is the noise of 150 runs: the bars are two
+# standard errors of the difference. For misclassification there is no such equality, but the
+# margin-error rate bounds it (Corollary 2.8).
 fig, ax = plt.subplots(figsize=(7, 4.5), layout="constrained")
 noise = 2 * (runs[:, :, 0] - runs[:, :, 2]).std(axis=1) / np.sqrt(runs.shape[1])
 ax.plot(sizes, true_margin, c="C0", label="margin errors, new rows")
-ax.errorbar(sizes, train_margin, noise, ls="--", c="C0", capsize=3, label="margin errors, training")
+ax.plot(sizes, train_margin, "--", c="C0", label="margin errors, training")
+ax.errorbar(sizes, train_margin, noise, fmt="none", c="C0", capsize=3)
 ax.plot(sizes, support, "ko", mfc="none", ms=9, label="support vectors")
 ax.plot(sizes, true_wrong, c="C1", label="misclassified, new rows")
 ax.plot(sizes, train_wrong, "--", c="C1", label="misclassified, training")
 ax.set(xscale="log", xlabel="training rows", ylabel="mean share of rows", ylim=(0, None))
 ax.set_xticks(sizes, sizes)
 ax.minorticks_off()
-ax.set_title("Bars: two standard errors of the difference")
 ax.legend()
 plt.show()

@@ -35,7 +35,7 @@ fig, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 difference = np.abs(values["scikit-learn"] - values["sklearn_kmargin"]).max()
 left.plot(*values.values(), ".", ms=3, c="0.3")
 left.set(xlabel="scikit-learn", ylabel="sklearn_kmargin")
-left.set_title(f"Decision values: at most {difference:.1g} apart")
+left.set_title(f"Decision values: largest difference {difference:.2g}")
 for offset, (name, times) in zip([-0.2, 0.2], seconds.items(), strict=True):
     right.bar_label(right.bar(np.arange(2) + offset, times, 0.4, label=name), fmt="%.2f")
 right.set_xticks([0, 1], ["fit, 6,000 rows", "predict, 4,000 rows"])

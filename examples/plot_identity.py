@@ -7,8 +7,9 @@ the rows that are margin errors when left out. Here the third is found the slow 
 """
 
 # %%
-# Refit without each row in turn. ``gamma`` is a number, since ``"scale"`` would change a little
-# with every row that is left out.
+# Refit without each row in turn. A row's margin is its decision value times its sign, and it has
+# a cost if that is below 1. ``gamma`` is a number, since ``"scale"`` would change a little with
+# every row that is left out.
 import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.datasets import make_moons
@@ -31,13 +32,15 @@ print("They are the refits' margin errors: ", np.array_equal(model.support_, ref
 
 # %%
 # Leaving out a support vector makes its margin smaller, and leaving out any other row changes
-# nothing. So no row crosses the margin at 1, and the two shaded quarters stay empty.
+# nothing. So no row crosses the value 1, and the two shaded quarters stay empty.
 fig, (left, right) = plt.subplots(1, 2, figsize=(10, 4.5), layout="constrained")
 MarginDisplay.from_estimator(model, X, y, ax=left)
 left.set_title("One fit")
 
 is_support = np.isin(np.arange(len(y)), model.support_)
-right.plot(fitted[is_support], left_out[is_support], "o", c="0.15", mfc="none", label="support")
+right.plot(
+    fitted[is_support], left_out[is_support], "o", c="0.15", mfc="none", label="support vectors"
+)
 right.plot(fitted[~is_support], left_out[~is_support], ".", c="C2", label="other rows")
 low, high = left_out.min() - 0.2, left_out.max() + 0.2
 right.fill_between([low, 1], 1, high, color="0.9")

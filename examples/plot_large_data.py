@@ -2,8 +2,8 @@
 Large data: a basis, or cells
 =============================
 
-An exact fit slows down with the square of the rows, or worse, where many of them are support
-vectors. Two approximations take about linear time: ``n_basis`` restricts the model to a few rows,
+Where many rows are support vectors, the time of an exact fit grows with their square, or
+faster. Two approximations take about linear time: ``n_basis`` restricts the model to a few rows,
 and cells fit many small models. :doc:`/scale` says which suits what.
 """
 
@@ -23,8 +23,8 @@ test = X[80_000:], y[80_000:]
 sizes = [2500, 5000, 10_000, 20_000, 40_000, 80_000]
 exact = KernelMarginClassifier(gamma=0.3)
 models = {
-    "exact": (exact, sizes[:4]),
-    "n_basis=200": (KernelMarginClassifier(gamma=0.3, n_basis=200, random_state=0), sizes),
+    "exact": (exact, sizes[:5]),
+    "n_basis=100": (KernelMarginClassifier(gamma=0.3, n_basis=100, random_state=0), sizes),
     "cells of 1,000 rows": (CellwiseClassifier(exact, cell_size=1000, random_state=0), sizes),
 }
 
@@ -32,7 +32,7 @@ models = {
 # With three features, both approximations stay close to the exact fit's error. The times are those
 # of one run on the machine that drew this figure.
 fig, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
-for name, (model, own_sizes) in models.items():
+for (name, (model, own_sizes)), style in zip(models.items(), ["o-", "x--", "s:"], strict=True):
     seconds, errors = [], []
     for n in own_sizes:
         start = perf_counter()
@@ -40,13 +40,13 @@ for name, (model, own_sizes) in models.items():
         seconds.append(perf_counter() - start)
         errors.append(1 - model.score(*test))
     print(f"{name:20} {n:6d} rows, test error {errors[-1]:.4f}")
-    left.loglog(own_sizes, seconds, "o-", label=name)
-    right.semilogx(own_sizes, errors, "o-")
+    left.loglog(own_sizes, seconds, style, label=name)
+    right.semilogx(own_sizes, errors, style)
 for ax in left, right:
     ax.set_xticks(sizes, [f"{n:,}" for n in sizes])
     ax.set_xticks([], minor=True)
     ax.set_xlabel("training rows")
 left.set_ylabel("seconds to fit")
-right.set(ylabel="test rows misclassified", ylim=(0, 0.15))
+right.set(ylabel="test rows misclassified", ylim=(0.08, 0.12))
 left.legend()
 plt.show()

@@ -40,19 +40,19 @@ def excess_risks(n):
     fits = [
         clone(model).set_params(lam=lam_schedule(n, **exponents, constant=0.1)),
         HoldoutSearchCV(model, {"lam": np.logspace(-3, 3, 13)}, shuffle=False, final_fit="half"),
-        clone(model).set_params(lam=2 * n * 0.01),
+        clone(model).set_params(lam=2 * n * 0.02),
     ]
     return [np.mean((fit.fit(X, y).predict(line) - target(line)) ** 2) for fit in fits]
 
 
-sizes = np.array([50, 100, 200, 400, 800])
-risks = np.array([np.mean([excess_risks(n) for _ in range(12)], axis=0) for n in sizes])
+sizes = np.array([100, 200, 400, 800, 1600])
+risks = np.array([np.mean([excess_risks(n) for _ in range(10)], axis=0) for n in sizes])
 
 # %%
 # The schedule and the hold-out rule fall at about the theory's rate. The rule pays a constant
 # factor, as it trains on half of the rows. A fixed lambda levels off at its approximation error.
 fig, ax = plt.subplots(figsize=(7, 4.5), layout="constrained")
-names = ["lam_schedule", "HoldoutSearchCV", "fixed lambda = 0.01"]
+names = ["lam_schedule", "HoldoutSearchCV", "fixed lambda = 0.02"]
 for name, risk in zip(names, risks.T, strict=True):
     slope = np.polyfit(np.log(sizes), np.log(risk), 1)[0]
     ax.loglog(sizes, risk, "o-", label=f"{name}: slope {slope:.2f}")
@@ -60,6 +60,6 @@ guide = 0.7 * risks[0, 0] * (sizes / sizes[0]) ** -rate
 ax.loglog(sizes, guide, "k--", label=f"theory: slope {-rate:.2f}")
 ax.set_xticks(sizes, sizes)
 ax.set_xticks([], minor=True)
-ax.set(xlabel="rows", ylabel="excess risk, mean of 12 runs")
+ax.set(xlabel="rows", ylabel="excess risk, mean of 10 runs")
 ax.legend()
 plt.show()

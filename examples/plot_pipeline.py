@@ -38,4 +38,5 @@ print(f"Largest difference between their scores: {np.abs(difference).max():.0e}"
 # Good settings lie along a diagonal, since a wider kernel needs less regularisation.
 fig, ax = plt.subplots(figsize=(7, 4.5), layout="constrained")
 SearchPathDisplay.from_estimator(search, ax=ax)
+ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, fontsize="small", frameon=False)
 plt.show()
