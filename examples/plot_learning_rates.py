@@ -49,8 +49,9 @@ sizes = np.array([100, 200, 400, 800, 1600])
 risks = np.array([np.mean([excess_risks(n) for _ in range(10)], axis=0) for n in sizes])
 
 # %%
-# The schedule and the hold-out rule fall at about the theory's rate. The rule pays a constant
-# factor, as it trains on half of the rows. A fixed lambda levels off at its approximation error.
+# The theory gives the slowest rate to expect, and here the schedule and the hold-out rule are both
+# a little faster. The rule pays a constant factor, as it trains on half of the rows. With
+# Steinwart's lambda, ``lam / (2 n)``, held fixed, the risk levels off.
 fig, ax = plt.subplots(figsize=(7, 4.5), layout="constrained")
 names = ["lam_schedule", "HoldoutSearchCV", "fixed lambda = 0.02"]
 for name, risk in zip(names, risks.T, strict=True):
