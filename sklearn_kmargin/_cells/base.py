@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._estimators.inputs import check_features, check_weights
 from .._estimators.pipelines import split_pipeline, through_head
-from .._estimators.training import THREADED_ROWS
+from .._solvers import THREADED_ROWS
 from .._utils.arrays import Floats, Indices, Mask, Matrix
 from .._utils.checks import check_number, check_verbose
 from .._utils.jobs import check_n_jobs, run_jobs, uses_workers

@@ -12,8 +12,8 @@ from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.pipeline import Pipeline
 
-from .._estimators.diagnoses import Note
 from .._estimators.pipelines import split_pipeline
+from .._estimators.training import Note
 from .._utils.arrays import Floats
 from .._utils.checks import warn
 from .._utils.threads import single_threaded_blas

@@ -1,7 +1,6 @@
 """The classifier: one machine for each pair of classes."""
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import combinations
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,18 +10,19 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
 from .._margins.probabilities import couple, fit_sigmoid
+from .._solvers import Stack
 from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import check_flag, check_number, check_option
 from .._utils.memory import require_memory
 from .._utils.saving import public
 from ..losses import HardMargin, Hinge, HuberHinge, LogLoss, Loss, SquaredError
 from ..losses._base import CLASSIFICATION
-from .diagnoses import Note
 from .docstrings import with_shared_docs
 from .expansion import Layout
 from .inputs import LARGEST_WEIGHT, check_labels, output_precision
 from .machine import KernelMachine
-from .training import FOR_CALIBRATION, Outcome, Task, Training, only_of_class
+from .outcome import FOR_CALIBRATION, Outcome, only_of_class
+from .training import Note, Tasks, Training
 
 MAX_CLASSES = 1000
 _LOSSES: dict[str, Callable[[], Loss]] = {
@@ -45,6 +45,14 @@ def _gives_probabilities(model: "KernelMarginClassifier") -> bool:
     if not gives:
         raise AttributeError('Probabilities need a fit with probability=True or loss="log_loss".')
     return True
+
+
+def _fit_sigmoids(stack: Stack, left_out: Floats) -> Floats:
+    used, sigmoids = ~only_of_class(stack), np.empty((2, len(stack)))
+    for index in range(len(stack)):
+        entries = stack.rows[stack.part(index)][used[stack.part(index)]]
+        sigmoids[:, index] = fit_sigmoid(left_out[entries], stack.y[entries], stack.weight[entries])
+    return sigmoids
 
 
 @public("sklearn_kmargin")
@@ -170,7 +178,7 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine):
                 f"y has {n_classes} classes, and one against one is limited to {MAX_CLASSES}. If "
                 "y is a quantity, use the regressor; otherwise wrap this in OneVsRestClassifier."
             )
-        require_memory(48.0 * len(y) * n_classes, f"{n_classes} classes", "Fit on fewer rows.")
+        require_memory(200.0 * len(y) * n_classes, f"{n_classes} classes", "Fit on fewer rows.")
         self.class_weight_ = self._class_weights(y, np.bincount(labels, sample_weight))
         weight = sample_weight * self.class_weight_[labels]
         if (n_live := np.count_nonzero(np.bincount(labels, weight))) < 2:
@@ -179,13 +187,7 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine):
         loss = self._named_loss(_LOSSES)
         loss._check(CLASSIFICATION, np.array([-1.0, 1.0]), 1.0)
 
-        members = [((labels == label) & (weight > 0)).nonzero()[0] for label in range(n_classes)]
-        tasks = []
-        for plus, minus in [(1, 0)] if n_classes == 2 else combinations(range(n_classes), 2):
-            rows = np.sort(np.concatenate([members[plus], members[minus]]), kind="stable")
-            has_plus, has_minus = len(members[plus]) > 0, len(members[minus]) > 0
-            constant = None if has_plus and has_minus else float(has_plus - has_minus)
-            tasks.append(Task(rows, np.where(labels[rows] == plus, 1.0, -1.0), constant))
+        tasks = Tasks.of_classes(weight.nonzero()[0], labels, n_classes)
         return Training(X, labels, sample_weight, weight, loss, tasks, has_classes=True)
 
     def _class_weights(self, y: Floats, totals: Floats) -> Floats:
@@ -209,26 +211,21 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine):
         return Layout(len(self.classes_), np.searchsorted(self.classes_, self.support_labels_))
 
     def _store_task_results(
-        self, training: Training, outcomes: Sequence[Outcome | None], left_out: Floats | None
+        self, training: Training, outcome: Outcome, left_out: Floats | None
     ) -> list[Note]:
+        tasks, stack = training.tasks, outcome.solutions.stack
         # The slope and offset that make log-odds of each task's values.
         self._sigmoids_: Floats | None = None
         if self.probability or isinstance(self.loss_, LogLoss):
-            self._sigmoids_ = np.tile([[1.0], [0.0]], len(outcomes))
-            for index, task in enumerate(training.tasks):
-                if task.constant is not None:
-                    self._sigmoids_[0, index] = _CERTAIN
-                elif self.probability and left_out is not None:
-                    used = ~only_of_class(task)
-                    values, weight = left_out[task.rows, index], training.weight[task.rows]
-                    self._sigmoids_[:, index] = fit_sigmoid(
-                        values[used], task.y[used], weight[used]
-                    )
+            self._sigmoids_ = np.tile([[_CERTAIN], [0.0]], len(tasks.constants))
+            self._sigmoids_[0, tasks.outputs] = 1.0
+            if self.probability and outcome.left_out is not None:
+                self._sigmoids_[:, tasks.outputs] = _fit_sigmoids(stack, outcome.left_out)
         if self.loo and left_out is not None:
             values = self._calibrated(left_out)
-            for index, task in enumerate(training.tasks if self._sigmoids_ is not None else ()):
-                alone = only_of_class(task)
-                values[task.rows[alone], index] = -_CERTAIN * task.y[alone]
+            if self._sigmoids_ is not None:
+                alone = only_of_class(stack)
+                values[tasks.rows[alone], tasks.entry_outputs()[alone]] = -_CERTAIN * tasks.y[alone]
             self.loo_decision_function_ = self._combined(values)
             winners = self._winners(self.loo_decision_function_)
             self.loo_prediction_ = self.classes_[winners]
@@ -261,13 +258,11 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine):
         if self._sigmoids_ is not None:
             return np.log(couple(values, n_classes))
         # Votes, with the summed values squeezed into a third of one to break ties, as in SVC.
-        scores, by_task = np.empty((n_classes, len(values))), np.ascontiguousarray(values.T)
-        for label, tasks in enumerate(Layout(n_classes).tasks_of):
-            against, favour = by_task[tasks[:label]], by_task[tasks[label:]]
-            votes = np.count_nonzero(against < 0, axis=0) + np.count_nonzero(favour >= 0, axis=0)
-            total = favour.sum(axis=0) - against.sum(axis=0)
-            scores[label] = votes + total / (3 * (np.abs(total) + 1))
-        return scores.T
+        by_task, own = np.ascontiguousarray(values.T), Layout(n_classes).tasks_of
+        is_first = np.arange(n_classes - 1) >= np.arange(n_classes)[:, None]
+        votes = ((by_task >= 0)[own] == is_first[..., None]).sum(axis=1, dtype=np.int16)
+        total = np.einsum("co,con->cn", np.where(is_first, 1.0, -1.0), by_task[own])
+        return (votes + total / (3 * (np.abs(total) + 1))).T
 
     @staticmethod
     def _winners(scores: Floats) -> Indices:

@@ -1,17 +1,13 @@
 """Warnings about a fit, each with its likely cause."""
 
-from collections.abc import Sequence
-from typing import TypeAlias
-
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._kernels import Gram
 from .._solvers import Stop
 from .._utils import linalg
-from .training import Outcome
-
-Note: TypeAlias = tuple[str, type[Warning]]
+from .outcome import Outcome
+from .training import Note
 
 _CAUSES = {
     Stop.MAX_ITER: "It reached max_iter; raise that, or leave it at its default.",
@@ -27,26 +23,27 @@ _CAUSES = {
 _SAMPLE_ROWS = 128
 
 
-def fit_notes(outcomes: Sequence[Outcome], tol: float, scale: float) -> list[Note]:
+def fit_notes(outcome: Outcome, tol: float, scale: float) -> list[Note]:
     notes: list[Note] = []
-    if unfinished := [o for o in outcomes if o.solution.stop is not Stop.CONVERGED]:
-        worst = max(unfinished, key=lambda outcome: outcome.solution.violation)
+    singles = outcome.solutions.singles
+    if unfinished := [i for i, solution in singles.items() if solution.stop is not Stop.CONVERGED]:
+        worst = max(unfinished, key=lambda i: (singles[i].violation, i))
         message = (
             f"The solver did not reach tol={tol:g}: the optimality conditions are violated by "
-            f"{worst.solution.violation / scale:.2g}, and the relative duality gap is "
-            f"{worst.gap:.2g}. {_CAUSES[worst.solution.stop]}"
+            f"{singles[worst].violation / scale:.2g}, and the relative duality gap is "
+            f"{outcome.gaps[worst]:.2g}. {_CAUSES[singles[worst].stop]}"
         )
         notes.append((message, ConvergenceWarning))
-    if n_failed := sum(outcome.n_failed_refits for outcome in outcomes):
+    if n_failed := outcome.n_failed_refits:
         message = f"{n_failed} leave-one-out refits did not reach tol={tol:g}."
         notes.append((message, ConvergenceWarning))
-    if any(outcome.is_in_sample for outcome in outcomes):
+    if outcome.is_in_sample:
         message = (
             "The kernel is not positive definite, so the probabilities were fitted to training "
             "values and may be too confident. CalibratedClassifierCV uses held-out values."
         )
         notes.append((message, UserWarning))
-    if shift := max(outcome.solution.shift for outcome in outcomes):
+    if shift := max((solution.shift for solution in singles.values()), default=0):
         message = (
             "The kernel is not positive definite, and the cost has no minimum with it. It was "
             f"fitted with {shift:.3g} added to the kernel's diagonal; support vectors need not "

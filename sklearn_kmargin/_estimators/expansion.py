@@ -43,7 +43,7 @@ class Layout:
         """For each class, its tasks against the other classes in order."""
         return _pair_tables(self.n_classes)[2]
 
-    def rows_for(self, task: int, columns: Indices) -> Indices | int:
+    def rows_for(self, task: Indices | int, columns: Indices) -> Indices | int:
         if self.is_shared:
             return task
         first, second = self.pairs[0][task], self.pairs[1][task]

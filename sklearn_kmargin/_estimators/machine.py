@@ -3,7 +3,6 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,17 +14,19 @@ from sklearn.utils import Tags, check_random_state
 
 from .._kernels import KERNEL_NAMES, BasisFeatures, FeatureGram, Kernel, choose_basis, scale_gamma
 from .._margins.intervals import risk_bounds
-from .._solvers import SOLVER_NAMES, LamPath, Settings, Start
+from .._solvers import SOLVER_NAMES, Settings, StackPath, Start
 from .._utils.arrays import Floats, Indices, Mask, Matrix
 from .._utils.checks import check_flag, check_number, check_option, check_verbose, warn
 from .._utils.memory import require_memory
 from .._utils.saving import Saved, all_or_nothing
 from .._utils.threads import single_threaded_blas
 from ..losses import Loss
-from .diagnoses import Note, fit_notes, kernel_notes
+from .attributes import left_out_values, store_margins, store_model
+from .diagnoses import fit_notes, kernel_notes
 from .expansion import Layout, evaluate
 from .inputs import check_rows, check_weights, is_precomputed
-from .training import Outcome, Training, solve_tasks
+from .outcome import Outcome, solve_stack
+from .training import Note, Training
 
 
 class Report(NamedTuple):
@@ -61,7 +62,7 @@ class KernelMachine(Saved, BaseEstimator, ABC):
 
     @abstractmethod
     def _store_task_results(
-        self, training: Training, outcomes: Sequence[Outcome | None], left_out: Floats | None
+        self, training: Training, outcome: Outcome, left_out: Floats | None
     ) -> list[Note]: ...
 
     @abstractmethod
@@ -97,7 +98,7 @@ class KernelMachine(Saved, BaseEstimator, ABC):
         with all_or_nothing(self) as before, single_threaded_blas():
             training = self._prepare(X, y, sample_weight)
             starts = self._warm_starts(before, training)
-            report = self._fit_prepared(training, [LamPath(start=start) for start in starts])
+            report = self._fit_prepared(training, StackPath(starts=starts))
             for message, category in training.notes + report.notes:
                 warn(message, category)
         return self
@@ -181,20 +182,20 @@ class KernelMachine(Saved, BaseEstimator, ABC):
         training.gram = gram
         return training
 
-    def _warm_starts(self, before: dict[str, Any], training: Training) -> list[Start | None]:
+    def _warm_starts(self, before: dict[str, Any], training: Training) -> list[Start]:
         """The last fit as a first guess, if it has this fit's shape. A poor one only costs time."""
-        n, starts = len(training.y), [None] * len(training.tasks)
-        if not (self.warm_start and len(before.get("intercept_", ())) == len(starts)):
-            return list(starts)
+        n, tasks = len(training.y), training.tasks
+        if not (self.warm_start and len(before.get("intercept_", ())) == len(tasks.constants)):
+            return []
         old = copy.copy(self)
         old.__dict__.update(before)
         features, layout = training.gram.features, old._layout()
         if isinstance(features, BasisFeatures):
             basis = training.live[features.basis]
             if not (layout.is_shared and np.array_equal(np.sort(basis), old.support_)):
-                return list(starts)
+                return []
         elif old.support_.max(initial=0) >= n:
-            return list(starts)
+            return []
 
         def start(index: int, rows: Indices) -> Start:
             coef, intercept = np.zeros(n), float(old.intercept_[index])
@@ -206,9 +207,9 @@ class KernelMachine(Saved, BaseEstimator, ABC):
                 intercept += float(coef @ training.X @ training.origin)
             return Start(coef[rows], intercept)
 
-        return [start(index, task.rows) for index, task in enumerate(training.tasks)]
+        return list(map(start, tasks.outputs, np.split(tasks.rows, tasks.bounds[1:-1])))
 
-    def _fit_prepared(self, training: Training, paths: Sequence[LamPath]) -> Report:
+    def _fit_prepared(self, training: Training, path: StackPath) -> Report:
         check_number("lam", self.lam, above=0)
         weights = training.weight[training.live]
         if not (1e-140 * self.lam < weights.min() and weights.max() < 1e140 * self.lam):
@@ -218,104 +219,18 @@ class KernelMachine(Saved, BaseEstimator, ABC):
         settings = Settings(
             self._tol_, self.solver, self.max_iter, cache_bytes, training.finish_work(loo)
         )
-        outcomes = solve_tasks(
-            training, paths, self.lam, bool(self.fit_intercept), settings, loo, self.verbose
-        )
-        self._store_model(training, outcomes)
-        self._store_margins(training, outcomes)
-        left_out = self._gather_left_out(training, outcomes) if loo else None
-        solved = [outcome for outcome in outcomes if outcome is not None]
-        notes = fit_notes(solved, self.tol, self._tol_ / self.tol)
-        return Report(notes + self._store_task_results(training, outcomes, left_out), left_out)
+        stack = training.stack(self.lam, bool(self.fit_intercept))
+        outcome = solve_stack(stack, path, settings, loo, training.has_classes, self.verbose)
+        store_model(self, training, outcome)
+        store_margins(self, training, outcome)
+        left_out = outcome.left_out
+        left_out = None if left_out is None else left_out_values(self, training, left_out)
+        notes = fit_notes(outcome, self.tol, self._tol_ / self.tol)
+        return Report(notes + self._store_task_results(training, outcome, left_out), left_out)
 
     def _store_support(self, training: Training, support: Indices) -> None:
         self.support_ = support
         self.support_vectors_ = np.empty((0, 0)) if self._is_precomputed else training.X[support]
-
-    def _store_model(self, training: Training, outcomes: Sequence[Outcome | None]) -> None:
-        features = training.gram.features
-        self._has_basis_ = isinstance(features, BasisFeatures)
-        expansions = {}
-        for index, outcome in enumerate(outcomes):
-            if outcome is None:
-                continue
-            if isinstance(features, BasisFeatures) and outcome.solution.weights is not None:
-                rows = training.live[features.basis]
-                expansions[index] = rows, features.expansion(outcome.solution.weights)
-            else:
-                used = outcome.margins.support
-                expansions[index] = training.tasks[index].rows[used], outcome.solution.coef[used]
-        is_used = np.zeros(len(training.y), bool)
-        for rows, _ in expansions.values():
-            is_used[rows] = True
-        self._store_support(training, is_used.nonzero()[0])
-
-        layout, column = self._layout(), is_used.cumsum() - 1
-        self.dual_coef_ = np.zeros((layout.n_rows, len(self.support_)))
-        for index, (rows, coef) in expansions.items():
-            self.dual_coef_[layout.rows_for(index, column[rows]), column[rows]] = coef
-        self.intercept_ = np.array(
-            [
-                task.constant if outcome is None else outcome.solution.intercept
-                for task, outcome in zip(training.tasks, outcomes, strict=True)
-            ]
-        )
-        self.n_iter_ = np.array([o.solution.n_iter if o else 1 for o in outcomes])
-        self.dual_gap_ = max(outcome.gap for outcome in outcomes if outcome)
-        if self._kernel_["function"] == "linear":
-            self._store_linear_coef(training, outcomes, expansions)
-        if not (np.isfinite(self.dual_coef_).all() and np.isfinite(self.intercept_).all()):
-            raise ValueError("The coefficients overflow. Scale the data, or raise lam (lower C).")
-
-    def _store_linear_coef(
-        self,
-        training: Training,
-        outcomes: Sequence[Outcome | None],
-        expansions: dict[int, tuple[Indices, Floats]],
-    ) -> None:
-        shape = len(outcomes), training.X.shape[1]
-        require_memory(8.0 * shape[0] * shape[1], "coef_", "Use fewer features or classes.")
-        self.coef_ = np.zeros(shape)
-        for index, outcome in enumerate(outcomes):
-            if outcome is not None:
-                weights, (rows, coef) = outcome.solution.weights, expansions[index]
-                is_explicit = weights is not None and not self._has_basis_
-                self.coef_[index] = weights if is_explicit else coef @ training.X[rows]
-        if training.origin is not None:
-            self.intercept_ -= self.coef_ @ training.origin
-
-    def _store_margins(self, training: Training, outcomes: Sequence[Outcome | None]) -> None:
-        errors, counted, certain, possible = masks = np.zeros((4, len(training.y)), bool)
-        for task, outcome in zip(training.tasks, outcomes, strict=True):
-            if outcome is not None:
-                margins, refitted = outcome.margins, outcome.left_out_errors
-                left_out = margins.support if refitted is None else refitted
-                found = margins.errors, left_out, margins.certain, margins.possible | left_out
-                for mask, in_task in zip(masks, found, strict=True):
-                    mask[task.rows[in_task]] = True
-        weight = training.sample_weight[training.live]
-
-        def share(mask: Mask) -> float:
-            return float(weight[mask[training.live]].sum() / weight.sum())
-
-        self.margin_errors_ = errors.nonzero()[0]
-        self.train_margin_error_ = share(errors)
-        self.loo_margin_error_ = share(counted)
-        self.loo_margin_error_bounds_ = share(certain), share(possible)
-        # Rows, and the low and high counts; None if the rows' weights differ.
-        counts = len(weight), int(np.count_nonzero(certain)), int(np.count_nonzero(possible))
-        self._counts_ = counts if weight.min() == weight.max() else None
-
-    def _gather_left_out(self, training: Training, outcomes: Sequence[Outcome | None]) -> Floats:
-        n, tasks = len(training.y), training.tasks
-        require_memory(24.0 * n * len(tasks), "Leave-one-out for this many classes", "Use cv=5.")
-        # A row leaves a task in which it takes no part as it is.
-        is_covered = len(tasks) == 1 and len(tasks[0].rows) == n
-        values = np.empty((n, 1)) if is_covered else self._evaluate(training.X, single=False)
-        for index, outcome in enumerate(outcomes):
-            if outcome is not None:
-                values[tasks[index].rows, index] = outcome.left_out
-        return values
 
     # ---- Using the fit. ----
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._kernels import Kernel
-from .._solvers import Solution, Unbounded
+from .._solvers import Solutions, Unbounded
 from .._solvers.systems import FeatureSystem, RowSystem
 from .._utils.arrays import Floats, Matrix, chunks
 from .._utils.memory import require_memory
@@ -14,17 +14,16 @@ from .._utils.threads import single_threaded_blas
 from .training import Training
 
 
-def posterior_state(model: Any, training: Training, solution: Solution) -> dict[str, Any] | None:
+def posterior_state(model: Any, training: Training, solutions: Solutions) -> dict[str, Any] | None:
     """What the standard deviation needs besides the support vectors."""
     if model._is_precomputed:
         return None
-    (task,), coef = training.tasks, solution.coef
-    box = training.problem(task, model.lam, model.fit_intercept).box
+    task, coef, box = training.tasks, solutions.coef, solutions.stack.box
     assert box is not None
     # Integrating out a flat prior on b uses up one degree of freedom.
     freedom = max(1, len(coef) - bool(model.fit_intercept))
     return {
-        "amplitude": max(0.0, float(coef @ (task.y - solution.intercept)) / freedom),
+        "amplitude": max(0.0, float(coef @ (task.y - solutions.intercept[0])) / freedom),
         "fit_intercept": bool(model.fit_intercept),
         # A row that is fitted exactly has no coefficient, but it was observed all the same.
         "idle_rows": training.X[task.rows[coef == 0]],

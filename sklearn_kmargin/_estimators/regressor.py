@@ -1,7 +1,7 @@
 """The regressor."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,13 @@ from .._utils.checks import check_flag, check_number, check_option, warn
 from .._utils.saving import public
 from ..losses import EpsilonInsensitive, Huber, Loss, Pinball, SquaredError
 from ..losses._base import REGRESSION
-from .diagnoses import Note
 from .docstrings import with_shared_docs
 from .expansion import Layout
 from .inputs import check_targets, output_precision
 from .machine import KernelMachine
+from .outcome import Outcome
 from .posterior import posterior_sd, posterior_state
-from .training import Outcome, Task, Training
+from .training import Note, Tasks, Training
 
 _TUBE_LOSSES = ("squared_epsilon_insensitive", "epsilon_insensitive", "huber")
 
@@ -161,7 +161,7 @@ class KernelMarginRegressor(RegressorMixin, KernelMachine):
         rows = sample_weight.nonzero()[0]
         if self.loo and len(rows) < 2:
             raise ValueError("loo needs at least 2 rows with weight, but there is 1 sample.")
-        task = Task(rows, y[rows])
+        task = Tasks.single(rows, y[rows])
         mean, spread = mean_and_spread(task.y, sample_weight[rows])
         scale = spread or 1.0
         epsilon = 0.1 * spread if isinstance(self.epsilon, str) else float(self.epsilon)
@@ -170,7 +170,7 @@ class KernelMarginRegressor(RegressorMixin, KernelMachine):
         self.epsilon_ = float(min(getattr(term, "epsilon", 0.0) for term, _ in loss._terms()))
         self._target_range_ = float(task.y.min()), float(task.y.max())
 
-        training = Training(X, y, sample_weight, sample_weight, loss, [task], False, scale, mean)
+        training = Training(X, y, sample_weight, sample_weight, loss, task, False, scale, mean)
         if not isinstance(self.epsilon, str) and self.loss not in _TUBE_LOSSES:
             reason = "carries its own" if isinstance(self.loss, Loss) else "has no tube"
             message = f"epsilon={self.epsilon} is not used: the loss {self.loss!r} {reason}."
@@ -187,14 +187,13 @@ class KernelMarginRegressor(RegressorMixin, KernelMachine):
         return values[:, 0].clip(*self._target_range_) if self.clip else values[:, 0]
 
     def _store_task_results(
-        self, training: Training, outcomes: Sequence[Outcome | None], left_out: Floats | None
+        self, training: Training, outcome: Outcome, left_out: Floats | None
     ) -> list[Note]:
-        (outcome,), live = outcomes, training.live
-        assert outcome is not None
-        self.n_iter_ = outcome.solution.n_iter
+        live = training.live
+        self.n_iter_ = int(outcome.solutions.n_iter[0])
         self._posterior_ = None
         if is_ridge(self.loss_._box(np.zeros(1))) and not self._has_basis_:
-            self._posterior_ = posterior_state(self, training, outcome.solution)
+            self._posterior_ = posterior_state(self, training, outcome.solutions)
         if left_out is not None:
             self.loo_prediction_ = self._clipped(left_out)
             sizes, weight = np.abs(training.y - self.loo_prediction_)[live], training.weight[live]

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
-from .._solvers import Problem
-from .._utils.arrays import Floats, Indices
+from .._kernels import Gram
+from .._solvers import Stack
+from .._utils.arrays import Floats, Indices, Mask
 
 # The rank of a larger block costs too much to find.
 _RANK_TEST_ROWS = 2000
@@ -18,25 +19,38 @@ def spanning(block: Floats, fit_intercept: bool) -> Indices:
     return np.sort(pivots[:rank]).astype(np.int64) - 1
 
 
-def irreplaceable(problem: Problem, rows: Indices) -> Indices:
-    """Those of `rows` that are known not to be combinations of the others."""
-    if _are_independent(problem, rows):
-        return rows
+def irreplaceable_entries(stack: Stack, among: Mask) -> Mask:
+    """`irreplaceable` within each problem of a stack."""
+    rows = stack.members[among]
+    if len(stack) > 1 and stack.gram.independent(np.unique(rows)):
+        return among
+    found = np.zeros(len(among), bool)
+    for index in stack.any(among).nonzero()[0].tolist():
+        entries = stack.bounds[index] + among[stack.part(index)].nonzero()[0]
+        kept = irreplaceable(stack.gram, stack.members[entries], stack.fit_intercept)
+        found[entries[kept]] = True
+    return found
+
+
+def irreplaceable(gram: Gram, rows: Indices, fit_intercept: bool) -> Indices:
+    """The positions of those `rows` that are known not to be combinations of the others."""
+    if _are_independent(gram, rows, fit_intercept):
+        return np.arange(len(rows))
     # Mostly a few copies are to blame, and copies agree on a random function.
     coef = np.random.default_rng(0).random(len(rows)) / len(rows)
-    values = problem.gram.product(coef, rows, rows)
+    values = gram.product(coef, rows, rows)
     order = np.argsort(values)
-    is_new = np.diff(values[order], prepend=-np.inf) > 1e-14 * problem.largest_entry
-    if is_new.all() or not _are_independent(problem, rows[order[is_new]]):
+    is_new = np.diff(values[order], prepend=-np.inf) > 1e-14 * gram.largest_entry
+    if is_new.all() or not _are_independent(gram, rows[order[is_new]], fit_intercept):
         return rows[:0]
-    return rows[order[is_new & np.append(is_new[1:], True)]]
+    return order[is_new & np.append(is_new[1:], True)]
 
 
-def _are_independent(problem: Problem, rows: Indices) -> bool:
+def _are_independent(gram: Gram, rows: Indices, fit_intercept: bool) -> bool:
     if not len(rows):
         return True
-    if (known := problem.gram.independent(rows)) is not None:
+    if (known := gram.independent(rows)) is not None:
         return known
     if len(rows) > _RANK_TEST_ROWS:
         return False
-    return len(spanning(problem.gram.matrix(rows, rows), problem.fit_intercept)) == len(rows)
+    return len(spanning(gram.matrix(rows, rows), fit_intercept)) == len(rows)

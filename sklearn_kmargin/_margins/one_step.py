@@ -29,7 +29,7 @@ def require_room_for_loo(n_rows: int) -> None:
 def flexibility(problem: Problem, solution: Solution, tol: float) -> Floats:
     """1 / (weighted curvature) of each row: zero on a kink, infinite where the cost is straight."""
     coef, fitted, box = solution.coef, solution.fitted, problem.box
-    distance = resolution(problem, solution, tol)
+    distance = resolution(problem, solution.violation, tol)
     if box is not None:
         curved = (coef > box.lower) & (coef < box.upper) & ((coef != 0) | (box.epsilon == 0))
         ridge = np.where(curved, box.ridge, np.inf)

@@ -15,10 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from .._estimators.diagnoses import Note
 from .._estimators.pipelines import split_pipeline, through_head
-from .._estimators.training import THREADED_ROWS, Training
-from .._solvers import LamPath
+from .._estimators.training import Note, Training
+from .._solvers import THREADED_ROWS, StackPath
 from .._utils.arrays import Floats, Indices
 from .._utils.jobs import run_jobs, uses_workers
 from .._utils.memory import fits_in_memory
@@ -100,13 +99,13 @@ def walk(
     with single_threaded_blas():
         with _failing(results):
             training, trial = _set_up(path, fold, judge, X, y, metadata)
-            solvers = [LamPath(len(path.lams)) for _ in training.tasks]
+            solver = StackPath(len(path.lams))
         for index in np.argsort(path.lams, kind="stable")[::-1]:
             checkpoint()
             if not (result := results[index]).failure:
                 with _failing([result]):
                     trial.model.lam = path.lams[index]
-                    report = trial.model._fit_prepared(training, solvers)
+                    report = trial.model._fit_prepared(training, solver)
                     result.notes = training.notes + report.notes
                     result.fit_time = time.perf_counter() - began
                     result.score = judge.score(trial, report.left_out)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
-from .._estimators.diagnoses import Note
+from .._estimators.training import Note
 from .._utils.arrays import Floats, Indices
 from .._utils.checks import warn
 from .engine import Result

@@ -7,6 +7,7 @@ def solve_all(
     bounds: Indices,
     box: Box,
     coef: Floats,
+    gradient: Floats,
     balanced: bool,
     tol: float,
-) -> tuple[Floats, Floats]: ...
+) -> Floats: ...

@@ -24,31 +24,32 @@ cdef double EPS = 2.0 ** -52
 
 def solve_all(
     const double[:, ::1] matrix, const int64_t[::1] rows, const int64_t[::1] bounds, box,
-    double[::1] coef, bint balanced, double tol,
+    double[::1] coef, double[::1] gradient, bint balanced, double tol,
 ):
     """Take the feasible `coef` of each problem, bounds[i] to bounds[i + 1], to its optimum.
 
-    Returns the gradient, and for each problem its violation, which is infinite if it was not
+    Fills `gradient`. Returns for each problem its violation, which is infinite if it was not
     solved, and the ends of its optimal intercept.
     """
     cdef const double[::1] target = box.target
-    cdef double[::1] gradient = np.empty(rows.shape[0])
     cdef double[:, ::1] summary = np.full((bounds.shape[0] - 1, 3), np.inf)
-    cdef const double[::1] diagonal = np.asarray(matrix).diagonal()[rows]
-    cdef Part whole = as_part(box, diagonal, coef, gradient, balanced), part = whole
     cdef Block block = Block(np.diff(bounds).max(), np.float64)
+    cdef double[::1] diagonal = np.empty(block.size)
+    cdef Part whole = as_part(box, diagonal, coef, gradient, balanced), part = whole
     cdef double[::1] work = np.empty(_smo.WORK_ROWS * block.padded_size)
     cdef ActiveSet method = ActiveSet(block)
-    cdef int64_t i, first
+    cdef int64_t i, j, first
     with nogil:
         for i in range(summary.shape[0]):
             first = bounds[i]
             part.lower, part.upper = whole.lower + first, whole.upper + first
-            part.ridge, part.diagonal = whole.ridge + first, whole.diagonal + first
+            part.ridge = whole.ridge + first
             part.coef, part.gradient = whole.coef + first, whole.gradient + first
             block.gather(matrix, rows[first:bounds[i + 1]])
+            for j in range(block.size):
+                diagonal[j] = matrix[rows[first + j], rows[first + j]]
             solve(block, method, part, &target[first], &work[0], tol, &summary[i, 0])
-    return gradient.base, summary.base
+    return summary.base
 
 
 cdef void solve(
@@ -65,7 +66,7 @@ cdef void solve(
     refresh(block, part, target)
     _smo.run(work, block, part, 0.0, 1.0, min(tol, 1e-3), 20 * size + 100, max_gain)
     rounding = refresh(block, part, target) * sqrt(largest_entry) + 4 * EPS
-    if method.run(part, 16 * rounding, 30.0 * size * size * size + 1e6, max_gain) != OPTIMAL:
+    if method.run(part, 16 * rounding, min(30.0 * size * size * size + 1e6, 1e9), max_gain) != OPTIMAL:
         return
     for i in range(size):
         largest_coef = max(largest_coef, fabs(part.coef[i]))

@@ -20,10 +20,6 @@ _FEW_ROWS = 1000
 Solver: TypeAlias = Callable[[Problem, Settings, Start | None], Solution]
 
 
-class NotSeparable(ValueError):
-    pass
-
-
 def solve(problem: Problem, settings: Settings, start: Start | None = None) -> Solution:
     box, features, n = problem.box, problem.gram.features, len(problem.y)
     if settings.solver == "dual" and box is None:
@@ -66,7 +62,7 @@ def _solve_or_shift(
         return solver(problem, settings, start)
     except Unbounded:
         if np.isinf(problem.loss.value(problem.y, np.zeros(len(problem.y)))).any():
-            raise NotSeparable(
+            raise ValueError(
                 "The classes are not separable with this kernel, so the hard margin has no "
                 'solution. Use a soft margin (loss="hinge", or a finite C) or a richer kernel.'
             ) from None

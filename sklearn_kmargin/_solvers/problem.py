@@ -22,9 +22,10 @@ from ..losses import Loss
 from ..losses._forms import Box
 
 
-@dataclass(frozen=True)
-class Problem:
-    gram: Gram
+@dataclass(frozen=True, kw_only=True)
+class Costs:
+    """The terms of the objective that go row by row."""
+
     y: Floats
     weight: Floats  # all positive
     lam: float
@@ -46,19 +47,22 @@ class Problem:
         box = self.loss._box(self.y)
         return None if box is None else box.scaled(self.cost_weight)
 
+    def coef_range(self, fitted: Floats, distance: float | Floats) -> tuple[Floats, Floats]:
+        """The coefficients that are optimal for some fitted value within `distance`."""
+        after, before = (self.loss.derivative(self.y, fitted + d) for d in (distance, -distance))
+        return -self.cost_weight * after, -self.cost_weight * before
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem(Costs):
+    gram: Gram
+
     @cached_property
     def largest_entry(self) -> float:
         return self.gram.largest_entry
 
     def take(self, rows: Indices) -> "Problem":
         return replace(self, gram=self.gram.take(rows), y=self.y[rows], weight=self.weight[rows])
-
-    def coef_range(self, fitted: Floats, distance: float) -> tuple[Floats, Floats]:
-        """The coefficients that are optimal for some fitted value within `distance`."""
-        slope, weight = self.loss.derivative, self.cost_weight
-        return -weight * slope(self.y, fitted + distance), -weight * slope(
-            self.y, fitted - distance
-        )
 
     def rounding(self, coef: Floats) -> float:
         """About how far float64 can be trusted in the fitted values of these coefficients."""
@@ -116,22 +120,3 @@ class Solution:
 
 class Unbounded(Exception):
     """The dual objective has no limit: the kernel is indefinite, or a hard margin impossible."""
-
-
-def relative_gap(problem: Problem, solution: Solution) -> float:
-    """The duality gap over the primal objective."""
-    y, t, coef, weight = problem.y, solution.fitted, solution.coef, problem.cost_weight
-    if not coef.any() and solution.stop is Stop.CONVERGED:
-        return 0.0  # both objectives are zero, to within the tolerance
-    cost = weight * problem.loss.value(y, t)
-    cost[np.isinf(cost)] = 0  # a hard margin, met to within the tolerance
-    if problem.box is not None:
-        conjugate = problem.box.penalty(coef)
-    else:
-        reach = min(2 * solution.violation, 1e3 * problem.scale)
-        with np.errstate(over="ignore", invalid="ignore"):
-            conjugate = weight * problem.loss._conjugate(y, -coef / weight, t - reach, t + reach)
-    norm = coef @ (t - solution.intercept)
-    total = cost.sum()
-    primal = total + abs(norm) / 2
-    return float(abs(total + norm + conjugate.sum()) / primal) if primal > 0 else 0.0

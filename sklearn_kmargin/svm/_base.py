@@ -13,10 +13,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags
 
-from .._estimators.diagnoses import Note
 from .._estimators.inputs import check_rows, check_weights, is_precomputed
-from .._estimators.training import Training
-from .._solvers import LamPath
+from .._estimators.training import Note, Training
+from .._solvers import StackPath
 from .._utils.arrays import Floats, Matrix
 from .._utils.checks import check_flag, check_number, warn
 from .._utils.docstrings import fill_docstring
@@ -95,7 +94,7 @@ class DropIn(Saved, BaseEstimator, ABC):
     def _check_targets(self, y: Any, n_rows: int) -> Floats: ...
 
     def _solve(self, machine: Any, training: Training) -> list[Note]:
-        return machine._fit_prepared(training, [LamPath() for _ in training.tasks]).notes
+        return machine._fit_prepared(training, StackPath()).notes
 
     @property
     def _is_hard(self) -> bool:

@@ -9,9 +9,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from .._estimators import KernelMarginClassifier
-from .._estimators.diagnoses import Note
 from .._estimators.inputs import check_labels
-from .._estimators.training import Training
+from .._estimators.training import Note, Training
 from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import check_flag, check_option
 from .._utils.saving import public

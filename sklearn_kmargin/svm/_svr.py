@@ -7,9 +7,8 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from .._estimators import KernelMarginRegressor
-from .._estimators.diagnoses import Note
 from .._estimators.inputs import check_targets
-from .._estimators.training import Training
+from .._estimators.training import Note, Training
 from .._utils.arrays import Floats, Matrix, largest
 from .._utils.checks import check_number
 from .._utils.saving import public

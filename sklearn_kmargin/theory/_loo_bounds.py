@@ -88,7 +88,12 @@ def _recover_fit(estimator: Any, X: Any, y: Any, sample_weight: Any) -> _Fit:
     fitted = model._evaluate(X, single=False)[rows, 0]
     gram = kernel.gram(X).take(rows)
     problem = Problem(
-        gram, signs[rows], cost_weight[rows], model.lam, model.loss_, model.fit_intercept
+        gram=gram,
+        y=signs[rows],
+        weight=cost_weight[rows],
+        lam=model.lam,
+        loss=model.loss_,
+        fit_intercept=model.fit_intercept,
     )
     low, high = problem.coef_range(fitted, 2 * model._tol_ + _ROUNDING)
     slack = _ROUNDING * (1 + np.abs(coef[rows]))

@@ -1,0 +1,217 @@
+"""Several problems on rows of one Gram matrix, end to end in one set of arrays.
+
+Hundreds of class pairs can then be solved, and their results read, without a Python loop.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .._kernels import BasisFeatures, Gram
+from .._utils.arrays import Floats, Indices, Mask
+from .._utils.progress import Tick, silent
+from .._utils.threads import checkpoint, memory_share, side_by_side
+from . import _batch
+from .path import LamPath
+from .problem import Costs, Problem, Settings, Solution, Start, Stop
+
+# Smaller problems are mostly Python, for which threads would only queue.
+THREADED_ROWS = 500
+# A batch stores the whole Gram matrix, and solves each problem to rounding.
+_BATCH_ROWS, _BATCH_PROBLEM_ROWS = 4096, 700
+_BATCH_ENTRIES_PER_CALL = 500_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stack(Costs):
+    gram: Gram
+    members: Indices  # each entry's row of the Gram matrix
+    bounds: Indices  # problem i has the entries bounds[i] to bounds[i + 1]
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    @cached_property
+    def lengths(self) -> Indices:
+        return self.bounds[1:] - self.bounds[:-1]
+
+    def part(self, index: int) -> slice:
+        return slice(self.bounds[index], self.bounds[index + 1])
+
+    def problem(self, index: int) -> Problem:
+        part, gram = self.part(index), self.gram
+        return Problem(
+            gram=gram if self.lengths[index] == gram.size else gram.take(self.members[part]),
+            y=self.y[part],
+            weight=self.weight[part],
+            lam=self.lam,
+            loss=self.loss,
+            fit_intercept=self.fit_intercept,
+            scale=self.scale,
+            centre=self.centre,
+        )
+
+    def spread(self, by_problem: Floats) -> Any:
+        """Each problem's value at each of its entries, as something that broadcasts."""
+        return by_problem[0] if len(self) == 1 else by_problem.repeat(self.lengths)
+
+    def sums(self, by_entry: Floats) -> Floats:
+        return np.add.reduceat(by_entry, self.bounds[:-1])
+
+    def any(self, by_entry: Mask) -> Mask:
+        return np.logical_or.reduceat(by_entry, self.bounds[:-1])
+
+
+@dataclass
+class Solutions:
+    """The fields of `Solution` for a stack: the first two by entry, the others by problem."""
+
+    stack: Stack
+    coef: Floats
+    fitted: Floats
+    intercept: Floats
+    intercept_range: Floats  # NaN where there is none
+    violation: Floats
+    is_regular: Mask
+    n_iter: Indices
+    singles: dict[int, Solution] = field(default_factory=dict)  # those not solved in a batch
+
+    @classmethod
+    def unsolved(cls, stack: Stack) -> "Solutions":
+        n, count = len(stack.y), len(stack)
+        by_problem = np.zeros(count), np.full((count, 2), np.nan), np.full(count, np.inf)
+        flags = np.ones(count, bool), np.ones(count, np.int64)
+        return cls(stack, np.zeros(n), np.empty(n), *by_problem, *flags)
+
+    def __setitem__(self, i: int, solution: Solution) -> None:
+        part, self.singles[i] = self.stack.part(i), solution
+        self.coef[part], self.fitted[part] = solution.coef, solution.fitted
+        self.intercept[i], self.violation[i] = solution.intercept, solution.violation
+        self.intercept_range[i] = solution.intercept_range or np.nan
+        self.is_regular[i], self.n_iter[i] = solution.is_regular, solution.n_iter
+
+    def __getitem__(self, i: int) -> Solution:
+        if i in self.singles:
+            return self.singles[i]
+        part, (low, high) = self.stack.part(i), self.intercept_range[i]
+        solution = Solution(
+            self.coef[part],
+            self.intercept[i],
+            self.fitted[part],
+            Stop.CONVERGED,
+            self.violation[i],
+            1,
+        )
+        solution.intercept_range = None if np.isnan(low) else (low, high)
+        return solution
+
+    def relative_gaps(self) -> Floats:
+        """Each problem's duality gap over its primal objective."""
+        stack, t, coef = self.stack, self.fitted, self.coef
+        weight = stack.cost_weight
+        cost = weight * stack.loss.value(stack.y, t)
+        cost[np.isinf(cost)] = 0  # a hard margin, met to within the tolerance
+        with np.errstate(over="ignore", invalid="ignore"):
+            if stack.box is not None:
+                conjugate = stack.box.penalty(coef)
+            else:
+                reach = stack.spread(np.minimum(2 * self.violation, 1e3 * stack.scale))
+                conjugate = weight * stack.loss._conjugate(
+                    stack.y, -coef / weight, t - reach, t + reach
+                )
+            total, norm = stack.sums(cost), stack.sums(coef * (t - stack.spread(self.intercept)))
+            gaps = np.abs(total + norm + stack.sums(conjugate)) / (
+                total + np.abs(norm) / 2 + 1e-300
+            )
+        # Without a support vector both objectives are zero, to within the tolerance.
+        return np.where(stack.any(coef != 0) | ~self.is_regular, gaps, 0.0)
+
+
+class StackPath:
+    """Solves stacks that differ only in lam. It expects `length` of them."""
+
+    def __init__(self, length: int = 1, starts: Sequence[Start] = ()) -> None:
+        self._length = length
+        self._paths = {index: LamPath(length, start) for index, start in enumerate(starts)}
+        self._matrix: Floats | None = None
+
+    def solve(self, stack: Stack, settings: Settings, tick: Tick = silent) -> Solutions:
+        """`tick` counts the rounds of a single problem, or else the problems."""
+        solutions = Solutions.unsolved(stack)
+        if _suits_a_batch(stack, settings):
+            self._solve_batch(solutions, settings.tol)
+        is_left = ~(solutions.violation <= settings.tol)
+        for _ in range(0 if tick is silent else np.count_nonzero(~is_left)):
+            tick()
+        left = sorted(is_left.nonzero()[0].tolist(), key=lambda index: -stack.lengths[index])
+        # A long path may keep an eigendecomposition, and those of all problems must fit together.
+        length = (
+            self._length
+            if 40 * (stack.lengths**2).sum() < settings.cache_bytes
+            else min(self._length, 3)
+        )
+
+        def solve_one(index: int) -> None:
+            path = self._paths.setdefault(index, LamPath(length))
+            is_alone = len(stack) == 1
+            own_settings = settings._replace(tick=tick) if is_alone else settings
+            solutions[index] = path.solve(stack.problem(index), own_settings)
+            if not is_alone:
+                tick()
+
+        if len(left) > 1 and stack.lengths[left[0]] >= THREADED_ROWS:
+            side_by_side(solve_one, left)
+        else:
+            for index in left:
+                solve_one(index)
+        return solutions
+
+    def _solve_batch(self, solutions: Solutions, tol: float) -> None:
+        stack, box = solutions.stack, solutions.stack.box
+        assert box is not None
+        if self._matrix is None:
+            rows = np.arange(stack.gram.size)
+            self._matrix = stack.gram.matrix(rows, rows)
+        matrix, call = self._matrix, np.cumsum(stack.lengths**2) // _BATCH_ENTRIES_PER_CALL
+        gradient, summary = np.empty(len(stack.y)), np.empty((len(stack), 3))
+
+        def solve_some(ends: tuple[int, int]) -> None:
+            checkpoint()
+            bounds = stack.bounds[ends[0] : ends[1] + 1]
+            summary[ends[0] : ends[1]] = _batch.solve_all(
+                matrix,
+                stack.members,
+                bounds,
+                box,
+                solutions.coef,
+                gradient,
+                stack.fit_intercept,
+                tol,
+            )
+
+        ends = [0, *(np.diff(call).nonzero()[0] + 1), len(stack)]
+        side_by_side(solve_some, list(pairwise(ends)))
+        violation, low, high = summary.T
+        solutions.violation[:] = np.where(np.isfinite(summary).all(axis=1), violation, np.inf)
+        with np.errstate(invalid="ignore", over="ignore"):  # what failed is solved again
+            solutions.intercept[:] = (low + high) / 2
+            solutions.fitted[:] = (
+                box.target
+                - box.ridge * solutions.coef
+                - gradient
+                + stack.spread(solutions.intercept)
+            )
+        solutions.intercept_range[low < high] = summary[low < high, 1:]
+
+
+def _suits_a_batch(stack: Stack, settings: Settings) -> bool:
+    n = stack.gram.size
+    if len(stack) == 1 or settings.solver == "primal" or stack.box is None:
+        return False
+    is_small = n <= _BATCH_ROWS and stack.lengths.max() <= _BATCH_PROBLEM_ROWS
+    has_room = 32 * n * n <= settings.cache_bytes * memory_share()
+    return is_small and has_room and not isinstance(stack.gram.features, BasisFeatures)
