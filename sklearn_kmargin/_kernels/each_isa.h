@@ -3,7 +3,7 @@
 
 namespace km::baseline {
 #ifndef KM_SIMD_INCLUDED
-constexpr int vector_bytes = 16;
+constexpr int vector_bytes = KM_BASELINE_BYTES;
 #include "simd.h"
 #endif
 #include KM_BODY

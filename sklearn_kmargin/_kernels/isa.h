@@ -17,6 +17,11 @@
 #define KM_UNROLL
 #endif
 
+// At 64 the baseline runs the logic of AVX-512 on a machine that lacks it.
+#ifndef KM_BASELINE_BYTES
+#define KM_BASELINE_BYTES 16
+#endif
+
 // A plain branch, as ifunc dispatch does not load on musl or on older macOS.
 #if KM_VECTORS && defined(__x86_64__) && !defined(_MSC_VER)
 #define KM_X86 1

@@ -36,16 +36,18 @@ def solve(problem: Problem, settings: Settings, start: Start | None = None) -> S
             # Weights stay accurate where the coefficients of the rows cancel.
             second = _solve_or_shift(solve_primal, problem, settings, None)
             solution = second if second.violation < solution.violation else solution
-    _drop_rounding(problem, solution)
+    _drop_rounding(problem, solution, settings.tol)
     if features is not None and solution.weights is None:
         support = solution.coef.nonzero()[0]
         solution.weights = features.collect(solution.coef[support], support)
     return solution
 
 
-def _drop_rounding(problem: Problem, solution: Solution) -> None:
+def _drop_rounding(problem: Problem, solution: Solution, tol: float) -> None:
     """Where a constant fits every row, coefficients are mere rounding and no support vectors."""
     distance = 1e-10 * problem.scale + 8 * EPS * abs(solution.intercept)
+    if solution.stop is Stop.STALLED:  # as Newton steps do, on their way to nothing
+        distance = max(distance, tol / 10)
     if largest(solution.fitted - solution.intercept) > distance or not solution.coef.any():
         return
     flat = np.full(len(problem.y), solution.intercept)
