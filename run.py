@@ -17,11 +17,13 @@ ROOT = Path(__file__).resolve().parent
 PACKAGE = ROOT / "sklearn_kmargin"
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
-EXTRAS = {"example": "plot", "test": "test", "lint": "lint,plot", "docs": "doc"}
+EXTRAS = {"example": "plot", "test": "test", "lint": "lint,plot,dask", "docs": "doc"}
 
 
 def call(program, *arguments):
-    if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT):
+    # cython-lint looks for pycodestyle on the path.
+    env = {**os.environ, "PATH": os.pathsep.join([str(PROGRAMS), *os.get_exec_path()])}
+    if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT, env=env):
         sys.exit(status)
 
 
