@@ -4,9 +4,11 @@ Rows are shuffled, columns and targets standardised; rbf, gamma = 1 / d, tol 1e-
 We get float64 input and default settings; the peers get a 2000 MB cache.
 """
 
+import multiprocessing
+
 import numpy as np
 from datasets import load
-from measure import duality_gap, geometric_mean, main, peer, print_row, race
+from measure import duality_gap, geometric_mean, in_new_process, main, peer, print_row, race
 from sklearn import svm
 from threadpoolctl import threadpool_limits
 
@@ -57,6 +59,12 @@ def one_pass(X, model):
     return lambda: gram.product(model.dual_coef_[0], model.support_, rows, np.float32)
 
 
+def thunder_fit(X, y, C):
+    """It runs apart, so that it can be stopped: on some rows it takes many minutes."""
+    model = theirs(peer("thundersvm"), X, y, C)
+    return lambda: bool(model.fit(X, y))
+
+
 def suite(folder):
     """seconds to fit, and to predict 5000 rows; x is their time over ours"""
     intelex, thunder = peer("intelex"), peer("thundersvm")
@@ -73,9 +81,15 @@ def suite(folder):
         if intelex:
             fits["intelex 64"] = fitting(theirs(intelex, X, y, C), X, y)
             fits["intelex 32"] = fitting(theirs(intelex, X, y, C), X32, y)
-        if thunder:
-            fits["thundersvm"] = fitting(theirs(thunder, X, y, C), X, y)
         fit, models = race(fits)
+        if thunder:
+            limit = 10 + 2 * min(
+                seconds for key, seconds in fit.items() if not key.endswith("cost")
+            )
+            try:
+                fit["thundersvm"] = in_new_process(thunder_fit, X, y, C, timeout=limit)[0]
+            except multiprocessing.TimeoutError:
+                print(f"(thundersvm was stopped after {limit:.0f} s, far behind another peer)")
 
         new = np.resize(X, (5000, X.shape[1]))
         calls = {key: predicting(models[key], new) for key in ("linear cost", "scikit-learn")}

@@ -61,10 +61,10 @@ def _measured(prepare, arguments):
     return time.perf_counter() - began, (_status_bytes("VmHWM") - before) / 2**20, result
 
 
-def in_new_process(prepare, *arguments):
+def in_new_process(prepare, *arguments, timeout=None):
     """Seconds, peak MB above the data, and result of the function that `prepare` gives (Linux)."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(_measured, (prepare, arguments))
+        return pool.apply_async(_measured, (prepare, arguments)).get(timeout)
 
 
 def _binary_problems(model, y):

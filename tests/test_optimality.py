@@ -159,3 +159,46 @@ def test_an_unfinished_fit_warns_and_reports_its_gap():
         model = cost.machine(max_iter=2, cache_size=1, solver="dual").fit(X, y)
     assert model.dual_gap_ > 0.01
     assert model.dual_gap_ == pytest.approx(independent_gap(cost, model, X, y), rel=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["dual", "primal"])
+@pytest.mark.parametrize("loss", ["pinball", "squared_error"])
+def test_a_constant_target_has_no_support_vectors(loss, solver):
+    X = np.random.default_rng(0).standard_normal((30, 3))
+    model = KernelMarginRegressor(loss=loss, solver=solver).fit(X, np.full(30, 0.1))
+    assert (len(model.support_), model.train_margin_error_, model.dual_gap_) == (0, 0, 0)
+    np.testing.assert_allclose(model.predict(X), 0.1, atol=1e-9)
+
+
+@pytest.mark.parametrize("power", [1, 1.5, 2, 3])
+def test_targets_on_the_edge_of_the_tube_need_no_support_vectors(power):
+    X, y = np.random.default_rng(7).standard_normal((8, 3)).round(), [0, -1, -1, -1, 0, 1, 0, -1]
+    model = KernelMarginRegressor(
+        loss=EpsilonInsensitive(1, power), kernel="linear", solver="primal"
+    )
+    with pytest.warns(UserWarning, match="inside the tube"):
+        model.fit(X, y)
+    np.testing.assert_allclose(model.predict(X), 0, atol=model.tol)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "huber_hinge"])
+@pytest.mark.parametrize("lam", [0.01, 1, 100])
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_pairs_solved_together_equal_pairs_fitted_alone(loss, lam, kernel):
+    rng = np.random.default_rng(0)
+    y = rng.permutation(np.repeat(np.arange(6), [3, 5, 5, 9, 14, 20]))
+    X = (rng.standard_normal((6, 4))[y] + rng.standard_normal((len(y), 4))).round(1)
+    X[-3:] = X[:3]
+    options = {"loss": loss, "kernel": kernel, "gamma": 0.3}
+    together = KernelMarginClassifier(lam, **options).fit(X, y)
+
+    errors = set()
+    for index, (first, second) in enumerate(zip(*np.triu_indices(6, 1), strict=True)):
+        rows = np.flatnonzero((y == first) | (y == second))
+        alone = KernelMarginClassifier(lam, **options).fit(X[rows], y[rows] == first)
+        np.testing.assert_allclose(
+            together._evaluate(X)[:, index], alone.decision_function(X), atol=1e-7
+        )
+        errors.update(rows[alone.margin_errors_])
+    # Copies on a hinge's margin can share their coefficient in any way.
+    assert errors ^ set(together.margin_errors_) <= {0, 1, 2, *range(len(y) - 3, len(y))}

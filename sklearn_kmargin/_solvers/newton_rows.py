@@ -29,7 +29,7 @@ class RowSpace:
         self.low_rank: LowRank | None = None
         self.wanted_rank = min(self.max_rank, int(2.5 * math.sqrt(n)))
         self.built_rank = self.n_curved = 0
-        self.forcing = 0.1  # the share of its mismatch that a step may leave
+        self.forcing = 0.25  # the share of its mismatch that a step may leave
         self.noise = 0.0  # the variance of rounding errors in the values
 
     @property
@@ -53,7 +53,11 @@ class RowSpace:
     def recomputed(self, point: Point, accuracy: float) -> Point:
         if math.sqrt(self.noise) <= accuracy:
             return point
-        return self.begin(point.coef, None, point.intercept)
+        error = self.gram.single_error(point.coef) if self.single else math.inf
+        if error > accuracy / 2:
+            return self.begin(point.coef, None, point.intercept)
+        self.noise = error**2
+        return point._replace(values=self.gram.apply(point.coef, self.problem.rows, np.float32))
 
     def is_cheap(self, work: float) -> bool:
         n = len(self.problem.y)
@@ -77,7 +81,7 @@ class RowSpace:
             ridge = 1 / curvature[curved]
             mismatch = (gap - jump)[curved] * ridge
             total = -(point.coef + jump).sum()
-            goal = self.forcing * max(2.5 * accuracy, math.sqrt(np.mean(mismatch**2)))
+            goal = self.forcing * max(accuracy, math.sqrt(np.mean(mismatch**2)))
             change, product, intercept = self.solve(
                 curved, ridge, mismatch - values[curved], total, goal, dtype
             )

@@ -72,7 +72,9 @@ class _Newton:
             self.point = warm
         self.anchor = self.point.coef
         self.slip = 0.0  # how far the last stage left the fitted values from the cost's own
-        self.smoothing = self.first_smoothing() if problem.loss._needs_smoothing() else 0.0
+        # A gentler turn needs less smoothing, and so fewer stages to be rid of it.
+        power = problem.loss._lowest_power()
+        self.smoothing = self.first_smoothing() * 400 ** (1 - power) if power < 2 else 0.0
 
     def begin(self, start: Start) -> Point:
         intercept = start.intercept if self.problem.fit_intercept else 0.0
@@ -126,8 +128,11 @@ class _Newton:
             else:
                 length = self.line_search(step, wanted)
                 # Errors gathered in the values must stay small against the steps still to come.
-                accuracy = max(goal / 4, 0.02 * length * largest(step.fitted))
-                self.point = space.recomputed(self.point.moved(step, length), accuracy)
+                accuracy = max(goal / 4, 0.02 * largest(step.fitted))
+                moved = space.recomputed(self.point.moved(step, length), accuracy)
+                if not self.objective(moved) <= 1e3 * self.flat_objective + 1e-300:
+                    break  # the step was all rounding
+                self.point = moved
             n_since_best += best is not None
             self.check_bounded()
 

@@ -22,7 +22,7 @@ _KNOWN_OF_BUILT_INS = (
     "differentiable",
     "partially_insensitive",
     "_box",
-    "_needs_smoothing",
+    "_lowest_power",
     "_ramps",
     "_terms",
 )
@@ -253,12 +253,12 @@ class Loss(Saved):
         if self._ramps() is None:
             _numerical.check_shape(type(self).__name__, self.value, self.derivative, y, scale)
 
-    def _needs_smoothing(self) -> bool:
-        """Whether the curvature is known to be unbounded, so that plain Newton steps fail."""
+    def _lowest_power(self) -> float:
+        """The power at the sharpest turn: 1 is a kink, and below 2 the curvature is unbounded."""
         ramps = self._ramps()
         if ramps is None:
-            return not self.differentiable
-        return any(ramp.shape == POWER and ramp.parameter < 2 for ramp in ramps)
+            return 2.0 if self.differentiable else 1.0
+        return min(ramp.parameter if ramp.shape == POWER else 2.0 for ramp in ramps)
 
     def _envelope(self, y: Floats, t: Floats, tau: float) -> tuple[Floats, Floats]:
         """Slope and curvature of the Moreau envelope, which is the cost itself at tau = 0."""
@@ -382,8 +382,8 @@ class LossSum(Loss):
     def curvature(self, y: ArrayLike, t: ArrayLike) -> Floats:
         return self._total("curvature", y, t)
 
-    def _needs_smoothing(self) -> bool:
-        return any(loss._needs_smoothing() for loss, _ in self._terms())
+    def _lowest_power(self) -> float:
+        return min(loss._lowest_power() for loss, _ in self._terms())
 
     def _ramps(self) -> list[Ramp] | None:
         total = []
