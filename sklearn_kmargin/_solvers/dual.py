@@ -203,10 +203,8 @@ class _Decomposition:
     def finish(self, view: _View, rounding: float) -> bool:
         """Go on from the tolerance to the optimum itself, if that is cheap."""
         residuals, n = self.residuals, len(view.rows)
-        n_free, n_support = (
-            np.count_nonzero(view.rise == view.fall),
-            np.count_nonzero(residuals.coef),
-        )
+        n_free = np.count_nonzero(view.rise == view.fall)
+        n_support = np.count_nonzero(residuals.coef)
         work = n_free**3 / 3 + 2 * self.gram.work_per_entry * n * (n_support + n_free)
         budget = self.settings.finish_work + residuals.work / 20
         if work > budget or not self.may_factorise:
@@ -260,10 +258,9 @@ class _Decomposition:
             residuals.refresh_all()
         coef = residuals.coef
         # Leftovers of rounding would count as support vectors, and pin the intercept.
-        distance = min(
-            1e-11 * largest(coef), 1e-6 * self.settings.tol / (problem.largest_entry + 1e-300)
-        )
-        _smo.snap(self.box, coef, distance)
+        negligible = 1e-6 * self.settings.tol
+        harmless = negligible / (problem.largest_entry + 1e-300)
+        _smo.snap(self.box, coef, min(1e-11 * largest(coef), harmless))
 
         view = self.view(problem.rows)
         free = view.rise == view.fall
@@ -272,14 +269,12 @@ class _Decomposition:
             intercept = float(view.rise[free].mean())
         elif self.balanced:
             intercept, intercept_range = view.level, (min(view.top, view.bottom), view.bottom)
-        if (doubt := residuals.doubt(1e-6 * self.settings.tol)) is not None:
-            violation = max((view.rise + doubt).max(), view.top) - min(
-                (view.fall - doubt).min(), view.bottom
-            )
-        else:
-            violation = view.violation
+        top, bottom = view.top, view.bottom
+        if (doubt := residuals.doubt(negligible)) is not None:
+            top = max(top, (view.rise + doubt).max())
+            bottom = min(bottom, (view.fall - doubt).min())
         fitted = self.box.target - self.box.ridge * coef - residuals.gradient + intercept
-        violation = max(float(violation), 4 * problem.rounding(coef))
+        violation = max(float(top - bottom), 4 * problem.rounding(coef))
         if violation <= self.settings.tol:
             stop = Stop.CONVERGED
         elif stop is Stop.CONVERGED:

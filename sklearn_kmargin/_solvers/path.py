@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._utils.arrays import Floats
+from .._utils.arrays import Floats, Mask
 from ..losses._forms import Box
 from .choose import solve
 from .problem import Problem, Settings, Solution, Start, Stop
@@ -42,11 +42,8 @@ class LamPath:
             return None
         # With a linear cost lam only sets the bounds, and bounds that no row meets change nothing.
         lam, last = self._history[-1]
-        tightest = box.scaled(min(1.0, problem.lam / lam))
-        inside = (last.coef > tightest.lower * (1 - 1e-9)) & (
-            last.coef < tightest.upper * (1 - 1e-9)
-        )
-        if last.stop is Stop.CONVERGED and (inside | (last.coef == 0)).all():
+        tighter = box.scaled(min(1.0, problem.lam / lam))
+        if last.stop is Stop.CONVERGED and not _at_bound(tighter, last.coef).any():
             return replace(last, n_iter=1)
         return None
 
@@ -59,25 +56,27 @@ class LamPath:
         if box is None:
             return last.start
         if np.isfinite(box.upper[0] - box.lower[0]):
-            return last.start._replace(coef=rescaled(box, last.coef, lam / problem.lam))
+            return last.start._replace(coef=_rescaled(box, last.coef, lam / problem.lam))
         # The best combination of the last few solutions, whose kernel products are known.
         coefs = np.array([solution.coef for _, solution in self._history])
         values = np.array([solution.fitted - solution.intercept for _, solution in self._history])
         target = box.target - problem.centre - box.epsilon * np.sign(last.coef)
-        mix = np.linalg.lstsq(coefs @ (values + box.ridge * coefs).T, coefs @ target, rcond=1e-10)[
-            0
-        ]
+        hessian = coefs @ (values + box.ridge * coefs).T
+        mix = np.linalg.lstsq(hessian, coefs @ target, rcond=1e-10)[0]
         return last.start._replace(coef=np.where(last.coef != 0, mix @ coefs, 0.0))
 
 
-def rescaled(box: Box, coef: Floats, ratio: float) -> Floats:
+def _at_bound(box: Box, coef: Floats) -> Mask:
+    """The support vectors that are at a bound, up to rounding."""
+    return (coef != 0) & (np.abs(coef) >= (1 - 1e-9) * np.where(coef > 0, box.upper, -box.lower))
+
+
+def _rescaled(box: Box, coef: Floats, ratio: float) -> Floats:
     """A start for bounds that are `ratio` times those that gave `coef`.
 
     Rows at a bound mostly stay there. The free rows offset them, so they follow in part.
     """
     scaled = coef * ratio
-    at_bound = (coef != 0) & (
-        (scaled >= box.upper * (1 - 1e-9)) | (scaled <= box.lower * (1 - 1e-9))
-    )
+    at_bound = _at_bound(box, scaled)
     share = at_bound[coef != 0].mean() if coef.any() else 1.0
     return np.where(at_bound, scaled * (1 + 1e-9), coef * ratio**share)

@@ -6,12 +6,12 @@ optimum of the cost itself: the smoothing need not shrink to nothing, and leaves
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from .._utils.arrays import Floats, largest
 from .._utils.threads import checkpoint
+from .lines import intercept_room, root
 from .newton_features import FeatureSpace
 from .newton_rows import RowSpace
 from .newton_step import Point, Space
@@ -35,28 +35,6 @@ def solve_primal(problem: Problem, settings: Settings, start: Start | None) -> S
         return _Newton(problem, settings, space, start).run()
 
 
-def _root(function: Callable[[float], float], at_zero: float, slack: float) -> float:
-    """A length in [0, 1] at which a rising function, negative at 0, is near but not above 0."""
-    low, at_low, high, at_high = 0.0, at_zero, 1.0, function(1.0)
-    if at_high <= -1e-3 * slack * at_zero:
-        return 1.0
-    for iteration in range(100):
-        length = low + (high - low) * at_low / (at_low - at_high)
-        if iteration % 2 or not low < length < high:
-            # The root may be orders of magnitude below 1.
-            length = math.sqrt(max(low, 1e-3 * high) * high)
-        value = function(length)
-        if slack * at_zero <= value <= -1e-3 * slack * at_zero:
-            return length
-        if value < 0:
-            low, at_low = length, value
-        else:
-            high, at_high = length, value if math.isfinite(value) else math.inf
-        if high - low <= 1e-15 * high:
-            break
-    return low
-
-
 class _Newton:
     def __init__(
         self, problem: Problem, settings: Settings, space: Space, start: Start | None
@@ -65,10 +43,7 @@ class _Newton:
         flat = Start(np.zeros(len(problem.y)), problem.centre)
         self.point = self.begin(flat)
         self.flat_objective = self.objective(self.point)
-        if (
-            start is not None
-            and not self.objective(warm := self.begin(start)) > self.flat_objective
-        ):
+        if start and self.objective(warm := self.begin(start)) <= self.flat_objective:
             self.point = warm
         self.anchor = self.point.coef
         self.slip = 0.0  # how far the last stage left the fitted values from the cost's own
@@ -115,6 +90,7 @@ class _Newton:
             if not np.isfinite(step.values).all():
                 break
 
+            # A cheap problem goes on past tol, toward rounding, for as long as that keeps working.
             # Only a full step gives rows without cost a coefficient of exactly zero.
             full = self.point.moved(step)
             if error <= goal and self.is_optimal(full, goal):
@@ -183,7 +159,7 @@ class _Newton:
 
         while slope(1.0) < -1e-9 and abs(reach) < 1e100:
             reach *= 4
-        return reach * _root(slope, -1.0, 1e-9)
+        return reach * root(slope, -1.0, 1e-9)
 
     def line_search(self, step: Point, wanted: Floats) -> float:
         fitted, change = self.point.fitted, step.fitted
@@ -196,19 +172,16 @@ class _Newton:
             return 0.0
 
         def slope(length: float) -> float:
-            return float(
-                along + length * across - self.wanted(fitted + length * change)[0] @ change
-            )
+            pull = self.wanted(fitted + length * change)[0] @ change
+            return float(along + length * across - pull)
 
-        return _root(slope, float(at_zero), 0.05)
+        return root(slope, float(at_zero), 0.05)
 
     def next_stage(self, newton_coef: Floats, length: float, is_forced: bool) -> bool:
         """Move the anchor and sharpen the envelope, once this stage is solved well enough."""
         wanted = self.wanted(self.point.fitted)[0]
-        surprise, progress = (
-            np.linalg.norm(wanted - newton_coef),
-            np.linalg.norm(wanted - self.anchor),
-        )
+        surprise = np.linalg.norm(wanted - newton_coef)
+        progress = np.linalg.norm(wanted - self.anchor)
         is_solved = length > 0.5 and surprise <= 0.1 * progress
         if not (is_solved or is_forced):
             return False
@@ -217,9 +190,8 @@ class _Newton:
         self.slip = self.smoothing * largest((wanted - self.anchor) / problem.cost_weight)
         self.anchor = wanted
         floor = 1e-11 * problem.largest_entry * float(problem.cost_weight.max())
-        if self.slip > _SHARPENING * slip_before and self.smoothing > min(
-            floor, 1e-6 * problem.scale
-        ):
+        can_sharpen = self.smoothing > min(floor, 1e-6 * problem.scale)
+        if can_sharpen and self.slip > _SHARPENING * slip_before:
             self.smoothing *= _SHARPENING
         return True
 
@@ -241,42 +213,25 @@ class _Newton:
         if math.isinf(self.flat_objective) and reached > 1e11:
             raise Unbounded
 
-    def room(self, coef: Floats, fitted: Floats, sign: float, precision: float) -> float:
-        """How far the intercept can move one way with every row staying optimal."""
-        problem, slack = self.problem, 1e-9 * largest(coef)
-
-        def allows(distance: float) -> bool:
-            slope = problem.loss.derivative(problem.y, fitted + sign * distance)
-            return largest(coef + problem.cost_weight * slope) <= slack
-
-        if not allows(precision):
-            return 0.0
-        low, high = precision, problem.scale + precision
-        while allows(high):
-            if high > 1e9 * problem.scale:
-                return 0.0
-            low, high = high, 4 * high
-        for _ in range(52):
-            middle = (low + high) / 2
-            low, high = (middle, high) if allows(middle) else (low, middle)
-        return low
-
     def solution(self, point: Point, violation: float, stop: Stop, n_steps: int) -> Solution:
-        problem, coef, intercept = self.problem, point.coef, point.intercept
-        intercept_range = None
-        if stop is Stop.CONVERGED:
-            coef = np.clip(coef, *problem.coef_range(point.fitted, violation))
-            if not len(point.weights) and 8 * problem.rounding(coef) > self.settings.tol:
-                stop = Stop.ROUNDING
-            if problem.fit_intercept:
-                precision = max(2 * violation, 1e-7 * problem.scale)
-                below, above = (self.room(coef, point.fitted, sign, precision) for sign in (-1, 1))
-                if below or above:
-                    intercept_range = intercept - below, intercept + above
-                    intercept += (above - below) / 2
-                    coef = -problem.cost_weight * problem.loss.derivative(
-                        problem.y, point.values + intercept
-                    )
+        problem, coef = self.problem, point.coef
         weights = point.weights if isinstance(self.space, FeatureSpace) else None
-        fitted = point.values + intercept
-        return Solution(coef, intercept, fitted, stop, violation, n_steps, weights, intercept_range)
+        solution = Solution(coef, point.intercept, point.fitted, stop, violation, n_steps, weights)
+        if stop is Stop.CONVERGED:
+            solution.coef = np.clip(coef, *problem.coef_range(point.fitted, violation))
+            if weights is None and 8 * problem.rounding(coef) > self.settings.tol:
+                solution.stop = Stop.ROUNDING
+            if problem.fit_intercept:
+                self.centre_intercept(solution)
+        return solution
+
+    def centre_intercept(self, solution: Solution) -> None:
+        """Where the optimal intercept is an interval, take its midpoint."""
+        problem, coef, fitted = self.problem, solution.coef, solution.fitted
+        least = max(2 * solution.violation, 1e-7 * problem.scale)
+        below, above = (intercept_room(problem, coef, fitted, way) for way in (-least, least))
+        if below or above:
+            solution.intercept_range = solution.intercept - below, solution.intercept + above
+            solution.intercept += (above - below) / 2
+            solution.fitted = fitted + (above - below) / 2
+            solution.coef = problem.coef_range(solution.fitted, 0.0)[0]
