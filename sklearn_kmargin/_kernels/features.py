@@ -126,6 +126,3 @@ class FeatureGram(Gram):
         if coef.ndim > 1:
             return np.array([self.product(row, sources, targets) for row in coef])
         return self.features.apply(self.features.collect(coef, sources), targets)
-
-    def independent(self, rows: Indices) -> bool | None:
-        return False if len(rows) > self.features.rank + 1 else None

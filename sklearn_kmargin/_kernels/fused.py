@@ -125,16 +125,16 @@ class FusedGram(Gram):
         noise = coef * self._noise
         return math.sqrt(np.einsum("...i,...i->...", noise, noise).max())
 
-    def independent(self, rows: Indices) -> bool | None:
+    def copy_labels(self, rows: Indices) -> Indices | None:
         if self._embedding.link != EXP2:
             return None
-        # These kernels are strictly positive definite, so only repeated rows are dependent.
         points, located = self._sources.double, self._locate(rows)
         if points.indptr is None:
-            keys = {row.tobytes() for row in points.values[located] + 0.0}
+            keys = [row.tobytes() for row in points.values[located] + 0.0]
         else:
-            keys = set()
+            keys = []
             for begin, end in zip(points.indptr[located], points.indptr[located + 1], strict=True):
                 values, columns = points.values[begin:end], points.columns[begin:end]
-                keys.add(values[values != 0].tobytes() + columns[values != 0].tobytes())
-        return len(keys) == len(rows)
+                keys.append(values[values != 0].tobytes() + columns[values != 0].tobytes())
+        labels: dict[bytes, int] = {}
+        return np.array([labels.setdefault(key, len(labels)) for key in keys], np.int64)

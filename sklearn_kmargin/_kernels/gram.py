@@ -81,8 +81,8 @@ class Gram(ABC):
         """A generous estimate of the largest error in `apply(coef, ..., float32)`."""
         return 0.0
 
-    def independent(self, rows: Indices) -> bool | None:
-        """Whether these rows' kernel functions are linearly independent, if that is known."""
+    def copy_labels(self, rows: Indices) -> Indices | None:
+        """Equal labels for equal rows, if the kernel is strictly positive definite on others."""
         return None
 
 

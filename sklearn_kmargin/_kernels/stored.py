@@ -127,8 +127,8 @@ class CachedGram(Gram):
     def single_error(self, coef: Floats) -> float:
         return self._base.single_error(coef)
 
-    def independent(self, rows: Indices) -> bool | None:
-        return self._base.independent(rows)
+    def copy_labels(self, rows: Indices) -> Indices | None:
+        return self._base.copy_labels(rows)
 
     def _serves(self, dtype: object) -> bool:
         return self._dtype is np.float64 or dtype == np.float32

@@ -30,10 +30,14 @@ def resolution(costs: Costs, violation: Any, tol: float) -> Any:
 
 def on_margin(costs: Costs, fitted: Floats, distance: float | Floats) -> tuple[Mask, Mask]:
     """The rows that have zero cost somewhere within `distance`, and those that also have more."""
-    loss, y = costs.loss, costs.y
-    before, after = loss.derivative(y, fitted - distance), loss.derivative(y, fitted + distance)
-    steepest = np.maximum(np.abs(before), np.abs(after))
-    reaches_zero = (before <= 0) & (after >= 0) & (loss.value(y, fitted) <= 2 * steepest * distance)
+    return _on_margin(costs, fitted, distance, *costs.coef_range(fitted, distance))
+
+
+def _on_margin(
+    costs: Costs, fitted: Floats, distance: float | Floats, low: Floats, high: Floats
+) -> tuple[Mask, Mask]:
+    steepest, cost = np.maximum(-low, high), costs.cost_weight * costs.loss.value(costs.y, fitted)
+    reaches_zero = (low <= 0) & (high >= 0) & (cost <= 2 * distance * steepest)
     return reaches_zero, reaches_zero & (steepest > 0)
 
 
@@ -44,7 +48,7 @@ def margin_rows(solutions: Solutions, tol: float) -> MarginRows:
     room = _intercept_room(solutions, (low < coef) & (coef < high) & support)
     is_loose = ~np.isnan(room[:, 0])
     if not stack.loss.differentiable:
-        costless, near = on_margin(stack, fitted, distance)
+        costless, near = _on_margin(stack, fitted, distance, low, high)
         at_bound = np.abs(coef) >= (1 - 1e-9) * np.where(coef > 0, high, -low)
         errors = ~costless | (near & support & at_bound)
         # A refit in which the row had no cost would solve the full problem without it.
@@ -54,7 +58,7 @@ def margin_rows(solutions: Solutions, tol: float) -> MarginRows:
     elif solutions.is_regular.all():
         errors = certain = support
     else:
-        costless, near = on_margin(stack, fitted, distance)
+        costless, near = _on_margin(stack, fitted, distance, low, high)
         errors = certain = np.where(
             stack.spread(solutions.is_regular), support, ~costless | (near & support)
         )

@@ -21,10 +21,17 @@ def spanning(block: Floats, fit_intercept: bool) -> Indices:
 
 def irreplaceable_entries(stack: Stack, among: Mask) -> Mask:
     """`irreplaceable` within each problem of a stack."""
-    rows = stack.members[among]
-    if len(stack) > 1 and stack.gram.independent(np.unique(rows)):
-        return among
-    found = np.zeros(len(among), bool)
+    found, entries = np.zeros(len(among), bool), among.nonzero()[0]
+    members, is_used = stack.members[entries], np.zeros(stack.gram.size, bool)
+    is_used[members] = True
+    if (labels := stack.gram.copy_labels(is_used.nonzero()[0])) is not None:
+        if labels.max(initial=-1) + 1 == len(labels):
+            return among
+        problem = np.searchsorted(stack.bounds, entries, side="right")
+        keys = problem * len(labels) + labels[is_used.cumsum()[members] - 1]
+        _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+        found[entries[firsts[counts == 1]]] = True
+        return found
     for index in stack.any(among).nonzero()[0].tolist():
         entries = stack.bounds[index] + among[stack.part(index)].nonzero()[0]
         kept = irreplaceable(stack.gram, stack.members[entries], stack.fit_intercept)
@@ -49,8 +56,6 @@ def irreplaceable(gram: Gram, rows: Indices, fit_intercept: bool) -> Indices:
 def _are_independent(gram: Gram, rows: Indices, fit_intercept: bool) -> bool:
     if not len(rows):
         return True
-    if (known := gram.independent(rows)) is not None:
-        return known
-    if len(rows) > _RANK_TEST_ROWS:
+    if len(rows) > min(_RANK_TEST_ROWS, gram.features.rank + 1 if gram.features else len(rows)):
         return False
     return len(spanning(gram.matrix(rows, rows), fit_intercept)) == len(rows)
