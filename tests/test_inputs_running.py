@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import threading
+import time
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ from every_estimator import ESTIMATORS, base_data, cells_too, every_machine, for
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
 from sklearn_kmargin.svm import SVC
@@ -34,6 +35,16 @@ def test_fits_in_several_threads_match_those_in_one():
         for result, alone in zip(pool.map(fit, 2 * makers), 2 * expected, strict=True):
             assert_array_equal(result, alone)
     assert threadpool_info() == limits
+
+
+def test_another_thread_can_limit_blas_after_a_fit():
+    def limited():
+        with threadpool_limits(1, "blas"):
+            return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    SVC().fit(*base_data(SVC()))
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(limited).result() <= {1}
 
 
 @cells_too
@@ -75,7 +86,7 @@ def test_a_forked_child_can_fit_after_its_parent():
 
 def interrupt(call, *args):
     """Press Ctrl-C during a call that would take minutes."""
-    timer = threading.Timer(0.15, _thread.interrupt_main)
+    timer, began = threading.Timer(0.15, _thread.interrupt_main), time.monotonic()
     try:
         with pytest.raises(KeyboardInterrupt):  # noqa: PT012
             timer.start()
@@ -83,6 +94,7 @@ def interrupt(call, *args):
     finally:
         timer.cancel()
         timer.join()
+    assert time.monotonic() - began < 30, "The interrupt was seen only when the call had ended."
 
 
 @cells_too

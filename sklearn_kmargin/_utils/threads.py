@@ -7,13 +7,13 @@ from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecut
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import joblib
 from sklearn import config_context, get_config
-from threadpoolctl import ThreadpoolController
 
 from ._openmp import max_threads
+from .blas_limit import one_blas_thread
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,17 +32,7 @@ class _Share(threading.local):
     cancelled: tuple[threading.Event, ...] = ()
 
 
-class _BlasLimit:
-    """The limit is process-wide, so the first fit to enter sets it and the last one lifts it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.users = 0
-        self.previous: list[int] = []
-
-
 _share = _Share()
-_blas_limit = _BlasLimit()
 _forked = False
 
 
@@ -50,7 +40,6 @@ def _after_fork() -> None:
     # GNU OpenMP hangs in a forked child that asks for a second thread.
     global _forked
     _forked = True
-    _blas_limit.lock = threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):
@@ -60,11 +49,6 @@ if hasattr(os, "register_at_fork"):
 @cache
 def _physical_cores() -> int:
     return int(joblib.cpu_count(only_physical_cores=True))
-
-
-@cache
-def _blas_libraries() -> list[Any]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 def thread_count(work: float = float("inf")) -> int:
@@ -104,21 +88,13 @@ def checkpoint() -> None:
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Keep BLAS's own pool asleep while ours works."""
-    limit, libraries = _blas_limit, _blas_libraries()
-    with limit.lock:
-        if limit.users == 0:
-            limit.previous = [library.get_num_threads() for library in libraries]
-            for library in libraries:
-                library.set_num_threads(1)
-        limit.users += 1
+    # Read our count first: limiting a BLAS that runs on OpenMP lowers OpenMP's own.
+    before, _share.n_threads = _share.n_threads, thread_count()
     try:
-        yield
+        with one_blas_thread():
+            yield
     finally:
-        with limit.lock:
-            limit.users -= 1
-            if limit.users == 0:
-                for library, n_threads in zip(libraries, limit.previous, strict=True):
-                    library.set_num_threads(n_threads)
+        _share.n_threads = before
 
 
 def side_by_side(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -137,14 +113,18 @@ def side_by_side(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         _share.n_threads, _share.memory = n_threads // n_workers, memory / n_workers
         _share.cancelled = events
         checkpoint()
-        with config_context(**config):
+        with config_context(**config), one_blas_thread():
             return function(item)
 
     with ThreadPoolExecutor(n_workers) as pool:
         try:
             futures = [pool.submit(copy_context().run, run, item) for item in items]
-            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
-                future.result()
+            pending = set(futures)
+            while pending:
+                # A wait with no timeout does not see Ctrl-C on Windows, or a notebook's interrupt.
+                done, pending = wait(pending, 0.1, FIRST_EXCEPTION)
+                for future in done:
+                    future.result()
             return [future.result() for future in futures]
         finally:
             cancelled.set()
