@@ -1,7 +1,8 @@
 """Greedy bases by randomly pivoted Cholesky, and the features that they span.
 
 Chen, Epperly, Tropp and Webber, "Randomly pivoted Cholesky: practical approximation of a kernel
-matrix with few entry evaluations".
+matrix with few entry evaluations". A model's basis also ranks the draws by how much they explain,
+after Smola and Schölkopf, "Sparse greedy matrix approximation for machine learning".
 """
 
 from typing import NamedTuple
@@ -15,7 +16,9 @@ from .._utils.memory import require_memory
 from .features import FeatureGram, Features, weighted_moments
 from .gram import Gram
 
-_CANDIDATES = 96
+_PIVOTS_PER_ROUND = 96
+# For a model's basis: this many are drawn for each pivot, and judged on this many other rows.
+_DRAWS_PER_PIVOT, _WITNESSES = 4, 1024
 # A row whose share of its diagonal is smaller than this is in the span, up to rounding.
 _IN_SPAN = 1e-12
 # Among candidates drawn together, one must keep this share of its novelty to be taken.
@@ -31,16 +34,18 @@ class LowRank(NamedTuple):
 
 
 def pivoted_cholesky(
-    gram: Gram, max_rank: int, rng: np.random.Generator, enough: float = 0.0
+    gram: Gram, max_rank: int, rng: np.random.Generator, draws_per_pivot: int = 1
 ) -> LowRank:
-    """Draw pivots in proportion to what is unexplained, until that sums to `enough`."""
+    """Draw pivots in proportion to what is unexplained, and keep the most telling draws."""
     rows, diagonal = np.arange(gram.size), np.maximum(gram.diagonal, 0)
     factor, remainder = np.empty((gram.size, max_rank)), diagonal.copy()
     pivots = np.empty(max_rank, np.int64)
     rank = 0
-    while rank < max_rank and (unexplained := remainder.sum()) > enough:
-        draws = rng.random(_CANDIDATES) * unexplained
+    while rank < max_rank and (unexplained := remainder.sum()) > 0:
+        draws = rng.random(_PIVOTS_PER_ROUND * draws_per_pivot) * unexplained
         drawn = np.unique(np.searchsorted(np.cumsum(remainder), draws).clip(max=gram.size - 1))
+        if draws_per_pivot > 1:
+            drawn = _most_telling(gram, drawn, factor[:, :rank], remainder, rng)
         known = factor[drawn, :rank]
         chosen, corner = _novel(gram.matrix(drawn, drawn) - known @ known.T, diagonal[drawn])
         if not len(chosen):
@@ -58,6 +63,18 @@ def pivoted_cholesky(
         remainder[remainder <= _IN_SPAN * diagonal] = 0
         rank += count
     return LowRank(pivots[:rank], factor[:, :rank], remainder)
+
+
+def _most_telling(
+    gram: Gram, drawn: Indices, factor: Floats, remainder: Floats, rng: np.random.Generator
+) -> Indices:
+    """The draws that explain most of other rows. Drawing alone favours lone, outlying rows."""
+    witnesses = rng.choice(gram.size, min(gram.size, _WITNESSES), replace=False)
+    residual = gram.matrix(drawn, witnesses)
+    linalg.add_product(residual, factor[drawn], factor[witnesses], -1.0, transpose_b=True)
+    residual[drawn[:, None] == witnesses] = 0
+    gain = row_squares(residual) / np.maximum(remainder[drawn], 1e-300)
+    return drawn[np.argsort(-gain, kind="stable")[:_PIVOTS_PER_ROUND]]
 
 
 def _novel(residual: Floats, diagonal: Floats) -> tuple[Indices, Floats]:
@@ -129,7 +146,7 @@ def choose_basis(gram: Gram, n_basis: int, rng: np.random.Generator) -> BasisFea
     require_memory(n_bytes, f"n_basis={n_basis}", "Lower n_basis.")
     candidates, rank = np.sort(rng.choice(n, n_candidates, replace=False)), -1
     while True:
-        pivots, factor, _ = pivoted_cholesky(gram.take(candidates), n_basis, rng)
+        pivots, factor, _ = pivoted_cholesky(gram.take(candidates), n_basis, rng, _DRAWS_PER_PIVOT)
         features = BasisFeatures(gram, candidates[pivots], np.tril(factor[pivots]))
         if features.rank == n_basis or n_candidates == n or features.rank <= rank:
             return features
