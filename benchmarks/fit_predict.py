@@ -156,7 +156,8 @@ def threads(folder):
             ours(X, y, 1, power).fit(X, y)
 
     for power in (1, 2):
-        seconds, _ = race({n: lambda n=n, power=power: limited(n, power) for n in (1, 2)})
+        runs = {n: lambda n=n, power=power: limited(n, power) for n in (1, 2)}
+        seconds, _ = race(runs, repeats=9)
         print_row(f"power {power}", seconds[1], seconds[2], "x", seconds[1] / seconds[2])
 
 

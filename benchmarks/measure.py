@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.metrics.pairwise import rbf_kernel
+from threadpoolctl import threadpool_info
 
 from sklearn_kmargin._kernels._tiles import instruction_set
 from sklearn_kmargin._utils.threads import thread_count
@@ -125,6 +126,7 @@ def main(description, parts):
         platform.python_version(),
     )
     print(", ".join(f"{name} {versions[name]}" for name in shown if name in versions))
+    print("BLAS kernels:", *{pool.get("architecture", "") for pool in threadpool_info()})
     for name in arguments.only:
         print(f"\n== {name}: {parts[name].__doc__}", flush=True)
         parts[name](arguments.folder)

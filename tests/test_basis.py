@@ -135,11 +135,11 @@ def test_sparse_and_precomputed_input_give_the_same_fit():
 
 
 def test_the_seed_picks_the_basis_among_the_rows_with_weight():
-    X, y = targets(100)
+    X, y = targets(2000)  # of a few rows, every seed draws them all
     first, again, other = (
-        KernelMarginRegressor(n_basis=10, random_state=seed).fit(X, y, np.arange(100) >= 50)
+        KernelMarginRegressor(n_basis=10, random_state=seed).fit(X, y, np.arange(2000) >= 1000)
         for seed in (0, 0, 1)
     )
     assert_array_equal(first.dual_coef_, again.dual_coef_)
     assert set(first.support_) != set(other.support_)
-    assert first.support_.min() >= 50
+    assert first.support_.min() >= 1000

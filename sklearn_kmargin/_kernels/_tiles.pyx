@@ -1,6 +1,6 @@
 """Threaded drivers for the kernel tiles of tiles.h."""
 
-from cython.parallel cimport prange
+from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libc.string cimport memset
 
@@ -64,7 +64,7 @@ cdef class Points:
 
 
 cdef run(Job* job, Points targets, int64_t begin, int64_t end, int n_threads, double* mirror):
-    """Deal the strips of targets begin..end to the threads, the same way on every call."""
+    """Deal the strips of targets begin..end to the threads, as each becomes free."""
     cdef int isa = active_isa, thread
     cdef bint single = targets.single
     cdef int64_t width = strip_width[float](isa) if single else strip_width[double](isa)
@@ -75,11 +75,14 @@ cdef run(Job* job, Points targets, int64_t begin, int64_t end, int n_threads, do
     cdef int32_t[:, ::1] slots = np.zeros(
         (n_threads, 1 if targets.indptr is None else targets.n_features + 1), np.int32
     )
-    for thread in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
+    # A mirror sums over strips, so each takes a fixed share of them to keep its bits repeatable.
+    cdef int64_t share, n_shares = n_threads if mirror else (end - begin + width - 1) // width
+    for share in prange(n_shares, nogil=True, num_threads=n_threads, schedule="dynamic"):
+        thread = threadid()
         run_share(
-            job, isa, single, begin + thread * width, end, n_threads * width,
+            job, isa, single, begin + share * width, end, n_shares * width,
             aligned(&memory[thread * (stride + 64)]), strip_bytes, &slots[thread, 0],
-            mirror + thread * job.sources.count if mirror else NULL,
+            mirror + share * job.sources.count if mirror else NULL,
         )
 
 

@@ -84,6 +84,7 @@ def _novel(residual: Floats, diagonal: Floats) -> tuple[Indices, Floats]:
         return usable, np.empty((0, 0))
     scale = np.sqrt(residual.diagonal()[usable])
     correlation = residual[np.ix_(usable, usable)] / np.outer(scale, scale)
+    np.fill_diagonal(correlation, 1.0)  # or rounding would pick the first pivot
     corner, order, count, _ = dpstrf(correlation, tol=_NOVELTY, lower=True)
     order = order[:count] - 1
     return usable[order], np.ascontiguousarray(np.tril(corner[:count, :count]) * scale[order, None])

@@ -62,11 +62,12 @@ cdef void solve(
         largest_entry = max(largest_entry, fabs(part.diagonal[i]))
     # Whatever gains more than this is unbounded or close to it, and needs the full solver.
     cdef double max_gain = 1e9 / largest_entry
+    cdef double max_work = min(30.0 * size * size * size + 1e6, 1e9)
 
     refresh(block, part, target)
     _smo.run(work, block, part, 0.0, 1.0, min(tol, 1e-3), 20 * size + 100, max_gain)
     rounding = refresh(block, part, target) * sqrt(largest_entry) + 4 * EPS
-    if method.run(part, 16 * rounding, min(30.0 * size * size * size + 1e6, 1e9), max_gain) != OPTIMAL:
+    if method.run(part, 16 * rounding, max_work, max_gain) != OPTIMAL:
         return
     for i in range(size):
         largest_coef = max(largest_coef, fabs(part.coef[i]))

@@ -8,7 +8,6 @@ together, so that a block of them is put right by moving very few.
 from libc.stdint cimport int64_t, uint64_t
 from libcpp.algorithm cimport nth_element
 from libcpp.pair cimport pair
-from libcpp.vector cimport vector
 
 import numpy as np
 
@@ -25,7 +24,7 @@ cdef inline uint64_t next_random(uint64_t* state) noexcept nogil:
 
 
 cdef void shuffle_front(
-    vector[Candidate]& pool, size_t begin, size_t stop, size_t end, uint64_t* state
+    Candidate* pool, size_t begin, size_t stop, size_t end, uint64_t* state
 ) noexcept nogil:
     """Fill begin..stop with a random choice from begin..end."""
     cdef size_t i, j
@@ -34,18 +33,32 @@ cdef void shuffle_front(
         pool[i], pool[j] = pool[j], pool[i]
 
 
-cdef void order_violators(vector[Candidate]& pool, size_t quota, uint64_t* state) noexcept nogil:
-    """Bring the chosen to the front. Keys are negative for rows that violate on their own."""
-    cdef size_t i, n_violators = 0, n_worst = quota // ONE_WORST_IN + 1
-    for i in range(pool.size()):
-        if pool[i].first < 0:
-            pool[i], pool[n_violators] = pool[n_violators], pool[i]
-            n_violators += 1
-    if n_violators <= quota:
-        nth_element(pool.begin() + n_violators, pool.begin() + quota, pool.end())
-    else:
-        nth_element(pool.begin(), pool.begin() + n_worst, pool.begin() + n_violators)
+cdef size_t choose_side(
+    Candidate* pool, const double[::1] slope, double sign, double level, double other_end,
+    const unsigned char[::1] chosen, size_t quota, uint64_t* state,
+) noexcept nogil:
+    """Bring at most `quota` rows that would rise (sign 1) or fall (-1) to the pool's front."""
+    cdef size_t i, n = slope.shape[0], n_violators = 0, n_worst = quota // ONE_WORST_IN + 1, count
+    cdef double key
+    # Every row is written and only some are kept, since a branch here is mispredicted throughout.
+    for i in range(n):
+        key = sign * (level - slope[i])
+        pool[n_violators] = Candidate(key, i)
+        n_violators += (key < 0) & (chosen[i] == 0)
+    if n_violators > quota:
+        nth_element(pool, pool + n_worst, pool + n_violators)
         shuffle_front(pool, n_worst, quota, n_violators, state)
+        return quota
+
+    # Then the rows that violate only together with one from the other side.
+    count = n_violators
+    for i in range(n):
+        key = sign * (level - slope[i])
+        pool[count] = Candidate(key, i)
+        count += (key >= 0) & (sign * slope[i] > sign * other_end) & (chosen[i] == 0)
+    if count > quota:
+        nth_element(pool + n_violators, pool + quota, pool + count)
+    return min(count, quota)
 
 
 def choose(
@@ -55,29 +68,23 @@ def choose(
     """A mask of at most `size` rows, and the number of rows that are free."""
     cdef int64_t i, n = rise.shape[0]
     cdef unsigned char[::1] chosen = np.zeros(n, np.uint8)
-    cdef vector[Candidate] pool
-    cdef size_t k, count, n_free, quota
-    cdef int side
-    pool.reserve(n)
+    cdef unsigned char[::1] memory = np.empty((n + 1) * sizeof(Candidate), np.uint8)
+    cdef Candidate* pool = <Candidate*>&memory[0]
+    cdef size_t count, n_free = 0
     with nogil:
         for i in range(n):
-            if rise[i] == fall[i]:
-                pool.push_back(Candidate(0, i))
-        n_free = pool.size()
+            pool[n_free] = Candidate(0, i)
+            n_free += rise[i] == fall[i]
         count = min(n_free, size // 2)
         shuffle_front(pool, 0, count, n_free, &seed)
-        for side in range(2):
-            for k in range(count):
-                chosen[pool[k].second] = True
-            size -= count
-            pool.clear()
-            for i in range(n):
-                if (fall[i] < top if side else rise[i] > bottom) and not chosen[i]:
-                    pool.push_back(Candidate(fall[i] - level if side else level - rise[i], i))
-            quota = size if side else size // 2
-            count = min(pool.size(), quota)
-            if count < pool.size():
-                order_violators(pool, quota, &seed)
-        for k in range(count):
-            chosen[pool[k].second] = True
+        size -= mark(chosen, pool, count)
+        count = choose_side(pool, rise, 1, level, bottom, chosen, size // 2, &seed)
+        size -= mark(chosen, pool, count)
+        mark(chosen, pool, choose_side(pool, fall, -1, level, top, chosen, size, &seed))
     return chosen.base.view(bool), n_free
+
+
+cdef size_t mark(unsigned char[::1] chosen, const Candidate* pool, size_t count) noexcept nogil:
+    for i in range(count):
+        chosen[pool[i].second] = True
+    return count

@@ -61,12 +61,16 @@ class Problem(Costs):
     def largest_entry(self) -> float:
         return self.gram.largest_entry
 
+    @cached_property
+    def _diagonal_sizes(self) -> Floats:
+        return np.abs(self.gram.diagonal)
+
     def take(self, rows: Indices) -> "Problem":
         return replace(self, gram=self.gram.take(rows), y=self.y[rows], weight=self.weight[rows])
 
     def rounding(self, coef: Floats) -> float:
         """About how far float64 can be trusted in the fitted values of these coefficients."""
-        spread = math.sqrt(np.abs(self.gram.diagonal) @ (coef * coef) * self.largest_entry)
+        spread = math.sqrt(self._diagonal_sizes @ (coef * coef) * self.largest_entry)
         return 4 * EPS * (spread + self.scale + abs(self.centre))
 
 

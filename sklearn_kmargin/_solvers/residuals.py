@@ -37,7 +37,7 @@ class Residuals:
 
     def _subtract(self, change: Floats, targets: Indices, dtype: Precision) -> None:
         self.gradient[targets] -= self._gram.apply(change, targets, dtype)
-        self.work += np.count_nonzero(change) * len(targets) * self._gram.work_per_entry
+        self.work += np.count_nonzero(change != 0) * len(targets) * self._gram.work_per_entry
         if dtype is np.float32:
             self._noise += self._gram.single_error(change) ** 2
 

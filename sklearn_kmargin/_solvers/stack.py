@@ -21,6 +21,8 @@ from .problem import Costs, Problem, Settings, Solution, Start, Stop
 
 # Smaller problems are mostly Python, for which threads would only queue.
 THREADED_ROWS = 500
+# A single solve, with no path or leave-one-out to go with it, needs to be larger still.
+_THREADED_SOLVE_ROWS = 1200
 # A batch stores the whole Gram matrix, and solves each problem to rounding.
 _BATCH_ROWS, _BATCH_PROBLEM_ROWS = 4096, 700
 _BATCH_ENTRIES_PER_CALL = 500_000
@@ -163,7 +165,7 @@ class StackPath:
             if not is_alone:
                 tick()
 
-        if len(left) > 1 and stack.lengths[left[0]] >= THREADED_ROWS:
+        if len(left) > 1 and stack.lengths[left[0]] >= _THREADED_SOLVE_ROWS:
             side_by_side(solve_one, left)
         else:
             for index in left:
