@@ -13,7 +13,9 @@ from .systems import FeatureSystem
 # The Hessian of a sample of rows preconditions the whole. It is all rows if that is this cheap.
 _EXACT_HESSIAN_WORK = 4e9
 _SAMPLE_PER_FEATURE = 8
-_MAX_ITERATIONS = 100
+_SLOW_ITERATIONS, _MAX_ITERATIONS = 8, 25
+# An iteration takes about as long as a Hessian of this rank over the same rows.
+_ITERATION_RANK = 50
 
 
 class FeatureSpace:
@@ -97,10 +99,16 @@ class FeatureSpace:
             change[curved] += length * image
             error, energy_before = abs(length) * largest(image), energy
             if iteration == 0:
-                goal = max(accuracy / 2, 0.03 * error)
+                # The updates still to come may add up to many times the last one.
+                goal = max(accuracy / 20, 0.03 * error)
             if error <= goal:
                 break
             residual = residual - length * pull_back(force, curved, direction[:rank])
+
+        if iteration > _SLOW_ITERATIONS:
+            # The preconditioner has missed rare rows. Spend as much on the next as this one lost.
+            affordable = iteration * len(curved) * _ITERATION_RANK / (rank + 1)
+            self.system, self.sample_size = None, self.sample_size + affordable
 
         intercept = float(x[rank:].sum())
         change[flat] = features.apply(x[:rank], flat) + intercept
@@ -109,5 +117,8 @@ class FeatureSpace:
                 np.linalg.norm(x[:rank]) + 1e-300
             )
             error = max(error, float(last_share) * largest(change[flat]))
+        if with_intercept:  # the iterations leave the coefficients' sum only near zero
+            level = float((wanted.sum() - curvature @ change) / curvature.sum())
+            change, intercept, error = change + level, intercept + level, error + abs(level)
         coef = wanted - curvature * change - point.coef
         return Point(coef, x[:rank], intercept, change - intercept), error
