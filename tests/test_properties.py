@@ -4,7 +4,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from hypothesis import event, given
+from hypothesis import event, example, given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
@@ -145,6 +145,29 @@ def check(case):
     return "met tol"
 
 
+# Found by a long run: coefficients of 1e-27 matter under kernel values of 1e30.
+HUGE_KERNEL = Case(
+    KernelMarginRegressor(
+        1000.0, loss=EpsilonInsensitive(200.0), kernel="poly", gamma=0.2, solver="primal"
+    ),
+    1e5 * np.array([[0, 0], [2, -2], [0, 1], [1, 0], [0, 0], [1, 0], [-1, 0]]),
+    np.array(
+        [
+            285.63069421,
+            2304.92867083,
+            249.60014542,
+            1070.31865063,
+            -119.34760446,
+            1415.77927425,
+            -439.62018418,
+        ]
+    ),
+    np.array([4.61400608, 1.0, 0.53652476, 16.67978285, 0.31282042, 0.14918456, 1.0]),
+    is_sparse=False,
+)
+
+
 @given(cases())
+@example(HUGE_KERNEL)
 def test_every_fit_ends_and_meets_tol_or_warns(case):
     event(check(case))

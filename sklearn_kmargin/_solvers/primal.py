@@ -6,6 +6,7 @@ optimum of the cost itself: the smoothing need not shrink to nothing, and leaves
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -217,13 +218,18 @@ class _Newton:
         problem, coef = self.problem, point.coef
         weights = point.weights if isinstance(self.space, FeatureSpace) else None
         solution = Solution(coef, point.intercept, point.fitted, stop, violation, n_steps, weights)
-        if stop is Stop.CONVERGED:
-            solution.coef = np.clip(coef, *problem.coef_range(point.fitted, violation))
-            if weights is None and 8 * problem.rounding(coef) > self.settings.tol:
-                solution.stop = Stop.ROUNDING
-            if problem.fit_intercept:
-                self.centre_intercept(solution)
-        return solution
+        if stop is not Stop.CONVERGED:
+            return solution
+        tidy = replace(solution, coef=np.clip(coef, *problem.coef_range(point.fitted, violation)))
+        if problem.fit_intercept:
+            self.centre_intercept(tidy)
+        if weights is None:
+            # Under a huge kernel, the last bits of the coefficients can carry the fit.
+            if problem.effect_bound(tidy.coef - coef) > self.settings.tol / 4:
+                return replace(solution, stop=Stop.ROUNDING)
+            if 8 * problem.rounding(coef) > self.settings.tol:
+                tidy.stop = Stop.ROUNDING
+        return tidy
 
     def centre_intercept(self, solution: Solution) -> None:
         """Where the optimal intercept is an interval, take its midpoint."""

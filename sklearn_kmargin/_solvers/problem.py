@@ -68,6 +68,10 @@ class Problem(Costs):
     def take(self, rows: Indices) -> "Problem":
         return replace(self, gram=self.gram.take(rows), y=self.y[rows], weight=self.weight[rows])
 
+    def effect_bound(self, change: Floats) -> float:
+        """The most that this change of coefficients can move a fitted value."""
+        return float(np.abs(change) @ np.sqrt(self._diagonal_sizes) * math.sqrt(self.largest_entry))
+
     def rounding(self, coef: Floats) -> float:
         """About how far float64 can be trusted in the fitted values of these coefficients."""
         spread = math.sqrt(self._diagonal_sizes @ (coef * coef) * self.largest_entry)
