@@ -25,6 +25,7 @@ from scipy import sparse
 from sklearn.metrics import log_loss
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
+from sklearn_kmargin.losses import Hinge
 
 
 @pytest.mark.parametrize("cost", COSTS, ids=name_of)
@@ -143,3 +144,13 @@ def test_the_seed_picks_the_basis_among_the_rows_with_weight():
     assert_array_equal(first.dual_coef_, again.dual_coef_)
     assert set(first.support_) != set(other.support_)
     assert first.support_.min() >= 1000
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_can_be_left_out_where_the_curvature_is_huge(seed):
+    X = (2 * np.random.default_rng(seed).normal(size=(400, 1))).round()
+    y = X[:, 0] > 0
+    model = KernelMarginClassifier(0.01, loss=Hinge(1.01), loo="approx")
+    exact = model.fit(X, y).loo_score_
+    model.set_params(n_basis=150, random_state=0)
+    assert model.fit(X, y).loo_score_ == pytest.approx(exact, abs=0.05)

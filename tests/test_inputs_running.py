@@ -3,6 +3,7 @@
 import _thread
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -87,6 +88,8 @@ def test_a_forked_child_can_fit_after_its_parent():
 def interrupt(call, *args):
     """Press Ctrl-C during a call that would take minutes."""
     timer, began = threading.Timer(0.15, _thread.interrupt_main), time.monotonic()
+    # A shell starts background jobs with Ctrl-C ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):  # noqa: PT012
             timer.start()
@@ -94,6 +97,7 @@ def interrupt(call, *args):
     finally:
         timer.cancel()
         timer.join()
+        signal.signal(signal.SIGINT, handler)
     assert time.monotonic() - began < 30, "The interrupt was seen only when the call had ended."
 
 

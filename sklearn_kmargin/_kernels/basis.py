@@ -115,7 +115,9 @@ class BasisFeatures(Features):
     def moments(self, rows: Indices, weight: Floats) -> tuple[Floats, Floats]:
         # Whitening the sums in place of each row halves the work, but squares the conditioning.
         squares = self._factor.diagonal() ** 2
-        if len(rows) < 2 * self.rank or not self.rank or squares.min() < 1e-4 * squares.max():
+        largest = squares.max(initial=0)
+        is_safe = 1e-4 * largest < squares.min(initial=np.inf) and weight.sum() * largest < 1e8
+        if len(rows) < 2 * self.rank or not self.rank or not is_safe:
             return super().moments(rows, weight)
         second, first = weighted_moments(
             self._values, self.rank, rows, weight, self.rows_per_block()
