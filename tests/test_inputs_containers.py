@@ -22,6 +22,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.gaussian_process.kernels import RBF
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.preprocessing import StandardScaler
 
 from sklearn_kmargin import KernelMarginRegressor
 from sklearn_kmargin.losses import Huber
@@ -179,6 +180,10 @@ def test_column_names_are_kept_and_checked(make, library):
     X, y = base_data(make())
     table = frame(X, library)
     model = make().fit(table, y)
+    if not hasattr(StandardScaler().fit(table), "feature_names_in_"):
+        # scikit-learn 1.6 sees no names in polars 2, and then goes by position, as we must too.
+        assert_array_equal(values(model, X), values(model, table))
+        return
     assert list(model.feature_names_in_) == ["x0", "x1", "x2"]
     with pytest.raises(ValueError, match="same order"):
         model.predict(table[["x1", "x0", "x2"]])
