@@ -37,7 +37,7 @@ left.plot(*values.values(), ".", ms=3, c="0.3")
 left.set(xlabel="scikit-learn", ylabel="sklearn_kmargin")
 left.set_title(f"Decision values: largest difference {difference:.2g}")
 for offset, (name, times) in zip([-0.2, 0.2], seconds.items(), strict=True):
-    right.bar_label(right.bar(np.arange(2) + offset, times, 0.4, label=name), fmt="%.2f")
+    right.bar_label(right.bar(np.arange(2) + offset, times, 0.4, label=name), fmt="%.3f")
 right.set_xticks([0, 1], ["fit, 6,000 rows", "predict, 4,000 rows"])
 right.set(title="Seconds", ymargin=0.25)
 right.legend(ncols=2)
