@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg.lapack import dpstrf
 
 from .._utils import linalg
-from .._utils.arrays import Floats, Indices, row_squares
+from .._utils.arrays import Floats, Indices, chunks, row_squares
 from .._utils.memory import require_memory
 from .features import FeatureGram, Features, weighted_moments
 from .gram import Gram
@@ -57,7 +57,9 @@ def pivoted_cholesky(
         columns = gram.matrix(rows, new)
         linalg.add_product(columns, factor[:, :rank], known[chosen], -1.0, transpose_b=True)
         linalg.whiten(columns, corner[:count, :count])
-        factor[:, rank : rank + count], pivots[rank : rank + count] = columns, new
+        for part in chunks(gram.size, 4096):  # touching new pages is slow, and holds up Ctrl-C
+            factor[part, rank : rank + count] = columns[part]
+        pivots[rank : rank + count] = new
         remainder -= row_squares(columns)
         remainder[new] = 0
         remainder[remainder <= _IN_SPAN * diagonal] = 0

@@ -155,10 +155,10 @@ class RowSpace:
             self.low_rank = pivoted_cholesky(self.gram, self.wanted_rank, np.random.default_rng(0))
         floor = 1e-11 * np.abs(self.gram.diagonal[rows])
         root = 1 / np.sqrt(ridge + self.low_rank.remainder[rows] + floor)
-        factor = self.low_rank.factor[rows]
-        factor *= root[:, None]
-        core = np.eye(factor.shape[1])
+        rank = len(self.low_rank.pivots)
+        factor, core = np.empty((len(rows), rank)), np.eye(rank)
         for part in chunks(len(rows), 4096):
+            np.multiply(self.low_rank.factor[rows[part]], root[part, None], out=factor[part])
             linalg.add_gram(core, factor[part], of_columns=True)
         if not linalg.cholesky(core):
             return lambda residual: residual / (ridge + np.abs(self.gram.diagonal[rows]))
