@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg.lapack import dpstrf
 
 from .._utils import linalg
-from .._utils.arrays import Floats, Indices, chunks, row_squares
+from .._utils.arrays import Floats, Indices, chunks, largest, row_squares
 from .._utils.memory import require_memory
 from .features import FeatureGram, Features, weighted_moments
 from .gram import Gram
@@ -117,9 +117,9 @@ class BasisFeatures(Features):
     def moments(self, rows: Indices, weight: Floats) -> tuple[Floats, Floats]:
         # Whitening the sums in place of each row halves the work, but squares the conditioning.
         squares = self._factor.diagonal() ** 2
-        largest = squares.max(initial=0)
-        is_safe = 1e-4 * largest < squares.min(initial=np.inf) and weight.sum() * largest < 1e8
-        if len(rows) < 2 * self.rank or not self.rank or not is_safe:
+        top = largest(squares)
+        is_safe = self.rank and 1e-4 * top < squares.min() and weight.sum() * top < 1e8
+        if len(rows) < 2 * self.rank or not is_safe:
             return super().moments(rows, weight)
         second, first = weighted_moments(
             self._values, self.rank, rows, weight, self.rows_per_block()

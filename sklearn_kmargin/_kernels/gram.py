@@ -68,7 +68,7 @@ class Gram(ABC):
 
     def apply(self, coef: Floats, targets: Indices, dtype: Precision = np.float64) -> Floats:
         """coef @ K[:, targets], for a full-length vector whose zeros are skipped."""
-        sources = (coef != 0).nonzero()[0]
+        sources = (coef != 0).nonzero()[0]  # NumPy scans a mask much faster than floats
         return self.product(coef[sources], sources, targets, dtype)
 
     def block(self, rows: Indices, dtype: Precision) -> Block:

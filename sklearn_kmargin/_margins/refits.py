@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from .._solvers import Problem, Settings, Solution, Start, Stop, Unbounded, _smo, solve
+from .._solvers import (
+    THREADED_ROWS,
+    Problem,
+    Settings,
+    Solution,
+    Start,
+    Stop,
+    Unbounded,
+    _smo,
+    solve,
+)
 from .._solvers.spectral import is_ridge
 from .._solvers.systems import RowSystem
 from .._utils import linalg
@@ -50,8 +60,7 @@ def refit_values(
         tick()
         return result.stop is not Stop.CONVERGED
 
-    # Small refits are mostly Python, for which threads would only queue.
-    failures = side_by_side(refit, list(rows)) if n > 500 else map(refit, rows)
+    failures = side_by_side(refit, list(rows)) if n > THREADED_ROWS else map(refit, rows)
     return values, sum(failures)
 
 

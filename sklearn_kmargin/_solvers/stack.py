@@ -21,7 +21,7 @@ from .problem import Costs, Problem, Settings, Solution, Start, Stop
 
 # Smaller problems are mostly Python, for which threads would only queue.
 THREADED_ROWS = 500
-# A single solve, with no path or leave-one-out to go with it, needs to be larger still.
+# A class pair is a shorter task than a whole path or cell, so it must be larger still.
 _THREADED_SOLVE_ROWS = 1200
 # A batch stores the whole Gram matrix, and solves each problem to rounding.
 _BATCH_ROWS, _BATCH_PROBLEM_ROWS = 4096, 700

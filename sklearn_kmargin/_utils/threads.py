@@ -113,7 +113,7 @@ def side_by_side(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         _share.n_threads, _share.memory = n_threads // n_workers, memory / n_workers
         _share.cancelled = events
         checkpoint()
-        with config_context(**config), one_blas_thread():
+        with config_context(**config), single_threaded_blas():
             return function(item)
 
     with ThreadPoolExecutor(n_workers) as pool:
