@@ -6,6 +6,7 @@ KMARGIN_OPENMP=0 builds without threads, and KMARGIN_OPENMP=1 fails if they are 
 import os
 import sys
 import tempfile
+from importlib.resources import files
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -60,6 +61,20 @@ class BuildWithOpenMP(build_ext):
         return True
 
 
+def declare_blas_int(folder):
+    """SciPy names its BLAS integer, of 32 or 64 bits, from 1.18 on. Before that it was int."""
+    if "blas_int" in (files("scipy") / "linalg" / "cython_blas.pxd").read_text():
+        text = "from scipy.linalg.cython_blas cimport blas_int\n"
+    else:
+        text = "ctypedef int blas_int\n"
+    declaration = Path(folder, "scipy_blas_int.pxd")
+    # Writing it afresh would make every build start from nothing.
+    if not declaration.exists() or declaration.read_text() != text:
+        declaration.parent.mkdir(parents=True, exist_ok=True)
+        declaration.write_text(text)
+    return folder
+
+
 headers = sorted(PACKAGE.rglob("*.h"))
 extensions = [
     Extension(
@@ -76,6 +91,7 @@ setup(
     ext_modules=cythonize(
         extensions,
         build_dir="build/cython",
+        include_path=[".", declare_blas_int("build/include")],
         compiler_directives={
             "language_level": 3,
             "boundscheck": False,

@@ -10,13 +10,11 @@ switched sides enter through the inverse of a small square of the tableau.
 cimport cython
 from libc.math cimport INFINITY, fabs, isfinite
 from libc.stdint cimport int64_t
-from scipy.linalg.cython_blas cimport daxpy
 
 from sklearn_kmargin._solvers._box cimport ceiling, fall_offset, floor, rise_offset
+from sklearn_kmargin._utils._vector_blas cimport add_multiple
 
 import numpy as np
-
-cdef int ONE = 1
 
 
 @cython.final
@@ -89,7 +87,7 @@ cdef class Homotopy:
                     room = max(0.0, (room - self.value[row]) / self.rate[row])
                     if room < length:
                         length, event = room, row
-            daxpy(&self.size, &length, &self.rate[0], &ONE, &self.value[0], &ONE)
+            add_multiple(self.size, length, &self.rate[0], &self.value[0])
             remaining -= length
             if event < 0:
                 break
@@ -121,8 +119,7 @@ cdef class Homotopy:
             for q in range(n):
                 self.drive[p] += self.inverse[p, q] * self.column[q]
             factor = -self.drive[p]
-            daxpy(&self.size, &factor, <double*>&self.tableau[self.switched[p], 0], &ONE,
-                  &self.rate[0], &ONE)
+            add_multiple(self.size, factor, &self.tableau[self.switched[p], 0], &self.rate[0])
         for p in range(n):
             factor = 1 if self.free[self.switched[p]] else -1
             self.rate[self.switched[p]] = factor * self.drive[p]

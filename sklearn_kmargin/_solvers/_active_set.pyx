@@ -9,17 +9,16 @@ cimport cython
 from libc.math cimport INFINITY, fabs, hypot, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memmove
-from scipy.linalg.cython_blas cimport daxpy, ddot, drot, dtrsv
-from scipy.linalg.cython_lapack cimport dpotrf
 
 from sklearn_kmargin._kernels._tiles cimport Block
 from sklearn_kmargin._solvers._box cimport (
     Part, as_part, ceiling, fall_offset, floor, is_free, rise_offset,
 )
+from sklearn_kmargin._utils._vector_blas cimport (
+    add_multiple, dot, factorise_lower, rotate, solve_lower,
+)
 
 import numpy as np
-
-cdef int ONE = 1
 
 
 def optimise(
@@ -96,7 +95,7 @@ cdef class ActiveSet:
 
     cdef bint factorise(self, int n_factored) noexcept nogil:
         """Extend the factor to all free rows, column by column if only a few are new."""
-        cdef int p, q, info = 0, stride = self.factor.shape[1]
+        cdef int p, q, stride = self.factor.shape[1]
         cdef const double* row
         cdef double pivot
         if self.n_free == n_factored:
@@ -106,9 +105,9 @@ cdef class ActiveSet:
                 row = <const double*>self.block.row(self.free[p])
                 for q in range(p + 1):
                     self.step[q] = row[self.free[q]] + self.lift
-                dtrsv("L", "N", "N", &p, &self.factor[0, 0], &stride, &self.step[0], &ONE)
+                solve_lower(p, &self.factor[0, 0], stride, &self.step[0], False)
                 pivot = self.step[p] + self.part.ridge[self.free[p]]
-                pivot -= ddot(&p, &self.step[0], &ONE, &self.step[0], &ONE)
+                pivot -= dot(p, &self.step[0], &self.step[0])
                 self.step[p] = sqrt(max(pivot, 0.0) + self.damping(self.free[p]))
                 for q in range(p + 1):
                     self.factor[q, p] = self.step[q]
@@ -120,17 +119,16 @@ cdef class ActiveSet:
                 for q in range(p, self.n_free):
                     self.factor[p, q] = row[self.free[q]] + self.lift
                 self.factor[p, p] += self.part.ridge[self.free[p]] + self.damping(self.free[p])
-            dpotrf("L", &self.n_free, &self.factor[0, 0], &stride, &info)
             self.work += <double>self.n_free * self.n_free * (self.n_free / 3.0 + 20)
-            if info == 0:
+            if factorise_lower(self.n_free, &self.factor[0, 0], stride):
                 return True
             self.jitter *= 100
         return False
 
     cdef void solve(self, double* x) noexcept nogil:
         cdef int stride = self.factor.shape[1]
-        dtrsv("L", "N", "N", &self.n_free, &self.factor[0, 0], &stride, x, &ONE)
-        dtrsv("L", "T", "N", &self.n_free, &self.factor[0, 0], &stride, x, &ONE)
+        solve_lower(self.n_free, &self.factor[0, 0], stride, x, False)
+        solve_lower(self.n_free, &self.factor[0, 0], stride, x, True)
 
     cdef void newton_step(self) noexcept nogil:
         """Set `step`, and take the common level out of `slope`."""
@@ -197,7 +195,7 @@ cdef class ActiveSet:
         for p in range(gone, n):
             radius = hypot(self.factor[p, p], self.factor[p + 1, p])
             c, s, count = self.factor[p, p] / radius, self.factor[p + 1, p] / radius, n - p
-            drot(&count, &self.factor[p, p], &ONE, &self.factor[p + 1, p], &ONE, &c, &s)
+            rotate(count, &self.factor[p, p], &self.factor[p + 1, p], c, s)
             self.free[p], self.slope[p] = self.free[p + 1], self.slope[p + 1]
             self.low[p], self.high[p] = self.low[p + 1], self.high[p + 1]
         self.n_free = n
@@ -207,8 +205,9 @@ cdef class ActiveSet:
         for row in range(self.size):
             change = self.applied[row] - self.part.coef[row]
             if change != 0:
-                daxpy(&self.size, &change, <double*>self.block.row(row), &ONE,
-                      &self.part.gradient[0], &ONE)
+                add_multiple(
+                    self.size, change, <const double*>self.block.row(row), &self.part.gradient[0]
+                )
                 self.part.gradient[row] += change * self.part.ridge[row]
                 self.applied[row] = self.part.coef[row]
                 self.work += 8.0 * self.size

@@ -8,10 +8,12 @@ from cython.parallel cimport prange
 from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm
 from scipy.linalg.cython_lapack cimport dpotrf
 
+from scipy_blas_int cimport blas_int
+
 
 cdef struct View:
     double* data
-    int rows, columns, stride
+    blas_int rows, columns, stride
 
 
 cdef View view(const double[:, :] matrix) except *:
@@ -32,7 +34,7 @@ cdef int panel_height(int rows, int n_panels) noexcept:
 
 
 cdef void product_panel(
-    View out, double alpha, View a, View b, bint transpose_b, int first, int height
+    View out, double alpha, View a, View b, bint transpose_b, blas_int first, blas_int height
 ) noexcept nogil:
     cdef double one = 1
     dgemm("T" if transpose_b else "N", "N", &out.columns, &height, &a.columns, &alpha,
@@ -48,10 +50,10 @@ def add_product(out, double alpha, a, b, bint transpose_b, int n_threads):
 
 
 cdef void gram_panel(
-    View out, double alpha, View a, bint of_columns, int first, int height
+    View out, double alpha, View a, bint of_columns, blas_int first, blas_int height
 ) noexcept nogil:
     cdef double one = 1
-    cdef int depth = a.rows if of_columns else a.columns
+    cdef blas_int depth = a.rows if of_columns else a.columns
     cdef double* panel = at(a, 0, first) if of_columns else at(a, first, 0)
     dsyrk("U", "N" if of_columns else "T", &height, &depth, &alpha, panel, &a.stride,
           &one, at(out, first, first), &out.stride)
@@ -71,7 +73,7 @@ def add_gram(out, double alpha, a, bint of_columns, int begin, int end, int n_th
         gram_panel(out_, alpha, a_, of_columns, first, min(height, end - first))
 
 
-cdef void divide_panel(View rows, View factor, int first, int height) noexcept nogil:
+cdef void divide_panel(View rows, View factor, blas_int first, blas_int height) noexcept nogil:
     cdef double one = 1
     dtrsm("L", "U", "T", "N", &rows.columns, &height, &one, factor.data, &factor.stride,
           at(rows, first, 0), &rows.stride)
@@ -88,7 +90,7 @@ def divide(rows, factor, int n_threads):
 def factorise(matrix):
     """Overwrite the lower triangle with its Cholesky factor; False if it has none."""
     cdef View a = view(matrix)
-    cdef int info
+    cdef blas_int info
     with nogil:
         dpotrf("U", &a.rows, a.data, &a.stride, &info)
     return info == 0
