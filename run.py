@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parent
 PACKAGE = ROOT / "sklearn_kmargin"
 VENV = ROOT / ".venv"
 PROGRAMS = VENV / ("Scripts" if os.name == "nt" else "bin")
-EXTRAS = {"example": "plot", "test": "test", "lint": "lint,plot,dask", "docs": "doc"}
+EXTRAS = {"example": "plot", "test": "test", "lint": "lint,plot,dask,onnx", "docs": "doc"}
 
 
 def call(program, *arguments):
