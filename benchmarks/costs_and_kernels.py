@@ -1,5 +1,7 @@
 """Other costs, sparse rows, the linear kernel and kernel ridge, each against its natural peer."""
 
+from functools import partial
+
 import numpy as np
 from datasets import load
 from measure import duality_gap, in_new_process, main, print_row, race
@@ -9,6 +11,7 @@ from sklearn.preprocessing import normalize
 from sklearn.svm import SVC, LinearSVC
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
+from sklearn_kmargin._kernels import Kernel, scale_gamma
 from sklearn_kmargin.losses import Hinge
 
 
@@ -78,5 +81,21 @@ def ridge(folder):
     print_row("largest difference in predictions", float(np.abs(peer[2] - ours[2]).max()))
 
 
+def matern(folder):
+    """a product with each Matérn kernel on 4,000 generated rows, over the same with rbf"""
+    n, names, rng = 4000, ["rbf", "matern12", "matern32", "matern52"], np.random.default_rng(0)
+    rows, coef = np.arange(n), rng.normal(size=n)
+    tables = {f"{d} features": rng.normal(size=(n, d)) for d in (2, 8, 20, 100)}
+    tables["20 of 2,000"] = sparse.random(n, 2000, 0.01, "csr", random_state=rng)
+    print_row("rows", "precision", "rbf, ns an entry", *names[1:])
+    for label, X in tables.items():
+        grams = {name: Kernel(name, scale_gamma(X, np.ones(n))).gram(X) for name in names}
+        for dtype in np.float32, np.float64:
+            runs = {name: partial(grams[name].product, coef, rows, rows, dtype) for name in names}
+            seconds = race(runs, repeats=5)[0]
+            ratios = [seconds[name] / seconds["rbf"] for name in names[1:]]
+            print_row(label, dtype.__name__, 1e9 * seconds["rbf"] / n**2, *ratios)
+
+
 if __name__ == "__main__":
-    main(__doc__, {"costs": costs, "text": text, "linear": linear, "ridge": ridge})
+    main(__doc__, {part.__name__: part for part in (costs, text, linear, ridge, matern)})

@@ -14,9 +14,10 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
-from sklearn_kmargin._kernels import Kernel, _tiles
+from sklearn_kmargin._kernels import WIDTH_KERNELS, Kernel, _tiles
 
-NAMES = ["rbf", "laplacian", "poly", "sigmoid", "linear"]
+SMOOTHNESS = {"matern12": 0.5, "matern32": 1.5, "matern52": 2.5}
+NAMES = ["rbf", "laplacian", "poly", "sigmoid", "linear", *SMOOTHNESS]
 every_kernel = pytest.mark.parametrize("name", NAMES)
 
 
@@ -32,6 +33,12 @@ on_every_instruction_set = pytest.mark.usefixtures("instruction_set")
 
 
 def expected_matrix(kernel, X, Z):
+    name, gamma = kernel.function, kernel.gamma
+    if name in SMOOTHNESS:
+        with np.errstate(divide="ignore"):
+            return Matern(1 / np.sqrt(2 * gamma), nu=SMOOTHNESS[name])(X, Z)
+    if np.ndim(gamma):
+        return np.exp(-cdist(X, Z, "sqeuclidean" if name == "rbf" else "cityblock", w=gamma))
     params = {"gamma": kernel.gamma, "degree": kernel.degree, "coef0": kernel.coef0}
     return pairwise_kernels(X, Z, kernel.function, filter_params=True, **params)
 
@@ -42,6 +49,20 @@ def thinned(n, d, density, seed=0):
     X = rng.standard_normal((n, d)) * (rng.random((n, d)) < density)
     X[0] = 0
     return X
+
+
+def widened(rows, width):
+    """The same rows in CSR form, with their columns spread over a larger width."""
+    step, rows = width // rows.shape[1], sparse.csr_array(rows)
+    arrays = rows.data, rows.indices.astype(np.int64) * step, rows.indptr
+    return sparse.csr_array(arrays, shape=(rows.shape[0], width))
+
+
+def cross_matrix(kernel, centres, X, dtype=np.float64):
+    """K[centres, X], as prediction computes it."""
+    sources = np.arange(centres.shape[0])
+    ((_, cross),) = kernel.cross_grams(centres, sources, X, 0, 2**30)
+    return cross.matrix(sources, np.arange(X.shape[0]), dtype)
 
 
 def assert_operator(gram, K):
@@ -114,7 +135,60 @@ def test_the_exponential_is_accurate_down_to_underflow():
     assert_allclose(found, np.exp(-X[:, 0]), rtol=1e-12, atol=1e-300)
 
 
-@pytest.mark.parametrize("name", ["rbf", "laplacian"])
+@on_every_instruction_set
+@pytest.mark.parametrize(("d", "density"), [(3, 1.0), (37, 1.0), (300, 0.05)])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
+def test_matern12_keeps_its_digits_for_equal_and_nearly_equal_rows(d, density, layout):
+    rng, kernel, rows = np.random.default_rng(0), Kernel("matern12", 2 / d), np.arange(160)
+    nudges = np.repeat([0, 0, 1e-9, 1e-6, 1e-4, 1e-3, 1e-2, 0.1], 20)[:, None]
+    X = np.tile(thinned(20, d, density), (8, 1)) * (1 + nudges * rng.standard_normal((160, d)))
+    K, gram = expected_matrix(kernel, X, X), kernel.gram(layout(X))
+    assert_operator(gram, K)
+    assert_allclose(cross_matrix(kernel, layout(X[:50]), layout(X)), K[:50], atol=1e-12)
+    for coef in np.eye(160)[::7]:
+        error = gram.product(coef, rows, rows, np.float32) - coef @ K
+        assert np.abs(error).max() <= gram.single_error(coef) < 1e-4
+
+
+@on_every_instruction_set
+@pytest.mark.parametrize("name", WIDTH_KERNELS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_row_beyond_the_range_of_floats_is_far_from_all(name, dtype):
+    X = thinned(20, 12, 1.0)
+    assert not cross_matrix(Kernel(name), X, np.outer([1e5, 1e30, 1e200], X[1]), dtype).any()
+
+
+@pytest.mark.parametrize("name", WIDTH_KERNELS)
+@pytest.mark.parametrize(("density", "width"), [(1, None), (0.2, None), (0.2, 30), (0.2, 300_000)])
+def test_one_gamma_for_each_feature(name, density, width):
+    X, X_new = thinned(45, 30, density), thinned(20, 30, density, seed=1)
+    X[:, -5:] = 0  # columns that only new rows use
+    X[1:, 1] += 3
+    gamma = np.random.default_rng(0).random(30) / 10 * (np.arange(30) % 4 > 0)
+    K, K_new = (expected_matrix(Kernel(name, gamma), X, Z) for Z in (X, X_new))
+    if width:
+        X, X_new, gamma = widened(X, width), widened(X_new, width), gamma.repeat(width // 30)
+    assert_operator(Kernel(name, gamma).gram(X), K)
+    assert_allclose(cross_matrix(Kernel(name, gamma), X, X_new), K_new, atol=1e-12)
+
+
+@pytest.mark.parametrize("kernel", [Kernel("poly", np.ones(3)), Kernel("rbf", np.ones(2))])
+def test_an_array_of_gammas_must_suit_the_kernel_and_the_rows(kernel):
+    with pytest.raises(ValueError, match="one value for each of the 3 features"):
+        kernel.gram(np.eye(3))
+
+
+@pytest.mark.parametrize("name", SMOOTHNESS)
+@pytest.mark.parametrize("d", [4, 20])
+def test_a_matern_fit_with_copied_rows_equals_that_of_scikit_learns_kernel(name, d):
+    X = thinned(60, d, 1.0)[np.arange(150) % 60]
+    y = np.sin(X[:, 0]) + np.arange(150) / 150
+    model = KernelMarginRegressor(kernel=name, gamma=0.125, tol=1e-8)
+    expected = clone(model).set_params(kernel=Matern(2.0, nu=SMOOTHNESS[name])).fit(X, y)
+    assert_allclose(model.fit(X, y).predict(X), expected.predict(X), atol=1e-7)
+
+
+@pytest.mark.parametrize("name", WIDTH_KERNELS)
 @pytest.mark.parametrize(("d", "gamma"), [(3, 0.3), (3, 10.0), (200, 0.005), (40, 1.0)])
 def test_the_float32_error_estimate_holds(name, d, gamma):
     rng, rows = np.random.default_rng(0), np.arange(500)
@@ -143,16 +217,11 @@ def test_a_sparse_fit_equals_the_dense_fit(name, width):
     X[:, -5:] = 0  # columns that only new rows use
     y = np.arange(45) % 3
 
-    def widened(rows):
-        rows = sparse.csr_array(rows)
-        arrays = rows.data, rows.indices.astype(np.int64) * (width // 30), rows.indptr
-        return sparse.csr_array(arrays, shape=(rows.shape[0], width))
-
     model = KernelMarginClassifier(kernel=name, gamma=0.2)
-    dense, thin = clone(model).fit(X, y), model.fit(widened(X), y)
+    dense, thin = clone(model).fit(X, y), model.fit(widened(X, width), y)
     assert_array_equal(thin.support_, dense.support_)
     assert sparse.issparse(thin.support_vectors_)
-    assert_allclose(output(thin, widened(X_new)), output(dense, X_new), atol=1e-8)
+    assert_allclose(output(thin, widened(X_new, width)), output(dense, X_new), atol=1e-8)
 
 
 @pytest.mark.parametrize(

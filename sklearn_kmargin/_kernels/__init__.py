@@ -2,11 +2,13 @@
 
 from .basis import BasisFeatures, choose_basis, pivoted_cholesky
 from .features import FeatureGram, Features, LinearFeatures
+from .forms import WIDTH_KERNELS
 from .gram import Gram, ShiftedGram
 from .kernel import KERNEL_NAMES, Kernel, scale_gamma
 
 __all__ = [
     "KERNEL_NAMES",
+    "WIDTH_KERNELS",
     "BasisFeatures",
     "FeatureGram",
     "Features",

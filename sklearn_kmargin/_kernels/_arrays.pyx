@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t
 import numpy as np
 
 
-def shift_to_csr(const floating[:, ::1] X, const double[::1] centre, double scale):
+def shift_to_csr(const floating[:, ::1] X, const double[::1] centre, const double[::1] scale):
     """(X - centre) * scale, as the values, columns and indptr of a CSR matrix."""
     cdef int64_t n = X.shape[0], d = X.shape[1], i, j, count = 0
     cdef int64_t[::1] indptr = np.zeros(n + 1, np.int64)
@@ -23,18 +23,20 @@ def shift_to_csr(const floating[:, ::1] X, const double[::1] centre, double scal
         count = 0
         for i in range(n):
             for j in range(d):
-                values[count], columns[count] = (X[i, j] - centre[j]) * scale, j
+                values[count], columns[count] = (X[i, j] - centre[j]) * scale[j], j
                 count += X[i, j] != centre[j]
     return values.base[:count], columns.base[:count], indptr.base
 
 
-def shift(const floating[:, ::1] X, const double[::1] centre, double scale, int n_threads):
+def shift(
+    const floating[:, ::1] X, const double[::1] centre, const double[::1] scale, int n_threads
+):
     """(X - centre) * scale, in float64."""
     cdef int64_t i, j
     cdef double[:, ::1] out = np.empty((X.shape[0], X.shape[1]))
     for i in prange(X.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
         for j in range(X.shape[1]):
-            out[i, j] = (X[i, j] - centre[j]) * scale
+            out[i, j] = (X[i, j] - centre[j]) * scale[j]
     return out.base
 
 

@@ -9,18 +9,25 @@ from .._utils.arrays import Floats, Indices, Matrix, row_squares
 from .._utils.threads import thread_count
 from . import _arrays
 from ._tiles import Points
+from .forms import (
+    DOT,
+    FORMS,
+    IDENTITY,
+    MANHATTAN,
+    MATERN12,
+    POWER,
+    SQUARED_DISTANCE,
+    TANH,
+    WIDTH_KERNELS,
+)
 
-# The enums of tiles.h.
-DOT, MANHATTAN, SQUARED_DISTANCE = range(3)
-IDENTITY, EXP2, POWER, TANH = range(4)
-_LINKS = {"rbf": EXP2, "laplacian": EXP2, "linear": IDENTITY, "poly": POWER, "sigmoid": TANH}
-
-_LOG2_E = 1 / math.log(2)
 _SAMPLE_ROWS = 63
 # Skipping zeros pays below this density, given enough features.
 _SPARSE_DENSITY, _SPARSE_FEATURES = 0.35, 16
 # Beyond this many columns, those that no source uses are merged into one.
 _WIDE = 2**16
+# With so few features, near pairs are too common to be computed twice.
+_NEAR_PAIR_FEATURES = 10
 
 
 def overflow_error() -> ValueError:
@@ -37,28 +44,35 @@ class Embedding:
     cancelling, and it gives one-hot columns their zeros back after standardisation.
     """
 
-    def __init__(self, name: str, gamma: float, degree: int, coef0: float, X: Matrix) -> None:
-        self.link, self.degree = _LINKS[name], degree
-        self.metric = MANHATTAN if name == "laplacian" else DOT
+    def __init__(
+        self, name: str, gamma: float | Floats, degree: int, coef0: float, X: Matrix
+    ) -> None:
+        self.form = form = FORMS[name]
+        self.metric, self.link, self.degree = form.metric, form.link, degree
         self.constant = coef0 / 2 if self.link in (POWER, TANH) else 0.0
-        self.scale = {
-            "rbf": math.sqrt(2 * _LOG2_E) * math.sqrt(gamma),
-            "laplacian": gamma * _LOG2_E,
-            "linear": 1.0,
-        }.get(name, math.sqrt(gamma))
+        if np.ndim(gamma) and (name not in WIDTH_KERNELS or np.shape(gamma) != X.shape[1:]):
+            raise ValueError(
+                f"gamma has shape {np.shape(gamma)}. It must be a number, or for the kernels "
+                f"{WIDTH_KERNELS} one value for each of the {X.shape[1]} features."
+            )
+        self._gamma = np.broadcast_to(1.0 if self.link == IDENTITY else gamma, X.shape[1:])
         self.used_columns: Indices | None = None
         if sparse.issparse(X) and X.shape[1] > _WIDE:
             self.used_columns = np.unique(X.indices).astype(np.int64)
         self._choose_layout(self._narrow(X))
 
         self.sources = self.points(X)
-        self.reach = -self.sources.offsets  # how large the terms are that cancel in the exponent
-        if name == "rbf" and not self.reach.max() < self._largest_reach(X):
-            self.metric, self.scale = SQUARED_DISTANCE, self.scale / math.sqrt(2)
+        # A row's reach is the factor by which its kernel values magnify rounding errors. It
+        # grows with the distance from the centre, since larger terms then cancel in the sum.
+        self.reach = -form.steepness * self.sources.offsets
+        if form.is_radial and not self.reach.max() < self._largest_reach(X):
+            self.metric = SQUARED_DISTANCE
             self.is_sparse &= sparse.issparse(X)
             self.sources = self.points(X)
             self.reach = np.sqrt(self.reach)
-        elif name == "laplacian" and not self.is_sparse:
+        elif self.link == MATERN12:
+            self.reach += 4 * np.sqrt(self.reach)  # for the nearest pairs that are not redone
+        elif self.metric == MANHATTAN and not self.is_sparse:
             self.reach = np.abs(self.sources.values).max(axis=1)
         if self.metric != DOT and not np.isfinite(self.sources.values).all():
             raise overflow_error()
@@ -67,13 +81,27 @@ class Embedding:
     def formula(self) -> tuple[int, int, int]:
         return self.metric, self.link, self.degree
 
+    def _scale(self, columns: Indices | slice) -> Floats:
+        """What these columns of the caller's X are multiplied by."""
+        gamma = self._gamma[columns]
+        if self.metric == MANHATTAN:
+            return self.form.rate * gamma
+        rate = self.form.rate / 2 if self.metric == SQUARED_DISTANCE else self.form.rate
+        return math.sqrt(rate) * np.sqrt(gamma)
+
     def _largest_reach(self, X: Matrix) -> float:
-        """When to take differences instead: the sooner, the less they cost."""
+        """The reach from which distances are summed from differences, which do not cancel.
+
+        The limit is low where differences cost little more than the expanded square.
+        """
         if self.is_sparse:
             return 1e6 if sparse.issparse(X) else 1e4
+        if self.link == MATERN12 and X.shape[1] <= _NEAR_PAIR_FEATURES:
+            return 0
         return 64 if X.shape[1] <= 32 else 1e4
 
     def _narrow(self, X: Matrix) -> Matrix:
+        """Keep the columns that sources use, and move all other entries to one last column."""
         used = self.used_columns
         if used is None:
             return X
@@ -81,8 +109,11 @@ class Embedding:
         place = np.searchsorted(used, X.indices)
         columns = np.where(np.append(used, -1)[place] == X.indices, place, len(used))
         # Entries in the last column stay apart: they meet no source, and count only in norms.
+        # They are scaled here, while their own columns are still known.
+        values, unused = X.data.astype(np.float64), columns == len(used)
+        values[unused] *= self._scale(X.indices[unused])
         order = np.lexsort((columns, np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))))
-        arrays = X.data[order], columns[order], X.indptr
+        arrays = values[order], columns[order], X.indptr
         return sparse.csr_array(arrays, shape=(X.shape[0], len(used) + 1))
 
     def _choose_layout(self, X: Matrix) -> None:
@@ -90,13 +121,13 @@ class Embedding:
         sample = X[:: -(-n // _SAMPLE_ROWS)]
         self.centre = np.zeros(d)
         if sparse.issparse(X):
-            if self.link == EXP2:
+            if self.form.decays:
                 # Shifting a column that is more than half full at most doubles its entries.
                 full = np.flatnonzero(np.bincount(X.indices, minlength=d) > n / 2)
                 self.centre[full] = _medians(sample[:, full].toarray())
             density = X.nnz / (n * d)
         else:
-            if self.link == EXP2:
+            if self.form.decays:
                 self.centre[:] = _medians(sample)
             density = np.count_nonzero(sample != self.centre) / sample.size
         few_zeros = d < _SPARSE_FEATURES or density >= _SPARSE_DENSITY
@@ -104,38 +135,40 @@ class Embedding:
 
     def points(self, X: Matrix) -> Points:
         """Embed a dense array or a canonical CSR matrix."""
-        X = self._narrow(X)
+        used = self.used_columns
         with np.errstate(over="ignore", invalid="ignore"):
-            return self._sparse_points(X) if self.is_sparse else self._dense_points(X)
+            scale = self._scale(slice(None)) if used is None else np.append(self._scale(used), 1)
+            embed = self._sparse_points if self.is_sparse else self._dense_points
+            return embed(self._narrow(X), scale)
 
-    def _dense_points(self, X: Matrix) -> Points:
+    def _dense_points(self, X: Matrix, scale: Floats) -> Points:
         X = np.ascontiguousarray(X.toarray() if sparse.issparse(X) else X)
-        values = _arrays.shift(X, self.centre, self.scale, thread_count(8 * X.size))
-        if self.link == EXP2 and self.metric == DOT:
+        values = _arrays.shift(X, self.centre, scale, thread_count(8 * X.size))
+        if self.form.decays and self.metric == DOT:
             offsets = -0.5 * row_squares(values)
         else:
             offsets = np.full(len(values), self.constant)
         return Points(values, offsets, X.shape[1])
 
-    def _sparse_points(self, X: Matrix) -> Points:
+    def _sparse_points(self, X: Matrix, scale: Floats) -> Points:
         n, d = X.shape
         if sparse.issparse(X):
             if self.centre.any():
                 X = _subtract_from_rows(X, self.centre)
-            values = np.multiply(X.data, self.scale, dtype=np.float64)
+            values = np.multiply(X.data, scale[X.indices], dtype=np.float64)
             columns, indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
         else:
             X = np.ascontiguousarray(X)
-            values, columns, indptr = _arrays.shift_to_csr(X, self.centre, self.scale)
+            values, columns, indptr = _arrays.shift_to_csr(X, self.centre, scale)
         offsets = np.full(n, self.constant)
-        if self.link == EXP2 and self.metric != SQUARED_DISTANCE:
+        if self.form.decays and self.metric != SQUARED_DISTANCE:
             sizes = np.abs(values) if self.metric == MANHATTAN else 0.5 * values * values
             offsets = -row_sums(sizes, indptr)
         return Points(values, offsets, d, indptr, columns)
 
     def diagonal(self) -> Floats:
         points = self.sources
-        if self.link == EXP2:
+        if self.form.decays:
             return np.ones(len(points.offsets))
         with np.errstate(over="ignore", invalid="ignore"):
             if self.is_sparse:

@@ -9,7 +9,8 @@ from .._utils.arrays import Floats, Indices, Matrix, Precision, chunks, largest
 from .._utils.threads import WORK_PER_CALL, thread_count
 from . import _tiles
 from ._tiles import Block, Points
-from .embedding import EXP2, TANH, Embedding, to_single
+from .embedding import Embedding, to_single
+from .forms import TANH
 from .gram import Gram
 
 # Up to here, a row computed alone costs little more than its share of a tile.
@@ -39,7 +40,7 @@ class FusedGram(Gram):
         self.size = len(points.offsets)
         n_terms = points.values.size / self.size
         self.work_per_entry = 30 + 2 * n_terms * (1 + embedding.is_sparse)
-        self.allows_single = embedding.link == EXP2 and embedding.reach.max() < 1e4
+        self.allows_single = embedding.form.decays and embedding.reach.max() < 1e4
         self.is_semidefinite = embedding.link != TANH and embedding.constant >= 0
         self.is_sparse = embedding.is_sparse
         self._embedding = embedding
@@ -126,7 +127,7 @@ class FusedGram(Gram):
         return math.sqrt(np.einsum("...i,...i->...", noise, noise).max())
 
     def copy_labels(self, rows: Indices) -> Indices | None:
-        if self._embedding.link != EXP2:
+        if not self._embedding.form.decays:
             return None
         points, located = self._sources.double, self._locate(rows)
         if points.indptr is None:

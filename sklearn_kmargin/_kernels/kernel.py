@@ -14,7 +14,17 @@ from .fused import FusedGram
 from .gram import Gram
 from .stored import CachedGram, CallableGram, PrecomputedGram
 
-KERNEL_NAMES = ("rbf", "poly", "linear", "laplacian", "sigmoid", "precomputed")
+KERNEL_NAMES = (
+    "rbf",
+    "poly",
+    "linear",
+    "laplacian",
+    "sigmoid",
+    "matern12",
+    "matern32",
+    "matern52",
+    "precomputed",
+)
 
 # Cheaper entries are recomputed about as fast as memory could deliver them.
 _WORTH_CACHING = 150
@@ -26,7 +36,7 @@ _PREDICTION_BYTES = 2**25
 
 class Kernel(NamedTuple):
     function: str | Callable[..., Matrix]
-    gamma: float = 1.0
+    gamma: float | Floats = 1.0  # an array holds one value a feature, for WIDTH_KERNELS
     degree: int = 3
     coef0: float = 0.0
 

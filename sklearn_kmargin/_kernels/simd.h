@@ -59,6 +59,15 @@ KM_INLINE Vec<T> magnitude(Vec<T> v) {
     return reinterpret<Vec<T>>(reinterpret<Bits<T>>(v) & ~reinterpret<Bits<T>>(splat(T(-0.0))));
 }
 
+// Compilers turn this loop into one instruction, given -fno-math-errno.
+template <class T>
+KM_INLINE Vec<T> square_root(Vec<T> v) {
+    T lane[lanes<T>];
+    store(lane, v);
+    for (int i = 0; i < lanes<T>; ++i) lane[i] = std::sqrt(lane[i]);
+    return load(lane);
+}
+
 // 1 + r p(r) is 2^r, where p interpolates at the Chebyshev nodes of [-1/2, 1/2].
 constexpr float exp2_single[] = {0.0013381302537f, 0.0096663685154f, 0.0555038101380f,
                                  0.2402234903802f, 0.6931471805599f, 1.0f};

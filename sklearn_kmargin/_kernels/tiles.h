@@ -11,7 +11,7 @@
 namespace km {
 
 enum Metric { DOT, MANHATTAN, SQUARED_DISTANCE };
-enum Link { IDENTITY, EXP2, POWER, TANH };
+enum Link { IDENTITY, EXP2, POWER, TANH, MATERN12, MATERN32, MATERN52 };
 
 constexpr int strip_vectors = 8;
 constexpr int batch_rows = 48;

@@ -112,7 +112,7 @@ void dense_sums(const Rows& sources, int64_t first, int count, const T* strip, T
 
 // One dense source against a strip that was packed as a single panel.
 template <class T, int metric>
-KM_INLINE void single_sums(const T* x, T offset, int64_t d, const T* strip, T* out) {
+KM_INLINE void one_source_sums(const T* x, T offset, int64_t d, const T* strip, T* out) {
     Vec<T> sum[strip_vectors];
     KM_UNROLL for (int v = 0; v < strip_vectors; ++v) sum[v] = load(strip + v * lanes<T>) + offset;
     for (int64_t j = 0; j < d; ++j) {
@@ -165,6 +165,45 @@ T merged_squared_distance(const Rows& a, int64_t i, const Rows& b, int64_t j) {
 }
 
 template <class T>
+T squared_distance(const Rows& a, int64_t i, const Rows& b, int64_t j) {
+    if (a.indptr) return merged_squared_distance<T>(a, i, b, j);
+    const T *x = dense_row<T>(a, i), *z = dense_row<T>(b, j);
+    Vec<T> sums{};
+    int64_t k = 0;
+    for (; k + lanes<T> <= a.n_features; k += lanes<T>) {
+        sums = add_term<T, SQUARED_DISTANCE>(sums, T(0), load(z + k) - load(x + k));
+    }
+    T sum = -sum_lanes<T>(sums);
+    for (; k < a.n_features; ++k) sum += (z[k] - x[k]) * (z[k] - x[k]);
+    return sum;
+}
+
+// The link MATERN12 takes a square root, which turns a rounding error e in the expanded square
+// into one of sqrt(e) for equal rows. Pairs that are much closer to each other than to the
+// centre are rare, so they are found afterwards and computed again from their differences.
+template <class T>
+KM_INLINE void redo_near_pairs(const Rows& sources, int64_t source, const Rows& targets,
+                               int64_t first_target, const T* strip, T* sums) {
+    constexpr T nearness = sizeof(T) == 4 ? 0x1p-7 : 0x1p-16;
+    const T limit = nearness * offset_of<T>(sources, source);
+    Vec<T> closest = splat(limit);
+    KM_UNROLL for (int t = 0; t < width<T>; t += lanes<T>) {
+        const Vec<T> closeness = load(sums + t) - nearness * load(strip + t);
+        closest = closeness > closest ? closeness : closest;
+    }
+    if (!(sum_lanes<T>(closest - limit) > 0)) return;
+    for (int64_t t = 0; t < smaller(width<T>, targets.count - first_target); ++t) {
+        if (sums[t] - nearness * strip[t] > limit) {
+            sums[t] = T(-0.5) * squared_distance<T>(sources, source, targets, first_target + t);
+        }
+    }
+}
+
+KM_INLINE bool loses_near_pairs(const Formula& formula) {
+    return formula.link == MATERN12 && formula.metric == DOT;
+}
+
+template <class T>
 void batch_sums(const Job& job, int64_t first, int count, int64_t first_target,
                 const Scratch& scratch, T* out) {
     const T* strip = static_cast<const T*>(scratch.strip);
@@ -185,15 +224,46 @@ void batch_sums(const Job& job, int64_t first, int count, int64_t first_target,
     } else {
         dense_sums<T, SQUARED_DISTANCE>(sources, first, count, strip, out);
     }
+    for (int r = 0; loses_near_pairs(job.formula) && r < count; ++r) {
+        redo_near_pairs<T>(sources, first + r, job.targets, first_target, strip, out + r * width<T>);
+    }
 }
 
 // ---- Links, in place on whole strips. ----
+
+// The sums are -u^2, and the kernel is 2^-u times a polynomial in u ln 2.
+template <class T, int link>
+void apply_matern(T* values, const T* end) {
+    constexpr int n = 4;
+    constexpr T ln2 = 0.6931471805599453, far = 1e7;
+    for (; values < end; values += n * lanes<T>) {
+        Vec<T> u[n];
+        KM_UNROLL for (int v = 0; v < n; ++v) {
+            // Rounding can make a square negative, and overflow can make it infinite or NaN.
+            Vec<T> square = -load(values + v * lanes<T>);
+            square = square < far ? square : splat(far);
+            u[v] = square_root<T>(square > T(0) ? square : Vec<T>{});
+            store(values + v * lanes<T>, -u[v]);
+        }
+        two_to_the<T, n>(values);
+        KM_UNROLL for (int v = 0; link != MATERN12 && v < n; ++v) {
+            const Vec<T> slope = link == MATERN32 ? splat(ln2) : u[v] * (ln2 * ln2 / 3) + ln2;
+            store(values + v * lanes<T>, load(values + v * lanes<T>) * (u[v] * slope + T(1)));
+        }
+    }
+}
 
 template <class T>
 void apply_link(const Formula& formula, T* values, int64_t count) {
     T* const end = values + count;
     if (formula.link == EXP2) {
         for (; values < end; values += 4 * lanes<T>) two_to_the<T, 4>(values);
+    } else if (formula.link == MATERN12) {
+        apply_matern<T, MATERN12>(values, end);
+    } else if (formula.link == MATERN32) {
+        apply_matern<T, MATERN32>(values, end);
+    } else if (formula.link == MATERN52) {
+        apply_matern<T, MATERN52>(values, end);
     } else if (formula.link == POWER) {
         for (; values < end; values += lanes<T>) {
             Vec<T> base = load(values), power = formula.degree & 1 ? base : splat(T(1));
@@ -294,9 +364,10 @@ void row_from_strips(const Formula& formula, const Rows& rows, int64_t row, cons
     int64_t first = 0;
     for (; first < rows.count; first += width<T>) {
         const T* strip = strips + first * (d + 1);
-        if (formula.metric == DOT) single_sums<T, DOT>(x, offset, d, strip, out + first);
-        else if (formula.metric == MANHATTAN) single_sums<T, MANHATTAN>(x, offset, d, strip, out + first);
-        else single_sums<T, SQUARED_DISTANCE>(x, offset, d, strip, out + first);
+        if (formula.metric == DOT) one_source_sums<T, DOT>(x, offset, d, strip, out + first);
+        else if (formula.metric == MANHATTAN) one_source_sums<T, MANHATTAN>(x, offset, d, strip, out + first);
+        else one_source_sums<T, SQUARED_DISTANCE>(x, offset, d, strip, out + first);
+        if (loses_near_pairs(formula)) redo_near_pairs<T>(rows, row, rows, first, strip, out + first);
     }
     apply_link<T>(formula, out, first);
 }
