@@ -13,7 +13,7 @@ from . import cells, losses, metrics, svm, theory
 from ._estimators import KernelMarginClassifier, KernelMarginRegressor
 from ._search import HoldoutSearchCV, KernelSearchCV, MarginErrorSearchCV
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "HoldoutSearchCV",
     "KernelMarginClassifier",

@@ -3,6 +3,7 @@
 from typing import Any
 
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from ._estimators.pipelines import through_head
 
@@ -10,7 +11,7 @@ __all__ = ["neg_margin_error"]
 
 
 def neg_margin_error(
-    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    estimator: BaseEstimator, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> float:
     """Minus the share of rows with positive cost. Pass it as ``scoring=neg_margin_error``.
 

@@ -7,10 +7,10 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -21,6 +21,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
+from sklearn_kmargin._kernels import _tiles
+from sklearn_kmargin._utils.threads import thread_count
 from sklearn_kmargin.svm import SVC
 
 
@@ -86,19 +88,32 @@ def test_a_forked_child_can_fit_after_its_parent():
 
 
 def interrupt(call, *args):
-    """Press Ctrl-C during a call that would take minutes."""
-    timer, began = threading.Timer(0.15, _thread.interrupt_main), time.monotonic()
-    # A shell starts background jobs with Ctrl-C ignored.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    """Press Ctrl-C early in a call that would take minutes, and count the work done after that."""
+    evaluate, sizes, pressed, seen = _tiles.evaluate, [], threading.Lock(), threading.Event()
+
+    def counted(formula, sources, source_rows, targets, target_rows, begin, end, *rest, **outputs):
+        sizes.append(len(source_rows) * (end - begin))
+        if len(sizes) >= 5 and pressed.acquire(blocking=False):
+            _thread.interrupt_main()
+        if pressed.locked():  # other threads wait for the main one, so no clock sets the count
+            seen.wait()
+        evaluate(formula, sources, source_rows, targets, target_rows, begin, end, *rest, **outputs)
+
+    def handle(*_):
+        seen.set()
+        raise KeyboardInterrupt
+
+    handler = signal.signal(signal.SIGINT, handle)
     try:
-        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
-            timer.start()
+        with mock.patch.object(_tiles, "evaluate", counted), pytest.raises(KeyboardInterrupt):
             call(*args)
     finally:
-        timer.cancel()
-        timer.join()
         signal.signal(signal.SIGINT, handler)
-    assert time.monotonic() - began < 30, "The interrupt was seen only when the call had ended."
+    # A thread computes well over 1e8 kernel values in half a second, and cannot stop in a call.
+    n_threads = thread_count()
+    assert max(sizes) <= 1e8 * n_threads
+    assert sum(sizes[4:]) <= 2e8 * n_threads
+    assert len(sizes[4:]) <= 100 * n_threads
 
 
 @cells_too

@@ -26,6 +26,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
+from sklearn_kmargin._estimators.access import model_of
 from sklearn_kmargin.losses import EpsilonInsensitive, HardMargin, Hinge
 
 
@@ -197,7 +198,7 @@ def test_pairs_solved_together_equal_pairs_fitted_alone(loss, lam, kernel):
         rows = np.flatnonzero((y == first) | (y == second))
         alone = KernelMarginClassifier(lam, **options).fit(X[rows], y[rows] == first)
         np.testing.assert_allclose(
-            together._evaluate(X)[:, index], alone.decision_function(X), atol=1e-7
+            model_of(together).evaluate(X)[:, index], alone.decision_function(X), atol=1e-7
         )
         errors.update(rows[alone.margin_errors_])
     # Copies on a hinge's margin can share their coefficient in any way.

@@ -1,6 +1,7 @@
 """Over awkward data and settings, every fit ends, and either meets tol or says that it did not."""
 
 import warnings
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -102,12 +103,18 @@ def problems(case):
                 yield live & ((y == a) | (y == b)), np.where(y == a, 1.0, -1.0), pair, index
 
 
-def assert_meets_tol(case):
+def absolute_tol(case):
     model, weight = case.model, case.weight
     tol = model.tol
     if isinstance(model, KernelMarginRegressor):
         spread = np.sqrt(np.cov(case.y, aweights=weight, ddof=0))
         tol *= spread if np.ptp(case.y[weight > 0]) else 1
+    return tol
+
+
+def meets_tol(case, tol):
+    """The optimality conditions, in extended precision."""
+    model, weight = case.model, case.weight
     for rows, y, coef, index in problems(case):
         if model.kernel == "linear":
             f = case.X @ model.coef_[index]
@@ -116,10 +123,20 @@ def assert_meets_tol(case):
         fitted, y, coef = (f + model.intercept_[index])[rows], y[rows], coef[rows]
         slope = -coef * model.lam / weight[rows]
         slack = 1e-9 * np.abs(slope).max()
-        assert (slope >= model.loss.derivative(y, fitted - tol) - slack).all()
-        assert (slope <= model.loss.derivative(y, fitted + tol) + slack).all()
-        if model.fit_intercept:
-            assert abs(coef.sum()) <= 1e-6 * np.abs(coef).sum()
+        low, high = (model.loss.derivative(y, fitted + change) for change in (-tol, tol))
+        if not ((low - slack <= slope) & (slope <= high + slack)).all():
+            return False
+        if model.fit_intercept and abs(coef.sum()) > 1e-6 * np.abs(coef).sum():
+            return False
+    return True
+
+
+def has_earned_a_warning(case):
+    """The fit misses the solvers' own goal, tol / 2 on each side, or float64 cannot show that."""
+    model, tol = case.model, absolute_tol(case)
+    kernel = case.X @ case.X.T if model.kernel == "linear" else gram_matrix(model, case.X)
+    terms = np.abs(model.dual_coef_).sum() * np.abs(kernel).max()
+    return not meets_tol(case, tol / 2) or 64 * np.finfo(float).eps * terms > tol
 
 
 def check(case):
@@ -137,8 +154,9 @@ def check(case):
     low, high = model.loo_margin_error_bounds_
     assert 0 <= low <= high <= 1
     if any(warning.category is ConvergenceWarning for warning in caught):
+        assert has_earned_a_warning(case)
         return "warned"
-    assert_meets_tol(case)
+    assert meets_tol(case, absolute_tol(case))
     assert low <= model.loo_margin_error_ <= high
     if model.loss.differentiable:
         np.testing.assert_array_equal(model.support_, model.margin_errors_)
@@ -167,7 +185,16 @@ HUGE_KERNEL = Case(
 )
 
 
-@given(cases())
-@example(HUGE_KERNEL)
-def test_every_fit_ends_and_meets_tol_or_warns(case):
-    event(check(case))
+def test_every_fit_ends_and_meets_tol_or_warns():
+    outcomes = Counter()
+
+    @given(cases())
+    @example(HUGE_KERNEL)
+    def run(case):
+        event(outcome := check(case))
+        outcomes[outcome] += 1
+
+    run()
+    # The cases span twelve decades of lam and of X, and some are beyond float64.
+    assert outcomes["warned"] <= 0.06 * outcomes.total(), outcomes
+    assert outcomes["met tol"] >= 0.85 * outcomes.total(), outcomes

@@ -131,6 +131,22 @@ def test_a_newer_format_is_refused(fitted, monkeypatch):
         pickle.loads(data)
 
 
+def test_a_parameter_that_a_saved_model_lacks_takes_its_default(fitted):
+    model, X, _ = fitted
+    older = copy.deepcopy(model)
+    del older.verbose
+    loaded = pickle.loads(pickle.dumps(older))
+    assert repr(loaded) == repr(clone(loaded)) == repr(model)
+    assert loaded.get_params()["verbose"] is False
+    assert_array_equal(values(loaded, X), values(model, X))
+
+
+def test_a_parameter_that_a_saved_loss_lacks_takes_its_default():
+    older = EpsilonInsensitive(0.5)
+    del older.power
+    assert pickle.loads(pickle.dumps(older)) == EpsilonInsensitive(0.5)
+
+
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
 @pytest.mark.filterwarnings("error")
 def test_a_stored_model_gives_its_stored_outputs(path):

@@ -39,7 +39,7 @@ from sklearn_kmargin import (
     KernelSearchCV,
     MarginErrorSearchCV,
 )
-from sklearn_kmargin._search import engine
+from sklearn_kmargin._utils import parallel
 
 pytestmark = pytest.mark.filterwarnings(IGNORE_EDGES)
 Classifier, Regressor = KernelMarginClassifier, KernelMarginRegressor
@@ -274,7 +274,7 @@ def test_workers_and_threads_change_nothing(monkeypatch, capsys):
     assert "16/16" in capsys.readouterr().err
     assert_array_equal(scores(clone(search).set_params(n_jobs=2).fit(X, THREE)), expected)
     assert "16/16" in capsys.readouterr().err
-    monkeypatch.setattr(engine, "THREADED_ROWS", 0)
+    monkeypatch.setattr(parallel, "THREADED_ROWS", 0)
     assert_array_equal(scores(search.set_params(verbose=False).fit(X, THREE)), expected)
     assert not capsys.readouterr().err
 

@@ -25,8 +25,8 @@ from sklearn_kmargin import (
     KernelSearchCV,
     MarginErrorSearchCV,
 )
-from sklearn_kmargin._estimators import machine
 from sklearn_kmargin._margins.intervals import risk_bounds
+from sklearn_kmargin._model import training
 from sklearn_kmargin._solvers import path, spectral
 from sklearn_kmargin.losses import Hinge, Pinball
 from sklearn_kmargin.metrics import neg_margin_error
@@ -312,7 +312,7 @@ def test_one_eigendecomposition_serves_squared_error(monkeypatch, fit_intercept)
 
 
 def test_candidates_and_refit_share_a_basis_without_a_seed(monkeypatch):
-    bases = count_calls(monkeypatch, machine, "choose_basis")
+    bases = count_calls(monkeypatch, training, "choose_basis")
     model = Regressor(n_basis=5, loo="approx")
     search = KernelSearchCV(model, {"epsilon": [0.1, 0.2]}).fit(X, TARGET)
     assert [sorted(features.basis) for features in bases] == 3 * [list(search.support_)]

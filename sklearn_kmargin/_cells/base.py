@@ -11,15 +11,16 @@ from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from .._estimators.access import check_new, machine_in, model_of
 from .._estimators.inputs import check_features, check_weights
 from .._estimators.pipelines import split_pipeline, through_head
-from .._solvers import THREADED_ROWS
 from .._utils.arrays import Floats, Indices, Mask, Matrix
 from .._utils.checks import check_number, check_verbose
-from .._utils.jobs import check_n_jobs, run_jobs, uses_workers
-from .._utils.progress import Tick, progress
+from .._utils.jobs import check_n_jobs
+from .._utils.parallel import run_each
+from .._utils.progress import progress
 from .._utils.saving import Saved, all_or_nothing
-from .._utils.threads import side_by_side, single_threaded_blas
+from .._utils.threads import serial_blas
 from .clones import Job, fit_clone, layers, params_named, recorded_warnings, warn_once_each
 from .partition import Partition, split
 
@@ -38,7 +39,7 @@ class Rows(NamedTuple):
         return self.values[rows] if self.frame is None else _safe_indexing(self.frame, rows)
 
 
-def _has(estimator: Any, method: str) -> bool:
+def _has(estimator: BaseEstimator, method: str) -> bool:
     return hasattr(layers(estimator)[-1] if method == "margin_error" else estimator, method)
 
 
@@ -60,17 +61,10 @@ def _thinned(rows: Indices, y: Floats, weight: Floats, size: int) -> Indices:
     return np.sort(rows[np.lexsort((weight[rows], y[rows]))[ranks]])
 
 
-def _on_threads(function: Callable[[Any], Any], items: list[Any], n_rows: int) -> list[Any]:
-    """Map over cells that hold `n_rows` rows in all."""
-    if n_rows < THREADED_ROWS * len(items):
-        return [function(item) for item in items]
-    return side_by_side(function, items)
-
-
 class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         cell_size: int = 2000,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
@@ -128,7 +122,7 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
             y = self._check_targets(y, data.values.shape[0])
             weight = check_weights(sample_weight, len(y))
             rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-            with single_threaded_blas():
+            with serial_blas():
                 partition, cells = split(data.values, self._encode(y, weight), self.cell_size, rng)
             used = [_thinned(rows, y, weight, self.cell_size) for rows in cells]
             self._partition_ = partition._asdict()
@@ -188,25 +182,19 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
 
         is_shown = self.verbose or any(verbose.values())
         with progress(is_shown, "cells", "cells", len(todo)) as tick, recorded_warnings() as notes:
-            results = self._run(job, todo, tick)
+            results = run_each(
+                fit_clone,
+                todo,
+                n_rows=self._n_used_[todo].sum() / max(len(todo), 1),
+                n_jobs=self.n_jobs,
+                arguments=lambda cell: (job(cell),),
+                tick=tick,
+            )
         self.estimators_: list[Any] = [None] * len(cells)
         for cell, (model, own_notes) in zip(todo, results, strict=True):
             self.estimators_[cell] = model
             notes += own_notes
         warn_once_each(notes, len(cells))
-
-    def _run(self, job: Callable[[int], Job], cells: list[int], tick: Tick) -> list[Any]:
-        """A job holds a copy of its rows, so each is made only when its turn comes."""
-
-        def counted(result: Any) -> Any:
-            tick()
-            return result
-
-        if len(cells) > 1 and uses_workers(self.n_jobs):
-            calls = ((job(cell),) for cell in cells)
-            return [counted(result) for result in run_jobs(fit_clone, calls, self.n_jobs)]
-        n_rows = self._n_used_[cells].sum()
-        return _on_threads(lambda cell: counted(fit_clone(job(cell))), cells, n_rows)
 
     def _store_margins(
         self, data: Rows, y: Floats, weight: Floats, cells: list[Indices], used: list[Indices]
@@ -236,10 +224,11 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         """Which of these targets, all at one point, are margin errors."""
         if self.estimators_[cell] is None:
             return y != self._constants_[cell]
-        model, point = through_head(self.estimators_[cell], point)
-        machine = getattr(model, "_machine_", model)  # SVC and SVR wrap theirs
-        values = machine._evaluate(model._check_new(point), single=False).repeat(len(y), axis=0)
-        return (machine.loss_.value(*machine._own_tasks(values, y)) > 0).any(axis=1)
+        last, point = through_head(self.estimators_[cell], point)
+        machine = machine_in(last)
+        assert machine is not None
+        model = model_of(machine)
+        return model.has_cost(model.evaluate(check_new(last, point)).repeat(len(y), axis=0), y)
 
     # ---- Using the fit. ----
 
@@ -257,7 +246,8 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
             cell, rows = part
             out[rows] = answer(cell, data.take(rows))
 
-        _on_threads(store, self._route(data), len(out))
+        parts = self._route(data)
+        run_each(store, parts, n_rows=len(out) / len(parts))
         return out
 
     def _predict_cell(self, cell: int, X: Any) -> Floats:
@@ -315,9 +305,9 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
             model, X = through_head(self.estimators_[cell], data.take(rows))
             return float(weight[rows].sum() * model.margin_error(X, targets[rows], weight[rows]))
 
-        return min(
-            1.0, sum(_on_threads(errors, self._route(data), len(weight))) / weight.sum().item()
-        )
+        parts = self._route(data)
+        total = sum(run_each(errors, parts, n_rows=len(weight) / len(parts)))
+        return min(1.0, total / weight.sum().item())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

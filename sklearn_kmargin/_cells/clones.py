@@ -8,21 +8,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.pipeline import Pipeline
 
 from .._estimators.pipelines import split_pipeline
-from .._estimators.training import Note
 from .._utils.arrays import Floats
-from .._utils.checks import warn
-from .._utils.threads import single_threaded_blas
+from .._utils.checks import Note, warn
+from .._utils.progress import Tick
+from .._utils.threads import serial_blas
 
 
 class Job(NamedTuple):
     """All that a worker is sent for one cell."""
 
-    estimator: Any
+    estimator: BaseEstimator
     params: dict[str, Any]
     X: Any
     y: Floats
@@ -30,11 +30,11 @@ class Job(NamedTuple):
     is_scarce: bool  # so few rows, or so few of a class, that a search may be unable to split them
 
 
-def _is_search(estimator: Any) -> bool:
+def _is_search(estimator: BaseEstimator) -> bool:
     return hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions")
 
 
-def layers(estimator: Any) -> list[Any]:
+def layers(estimator: BaseEstimator) -> list[BaseEstimator]:
     """The estimator and those inside it, through Pipelines and searches, down to the model."""
     if isinstance(estimator, Pipeline):
         return [estimator, *layers(estimator.steps[-1][1])]
@@ -43,22 +43,22 @@ def layers(estimator: Any) -> list[Any]:
     return [estimator]
 
 
-def params_named(estimator: Any, name: str) -> dict[str, Any]:
+def params_named(estimator: BaseEstimator, name: str) -> dict[str, Any]:
     """The parameters with this name, at any depth."""
     params = estimator.get_params()
     return {key: value for key, value in params.items() if key.rpartition("__")[2] == name}
 
 
-def _without_searches(estimator: Any) -> Any:
+def _without_searches(estimator: BaseEstimator) -> BaseEstimator:
     if isinstance(estimator, Pipeline):
         *earlier, (name, last) = estimator.steps
         return Pipeline([*earlier, (name, _without_searches(last))])
     return _without_searches(estimator.estimator) if _is_search(estimator) else estimator
 
 
-def _fitted(estimator: Any, job: Job) -> tuple[Any, list[Note]]:
+def _fitted(estimator: BaseEstimator, job: Job) -> tuple[BaseEstimator, list[Note]]:
     model = clone(estimator)
-    with recorded_warnings() as notes, single_threaded_blas():
+    with recorded_warnings() as notes, serial_blas():
         if job.weight is None:
             model.fit(job.X, job.y)
         else:
@@ -68,7 +68,13 @@ def _fitted(estimator: Any, job: Job) -> tuple[Any, list[Note]]:
     return model, notes
 
 
-def fit_clone(job: Job) -> tuple[Any, list[Note]]:
+def fit_clone(job: Job, tick: Tick) -> tuple[BaseEstimator, list[Note]]:
+    result = _fitted_or_plain(job)
+    tick()
+    return result
+
+
+def _fitted_or_plain(job: Job) -> tuple[BaseEstimator, list[Note]]:
     estimator = clone(job.estimator).set_params(**job.params)
     try:
         return _fitted(estimator, job)

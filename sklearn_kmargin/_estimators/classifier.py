@@ -4,25 +4,21 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit
 from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
-from .._margins.probabilities import couple, fit_sigmoid
-from .._solvers import Stack
-from .._utils.arrays import Floats, Indices, Matrix
+from .._model import ClassReadout, Fit, Layout, Subproblems, Targets
+from .._model.readout import log_probabilities, probabilities, winners
+from .._utils.arrays import Floats, Matrix
 from .._utils.checks import check_flag, check_number, check_option
 from .._utils.memory import require_memory
 from .._utils.saving import public
 from ..losses import HardMargin, Hinge, HuberHinge, LogLoss, Loss, SquaredError
 from ..losses._base import CLASSIFICATION
 from .docstrings import with_shared_docs
-from .expansion import Layout
 from .inputs import LARGEST_WEIGHT, check_labels, output_precision
 from .machine import KernelMachine
-from .outcome import FOR_CALIBRATION, Outcome, only_of_class
-from .training import Note, Tasks, Training
 
 MAX_CLASSES = 1000
 _LOSSES: dict[str, Callable[[], Loss]] = {
@@ -33,8 +29,6 @@ _LOSSES: dict[str, Callable[[], Loss]] = {
     "log_loss": LogLoss,
     "squared_error": SquaredError,
 }
-# The log-odds of a verdict that is not in doubt.
-_CERTAIN = 30.0
 
 
 def _gives_probabilities(model: "KernelMarginClassifier") -> bool:
@@ -47,17 +41,9 @@ def _gives_probabilities(model: "KernelMarginClassifier") -> bool:
     return True
 
 
-def _fit_sigmoids(stack: Stack, left_out: Floats) -> Floats:
-    used, sigmoids = ~only_of_class(stack), np.empty((2, len(stack)))
-    for index in range(len(stack)):
-        entries = stack.rows[stack.part(index)][used[stack.part(index)]]
-        sigmoids[:, index] = fit_sigmoid(left_out[entries], stack.y[entries], stack.weight[entries])
-    return sigmoids
-
-
 @public("sklearn_kmargin")
 @with_shared_docs
-class KernelMarginClassifier(ClassifierMixin, KernelMachine):
+class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
     """A kernel classifier with any convex cost, which knows its leave-one-out margin errors.
 
     It minimises ``sum_i w_i c(y_i, f(x_i) + b) + lam / 2 * ||f||^2`` for y = -1 or +1. Several
@@ -167,123 +153,59 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine):
     def _check_targets(self, y: Any, n_rows: int) -> Floats:
         return check_labels(self, y, n_rows)
 
-    def _loo_method(self) -> str | None:
-        return self.loo or (FOR_CALIBRATION if self.probability else None)
-
-    def _encode(self, X: Matrix, y: Floats, sample_weight: Floats) -> Training:
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        n_classes = len(self.classes_)
+    def _encode(self, y: Floats, sample_weight: Floats) -> Targets:
+        classes, labels = np.unique(y, return_inverse=True)
+        n_classes = len(classes)
         if n_classes > MAX_CLASSES:
             raise ValueError(
                 f"y has {n_classes} classes, and one against one is limited to {MAX_CLASSES}. If "
                 "y is a quantity, use the regressor; otherwise wrap this in OneVsRestClassifier."
             )
         require_memory(200.0 * len(y) * n_classes, f"{n_classes} classes", "Fit on fewer rows.")
-        self.class_weight_ = self._class_weights(y, np.bincount(labels, sample_weight))
-        weight = sample_weight * self.class_weight_[labels]
+        class_weight = self._class_weights(classes, y, np.bincount(labels, sample_weight))
+        weight = sample_weight * class_weight[labels]
         if (n_live := np.count_nonzero(np.bincount(labels, weight))) < 2:
             among = "" if n_live == n_classes else " with a positive sample_weight and class_weight"
             raise ValueError(f"At least 2 classes are needed, but y has {n_live} class{among}.")
         loss = self._named_loss(_LOSSES)
         loss._check(CLASSIFICATION, np.array([-1.0, 1.0]), 1.0)
+        subproblems = Subproblems.of_classes(weight.nonzero()[0], labels, n_classes)
+        readout = ClassReadout(classes, class_weight)
+        return Targets(labels, sample_weight, weight, loss, subproblems, readout)
 
-        tasks = Tasks.of_classes(weight.nonzero()[0], labels, n_classes)
-        return Training(X, labels, sample_weight, weight, loss, tasks, has_classes=True)
-
-    def _class_weights(self, y: Floats, totals: Floats) -> Floats:
+    def _class_weights(self, classes: Floats, y: Floats, totals: Floats) -> Floats:
         if self.class_weight is None:
             return np.ones(len(totals))
         if isinstance(self.class_weight, Mapping):
             try:
-                return compute_class_weight(dict(self.class_weight), classes=self.classes_, y=y)
+                return compute_class_weight(dict(self.class_weight), classes=classes, y=y)
             except ValueError as error:
                 raise ValueError(f"class_weight does not match the labels: {error}") from None
         even = totals.sum() / np.count_nonzero(totals)
         return np.divide(even, totals, out=np.zeros(len(totals)), where=totals > 0)
 
-    def _store_support(self, training: Training, support: Indices) -> None:
-        super()._store_support(training, support)
-        self.support_labels_ = self.classes_[training.y[support]]
+    def _store(self, fit: Fit) -> None:
+        super()._store(fit)
+        self.classes_, self.class_weight_, self._sigmoids_ = fit.model.readout
+        self.support_labels_ = self.classes_[fit.training.targets.y[self.support_]]
+        if fit.left_out is not None:
+            self.loo_decision_function_ = fit.left_out.scores
+
+    def _readout(self) -> ClassReadout:
+        return ClassReadout(self.classes_, self.class_weight_, self._sigmoids_)
 
     def _layout(self) -> Layout:
         if len(self.classes_) == 2 or self._has_basis_:
-            return Layout(len(self.classes_))
-        return Layout(len(self.classes_), np.searchsorted(self.classes_, self.support_labels_))
-
-    def _store_task_results(
-        self, training: Training, outcome: Outcome, left_out: Floats | None
-    ) -> list[Note]:
-        tasks, stack = training.tasks, outcome.solutions.stack
-        # The slope and offset that make log-odds of each task's values.
-        self._sigmoids_: Floats | None = None
-        if self.probability or isinstance(self.loss_, LogLoss):
-            self._sigmoids_ = np.tile([[_CERTAIN], [0.0]], len(tasks.constants))
-            self._sigmoids_[0, tasks.outputs] = 1.0
-            if self.probability and outcome.left_out is not None:
-                self._sigmoids_[:, tasks.outputs] = _fit_sigmoids(stack, outcome.left_out)
-        if self.loo and left_out is not None:
-            values = self._calibrated(left_out)
-            if self._sigmoids_ is not None:
-                alone = only_of_class(stack)
-                values[tasks.rows[alone], tasks.entry_outputs()[alone]] = -_CERTAIN * tasks.y[alone]
-            self.loo_decision_function_ = self._combined(values)
-            winners = self._winners(self.loo_decision_function_)
-            self.loo_prediction_ = self.classes_[winners]
-            self.loo_score_ = float(
-                np.average(winners == training.y, weights=training.sample_weight)
-            )
-        return []
-
-    def _own_tasks(self, values: Floats, y: Floats) -> tuple[Floats, Floats]:
-        n_classes = len(self.classes_)
-        known = {label: index for index, label in enumerate(self.classes_.tolist())}
-        labels = np.array([known.get(label, -1) for label in y.tolist()])
-        if n_classes == 2:
-            signs = np.where(labels == 1, 1.0, -1.0)[:, None]
-        else:
-            signs = np.where(np.arange(n_classes - 1) >= labels[:, None], 1.0, -1.0)
-            values = np.take_along_axis(values, self._layout().tasks_of[labels], axis=1)
-        return signs, np.where(labels[:, None] < 0, -signs, values)
-
-    def _calibrated(self, values: Floats) -> Floats:
-        return (
-            values if self._sigmoids_ is None else values * self._sigmoids_[0] + self._sigmoids_[1]
-        )
-
-    def _combined(self, values: Floats) -> Floats:
-        """The decision function, from each pair's calibrated value."""
-        n_classes = len(self.classes_)
-        if n_classes == 2:
-            return values[:, 0].copy()
-        if self._sigmoids_ is not None:
-            return np.log(couple(values, n_classes))
-        # Votes, with the summed values squeezed into a third of one to break ties, as in SVC.
-        by_task, own = np.ascontiguousarray(values.T), Layout(n_classes).tasks_of
-        is_first = np.arange(n_classes - 1) >= np.arange(n_classes)[:, None]
-        votes = ((by_task >= 0)[own] == is_first[..., None]).sum(axis=1, dtype=np.int16)
-        total = np.einsum("co,con->cn", np.where(is_first, 1.0, -1.0), by_task[own])
-        return (votes + total / (3 * (np.abs(total) + 1))).T
-
-    @staticmethod
-    def _winners(scores: Floats) -> Indices:
-        return (scores > 0).astype(np.int64) if scores.ndim == 1 else scores.argmax(axis=1)
-
-    @staticmethod
-    def _probabilities(scores: Floats) -> Floats:
-        return expit(np.stack([-scores, scores], 1)) if scores.ndim == 1 else np.exp(scores)
-
-    @staticmethod
-    def _log_probabilities(scores: Floats) -> Floats:
-        return log_expit(np.stack([-scores, scores], 1)) if scores.ndim == 1 else scores
+            return super()._layout()
+        return super()._layout()._replace(labels=self.classes_.searchsorted(self.support_labels_))
 
     def _decide(self, X: Matrix, then: Callable[[Floats], Floats]) -> Floats:
-        X = self._check_new(X)
+        X, model = self._check_new(X), self._model()
 
         def finish(values: Floats) -> Floats:
-            scores = self._combined(self._calibrated(values))
-            return then(scores.astype(output_precision(X), copy=False))
+            return then(model.readout.scores(values).astype(output_precision(X), copy=False))
 
-        return self._evaluate(X, finish=finish)
+        return model.evaluate(X, finish, allow_float32=True)
 
     def decision_function(self, X: Matrix) -> Floats:
         """Scores whose largest, or whose sign for two classes, gives the prediction.
@@ -315,7 +237,7 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine):
         ndarray of shape (n_samples,)
             Labels from `classes_`.
         """
-        return self._decide(X, lambda scores: self.classes_[self._winners(scores)])
+        return self._decide(X, lambda scores: self.classes_[winners(scores)])
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Matrix) -> Floats:
@@ -331,7 +253,7 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine):
         ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return self._decide(X, self._probabilities)
+        return self._decide(X, probabilities)
 
     @available_if(_gives_probabilities)
     def predict_log_proba(self, X: Matrix) -> Floats:
@@ -347,4 +269,4 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine):
         ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return self._decide(X, self._log_probabilities)
+        return self._decide(X, log_probabilities)

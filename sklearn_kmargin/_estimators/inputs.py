@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
@@ -38,7 +39,9 @@ def _holds_float32(X: Any) -> bool:
     return {str(getattr(dtype, "name", dtype)).lower() for dtype in dtypes} == {"float32"}
 
 
-def check_features(estimator: Any, X: Any, *, reset: bool, precomputed: bool = False) -> Matrix:
+def check_features(
+    estimator: BaseEstimator, X: Any, *, reset: bool, precomputed: bool = False
+) -> Matrix:
     """X as a float32 or float64 array or canonical CSR matrix."""
     if _is_clean(X, 2) and not hasattr(estimator, "feature_names_in_"):
         if reset:
@@ -65,7 +68,7 @@ def is_precomputed(kernel: Any) -> bool:
     return isinstance(kernel, str) and kernel == "precomputed"
 
 
-def check_rows(estimator: Any, X: Any, kernel: Any, *, reset: bool) -> Matrix:
+def check_rows(estimator: BaseEstimator, X: Any, kernel: Any, *, reset: bool) -> Matrix:
     """X in the form that this kernel takes."""
     if callable(kernel) and not sparse.issparse(X):
         return _check_rows_for_callable(estimator, X, reset)
@@ -76,7 +79,7 @@ def check_rows(estimator: Any, X: Any, kernel: Any, *, reset: bool) -> Matrix:
     return X
 
 
-def _check_rows_for_callable(estimator: Any, X: Any, reset: bool) -> Matrix:
+def _check_rows_for_callable(estimator: BaseEstimator, X: Any, reset: bool) -> Matrix:
     """A user's kernel may compare anything: strings, graphs, series, rows with gaps."""
     _refuse_masked("X", X)
     rows = _as_array(X)
@@ -106,7 +109,7 @@ def output_precision(X: Matrix) -> Precision:
     return np.float32 if X.dtype == np.float32 else np.float64
 
 
-def _check_vector(estimator: Any, y: Any, n_rows: int, dtype: Any) -> Floats:
+def _check_vector(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any) -> Floats:
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
@@ -121,7 +124,7 @@ def _check_vector(estimator: Any, y: Any, n_rows: int, dtype: Any) -> Floats:
     return y
 
 
-def check_labels(estimator: Any, y: Any, n_rows: int) -> Floats:
+def check_labels(estimator: BaseEstimator, y: Any, n_rows: int) -> Floats:
     if hasattr(y, "to_numpy") and (plain := np.asarray(y)).dtype.kind in "iub":
         y = plain  # scikit-learn would make floats of nullable integers and booleans
     y = _check_vector(estimator, y, n_rows, None)
@@ -132,7 +135,7 @@ def check_labels(estimator: Any, y: Any, n_rows: int) -> Floats:
     return y
 
 
-def check_targets(estimator: Any, y: Any, n_rows: int) -> Floats:
+def check_targets(estimator: BaseEstimator, y: Any, n_rows: int) -> Floats:
     return np.array(_check_vector(estimator, y, n_rows, np.float64), dtype=np.float64)
 
 

@@ -1,9 +1,12 @@
-"""What the classifier and the regressor share: the course of a fit, and its margin results."""
+"""What the classifier and the regressor share: validate, call the model layer, and store."""
 
 import copy
 import math
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Generic, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,29 +15,44 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
-from .._kernels import KERNEL_NAMES, BasisFeatures, FeatureGram, Kernel, choose_basis, scale_gamma
-from .._margins.intervals import risk_bounds
-from .._solvers import SOLVER_NAMES, Settings, StackPath, Start
-from .._utils.arrays import Floats, Indices, Mask, Matrix
+from .._kernels import KERNEL_NAMES, Kernel, scale_gamma
+from .._model import (
+    Expansion,
+    Fit,
+    Layout,
+    Margins,
+    Model,
+    Options,
+    Targets,
+    Training,
+    fit_model,
+    prepare,
+)
+from .._model.model import Readout
+from .._solvers import SOLVER_NAMES, StackPath
+from .._utils.arrays import Floats, Matrix
 from .._utils.checks import check_flag, check_number, check_option, check_verbose, warn
 from .._utils.memory import require_memory
 from .._utils.saving import Saved, all_or_nothing
-from .._utils.threads import single_threaded_blas
+from .._utils.threads import serial_blas
 from ..losses import Loss
-from .attributes import left_out_values, store_margins, store_model
-from .diagnoses import fit_notes, kernel_notes
-from .expansion import Layout, evaluate
 from .inputs import check_rows, check_weights, is_precomputed
-from .outcome import Outcome, solve_stack
-from .training import Note, Training
+
+_collector: ContextVar[tuple[object, list[Fit]]] = ContextVar("collector")
 
 
-class Report(NamedTuple):
-    notes: list[Note]
-    left_out: Floats | None  # raw leave-one-out values, a column for each task
+@contextmanager
+def collected_fits(machine: "KernelMachine") -> Iterator[list[Fit]]:
+    """Have the machine's `fit` hand over its results, notes included, instead of warning."""
+    fits: list[Fit] = []
+    token = _collector.set((machine, fits))
+    try:
+        yield fits
+    finally:
+        _collector.reset(token)
 
 
-class KernelMachine(Saved, BaseEstimator, ABC):
+class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
     lam: float
     loss: Any
     kernel: Any
@@ -52,28 +70,19 @@ class KernelMachine(Saved, BaseEstimator, ABC):
     verbose: bool
     random_state: Any
 
-    # ---- What the two tasks do differently. ----
+    # ---- What classes and targets do differently. ----
 
     @abstractmethod
     def _check_targets(self, y: Any, n_rows: int) -> Floats: ...
 
     @abstractmethod
-    def _encode(self, X: Matrix, y: Floats, sample_weight: Floats) -> Training: ...
+    def _encode(self, y: Floats, sample_weight: Floats) -> Targets: ...
 
     @abstractmethod
-    def _store_task_results(
-        self, training: Training, outcome: Outcome, left_out: Floats | None
-    ) -> list[Note]: ...
+    def _readout(self) -> Readout: ...
 
-    @abstractmethod
-    def _layout(self) -> Layout: ...
-
-    @abstractmethod
-    def _own_tasks(self, values: Floats, y: Floats) -> tuple[Floats, Floats]:
-        """Each row's targets and raw values in the tasks that it takes part in, as columns."""
-
-    def _loo_method(self) -> str | None:
-        return self.loo
+    def _layout(self) -> Layout:
+        return Layout(len(self.intercept_), len(self.dual_coef_))
 
     # ---- Fitting. ----
 
@@ -95,12 +104,18 @@ class KernelMachine(Saved, BaseEstimator, ABC):
         self : object
             The fitted estimator.
         """
-        with all_or_nothing(self) as before, single_threaded_blas():
-            training = self._prepare(X, y, sample_weight)
-            starts = self._warm_starts(before, training)
-            report = self._fit_prepared(training, StackPath(starts=starts))
-            for message, category in training.notes + report.notes:
-                warn(message, category)
+        self._check_parameters()
+        last = self._model().expansion if self.warm_start and self.__sklearn_is_fitted__() else None
+        with all_or_nothing(self), serial_blas():
+            training = self._prepare(*self._validate(X, y, sample_weight))
+            path = StackPath(starts=last.starts(training) if last else ())
+            self._store(fit := fit_model(training, self.lam, path))
+            collecting, fits = _collector.get((None, []))
+            if collecting is self:
+                fits.append(fit)
+            else:
+                for message, category in fit.notes:
+                    warn(message, category)
         return self
 
     def _check_parameters(self) -> None:
@@ -131,10 +146,6 @@ class KernelMachine(Saved, BaseEstimator, ABC):
         check_option("loss", self.loss, by_name, also="a Loss object")
         return by_name[self.loss]()
 
-    @property
-    def _is_precomputed(self) -> bool:
-        return is_precomputed(self.kernel)
-
     def _validate(self, X: Any, y: Any, sample_weight: Any) -> tuple[Matrix, Floats, Floats]:
         X = check_rows(self, X, self.kernel, reset=True)
         return X, self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
@@ -149,88 +160,68 @@ class KernelMachine(Saved, BaseEstimator, ABC):
             function = copy.deepcopy(function)
         return Kernel(function, float(gamma), int(self.degree), float(self.coef0))
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> Training:
-        """Do all that does not depend on lam."""
-        self._check_parameters()
-        return self._prepare_valid(*self._validate(X, y, sample_weight))
-
-    def _prepare_valid(self, X: Matrix, y: Floats, sample_weight: Floats) -> Training:
-        n_values = 0 if self._is_precomputed else X.nnz * 2 if sparse.issparse(X) else X.size
-        require_memory(
-            12.0 * n_values + 300.0 * X.shape[0], "Fitting this data", "Fit on fewer rows."
+    def _prepare(self, X: Matrix, y: Floats, sample_weight: Floats) -> Training:
+        n_values = 0 if is_precomputed(self.kernel) else X.size * (1 + sparse.issparse(X))
+        n_bytes = 12.0 * n_values + 300.0 * X.shape[0]
+        require_memory(n_bytes, "Fitting this data", "Fit on fewer rows.")
+        seed = check_random_state(self.random_state).randint(2**31 - 1) if self.n_basis else 0
+        options = Options(
+            fit_intercept=bool(self.fit_intercept),
+            tol=self.tol,
+            solver=self.solver,
+            max_iter=self.max_iter,
+            loo=self.loo,
+            probability=vars(self).get("probability", False),
+            verbose=self.verbose,
+            n_basis=self.n_basis,
+            basis_seed=seed,
+            cache_bytes=self.cache_size * 2.0**20,
         )
-        training = self._encode(X, y, sample_weight)
-        kernel = self._resolve_kernel(X, sample_weight)
-        self.gamma_, self.loss_, self._kernel_ = kernel.gamma, training.loss, kernel._asdict()
-        self._tol_ = max(float(self.tol * training.scale), 1e-300)
-        self._rounding_ = 1e-9 * training.scale + 1e-14 * abs(training.centre)
+        targets = self._encode(y, sample_weight)
+        return prepare(X, targets, self._resolve_kernel(X, sample_weight), options)
 
-        live = training.live
-        is_plain_linear = kernel.function == "linear" and self.n_basis is None
-        if is_plain_linear and self.fit_intercept and not sparse.issparse(X):
-            # The intercept absorbs a shift of X, and centred columns are better conditioned.
-            share = training.weight / training.weight.max()
-            training.origin = share @ X / share.sum()
-            X = X - training.origin
-        gram = kernel.gram(X, 0 if self.n_basis else 0.5 * self.cache_size * 2**20)
-        gram = gram.take(live) if len(live) < gram.size else gram
-        if self._is_precomputed or callable(kernel.function):
-            training.notes += kernel_notes(gram)
-        if self.n_basis is not None:
-            seed = check_random_state(self.random_state).randint(2**31 - 1)
-            gram = FeatureGram(choose_basis(gram, self.n_basis, np.random.default_rng(seed)))
-        training.gram = gram
-        return training
+    # ---- A fit as attributes, which are the saved state, and back again. ----
 
-    def _warm_starts(self, before: dict[str, Any], training: Training) -> list[Start]:
-        """The last fit as a first guess, if it has this fit's shape. A poor one only costs time."""
-        n, tasks = len(training.y), training.tasks
-        if not (self.warm_start and len(before.get("intercept_", ())) == len(tasks.constants)):
-            return []
-        old = copy.copy(self)
-        old.__dict__.update(before)
-        features, layout = training.gram.features, old._layout()
-        if isinstance(features, BasisFeatures):
-            basis = training.live[features.basis]
-            if not (layout.is_shared and np.array_equal(np.sort(basis), old.support_)):
-                return []
-        elif old.support_.max(initial=0) >= n:
-            return []
+    def _store(self, fit: Fit) -> None:
+        model, expansion, margins = fit.model, fit.model.expansion, fit.margins
+        self.support_, self.support_vectors_ = expansion.support, expansion.vectors
+        self.dual_coef_, self.intercept_ = expansion.dual_coef, expansion.intercept
+        if expansion.weights is not None:
+            self.coef_ = expansion.weights
+        self.gamma_, self._kernel_ = expansion.kernel.gamma, expansion.kernel._asdict()
+        self._has_basis_, self._tol_ = expansion.has_basis, expansion.tol
+        self.loss_, self._rounding_ = model.loss, model.resolution
+        self.n_iter_: Any = fit.n_iter
+        self.dual_gap_ = fit.gap
+        self.margin_errors_, self.train_margin_error_ = margins.errors, margins.train_rate
+        self.loo_margin_error_, self.loo_margin_error_bounds_ = margins.loo_rate, margins.loo_bounds
+        self._counts_ = margins.counts
+        if fit.left_out is not None:
+            self.loo_prediction_, self.loo_score_ = fit.left_out.prediction, fit.left_out.score
+        if model.left_out is not None:
+            self._left_out_ = model.left_out
 
-        def start(index: int, rows: Indices) -> Start:
-            coef, intercept = np.zeros(n), float(old.intercept_[index])
-            columns, values = layout.of_task(old.dual_coef_, index)
-            coef[old.support_[columns]] = values
-            if isinstance(features, BasisFeatures):
-                return Start(np.zeros(len(rows)), intercept, features.weights(coef[basis]))
-            if training.origin is not None:
-                intercept += float(coef @ training.X @ training.origin)
-            return Start(coef[rows], intercept)
-
-        return list(map(start, tasks.outputs, np.split(tasks.rows, tasks.bounds[1:-1])))
-
-    def _fit_prepared(self, training: Training, path: StackPath) -> Report:
-        check_number("lam", self.lam, above=0)
-        weights = training.weight[training.live]
-        if not (1e-140 * self.lam < weights.min() and weights.max() < 1e140 * self.lam):
-            raise ValueError("sample_weight / lam is too large or too small to compute with.")
-        loo = self._loo_method()
-        cache_bytes = self.cache_size * 2.0**20
-        settings = Settings(
-            self._tol_, self.solver, self.max_iter, cache_bytes, training.finish_work(loo)
+    def _model(self) -> Model[Readout]:
+        self._check_fitted()
+        expansion = Expansion(
+            Kernel(**self._kernel_),
+            self._layout(),
+            self.support_,
+            self.support_vectors_,
+            self.dual_coef_,
+            self.intercept_,
+            vars(self).get("coef_"),
+            self._has_basis_,
+            self._tol_,
+            self.cache_size * 2.0**20,
         )
-        stack = training.stack(self.lam, bool(self.fit_intercept))
-        outcome = solve_stack(stack, path, settings, loo, training.has_classes, self.verbose)
-        store_model(self, training, outcome)
-        store_margins(self, training, outcome)
-        left_out = outcome.left_out
-        left_out = None if left_out is None else left_out_values(self, training, left_out)
-        notes = fit_notes(outcome, self.tol, self._tol_ / self.tol)
-        return Report(notes + self._store_task_results(training, outcome, left_out), left_out)
+        left_out = vars(self).get("_left_out_")
+        return Model(expansion, self._readout(), self.loss_, self._rounding_, left_out)
 
-    def _store_support(self, training: Training, support: Indices) -> None:
-        self.support_ = support
-        self.support_vectors_ = np.empty((0, 0)) if self._is_precomputed else training.X[support]
+    def _margins(self) -> Margins:
+        self._check_fitted()
+        rates = self.train_margin_error_, self.loo_margin_error_, self.loo_margin_error_bounds_
+        return Margins(self.margin_errors_, *rates, self._counts_)
 
     # ---- Using the fit. ----
 
@@ -246,10 +237,6 @@ class KernelMachine(Saved, BaseEstimator, ABC):
     def _check_new(self, X: Any) -> Matrix:
         self._check_fitted()
         return check_rows(self, X, self._kernel_["function"], reset=False)
-
-    def _evaluate(self, X: Matrix, single: bool = True, finish: Any = None) -> Floats:
-        """Raw values at validated rows, a column for each task, or `finish` of them."""
-        return evaluate(self, self._layout(), X, single and X.dtype == np.float32, finish)
 
     def margin_error(
         self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -270,21 +257,9 @@ class KernelMachine(Saved, BaseEstimator, ABC):
         float
             Between 0 and 1.
         """
-        return self._margin_error(self._check_new(X), y, sample_weight)
-
-    def _margin_error(self, X: Matrix, y: Any, sample_weight: Any) -> float:
+        X = self._check_new(X)
         y, weight = self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
-
-        errors = evaluate(self, self._layout(), X, False, self._has_cost, y)
-        return float(weight[errors].sum() / weight.sum())
-
-    def _has_cost(self, values: Floats, y: Floats) -> Mask:
-        """Which rows are margin errors, given their raw values."""
-        y, values = self._own_tasks(values, y)
-        # A kinked cost puts rows on the margin, and rounding must not make errors of their copies.
-        shifts = [0.0] if self.loss_.differentiable else [0.0, -self._rounding_, self._rounding_]
-        costs = np.min([self.loss_.value(y, values + shift) for shift in shifts], axis=0)
-        return (costs > 0).any(axis=1)
+        return self._model().margin_error(X, y, weight)
 
     def margin_error_interval(self, confidence: float = 0.95) -> tuple[float, float]:
         """An interval for the true margin-error rate, from the fit alone (Campi and Garatti).
@@ -303,21 +278,12 @@ class KernelMachine(Saved, BaseEstimator, ABC):
         low, high : float
             For classes, `high` bounds the misclassification rate too.
         """
-        self._check_fitted()
+        margins = self._margins()
         check_number("confidence", confidence, above=0, below=1)
-        return self._risk_interval(1 - confidence)
-
-    def _risk_interval(self, delta: float) -> tuple[float, float]:
-        if self._counts_ is None:
-            raise ValueError(
-                "margin_error_interval needs rows that count alike, but sample_weight was unequal."
-            )
-        n, fewest, most = self._counts_
-        low, high = risk_bounds(n, most, delta)
-        return (low if fewest == most else 0.0), high
+        return margins.interval(1 - confidence)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = self._is_precomputed
-        tags.input_tags.sparse = not self._is_precomputed
+        tags.input_tags.pairwise = is_precomputed(self.kernel)
+        tags.input_tags.sparse = not is_precomputed(self.kernel)
         return tags

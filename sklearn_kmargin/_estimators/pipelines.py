@@ -2,16 +2,17 @@
 
 from typing import Any, NamedTuple
 
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 
 class Parts(NamedTuple):
-    head: Any  # a Pipeline of the earlier steps themselves, not copies; None if there are none
-    last: Any
+    head: Pipeline | None  # the earlier steps themselves, not copies
+    last: BaseEstimator
     prefix: str  # of the last step's parameters
 
 
-def split_pipeline(estimator: Any) -> Parts:
+def split_pipeline(estimator: BaseEstimator) -> Parts:
     steps, prefix = [], ""
     while isinstance(estimator, Pipeline):
         *earlier, (name, estimator) = estimator.steps
@@ -20,7 +21,7 @@ def split_pipeline(estimator: Any) -> Parts:
     return Parts(Pipeline(steps) if steps else None, estimator, prefix)
 
 
-def through_head(estimator: Any, X: Any) -> tuple[Any, Any]:
+def through_head(estimator: BaseEstimator, X: Any) -> tuple[BaseEstimator, Any]:
     """The last step of a fitted Pipeline or search, and X as that step sees it."""
     while True:
         head, estimator, _ = split_pipeline(estimator)

@@ -8,21 +8,19 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from .._margins.intervals import residual_quantile
-from .._solvers.spectral import is_ridge
+from .._model import Fit, Subproblems, TargetReadout, Targets
+from .._model.notes import tube_width
+from .._model.posterior import posterior_sd
 from .._utils.arrays import Floats, Matrix
-from .._utils.checks import check_flag, check_number, check_option, warn
+from .._utils.checks import Note, check_flag, check_number, check_option, warn
 from .._utils.saving import public
 from ..losses import EpsilonInsensitive, Huber, Loss, Pinball, SquaredError
 from ..losses._base import REGRESSION
 from .docstrings import with_shared_docs
-from .expansion import Layout
 from .inputs import check_targets, output_precision
 from .machine import KernelMachine
-from .outcome import Outcome
-from .posterior import posterior_sd, posterior_state
-from .training import Note, Tasks, Training
 
-_TUBE_LOSSES = ("squared_epsilon_insensitive", "epsilon_insensitive", "huber")
+TUBE_LOSSES = ("squared_epsilon_insensitive", "epsilon_insensitive", "huber")
 
 
 def _losses(epsilon: float) -> dict[str, Callable[[], Loss]]:
@@ -51,7 +49,7 @@ def mean_and_spread(y: Floats, weight: Floats) -> tuple[float, float]:
 
 @public("sklearn_kmargin")
 @with_shared_docs
-class KernelMarginRegressor(RegressorMixin, KernelMachine):
+class KernelMarginRegressor(RegressorMixin, KernelMachine[TargetReadout]):
     """A kernel regressor with any convex cost, which knows its leave-one-out margin errors.
 
     It minimises ``sum_i w_i c(y_i, f(x_i) + b) + lam / 2 * ||f||^2``. With a tube, a margin error
@@ -102,8 +100,6 @@ class KernelMarginRegressor(RegressorMixin, KernelMachine):
     >>> model.predict_interval(X[:3], coverage=0.9).shape
     (3, 2)
     """
-
-    n_iter_: Any
 
     def __init__(
         self,
@@ -157,58 +153,35 @@ class KernelMarginRegressor(RegressorMixin, KernelMachine):
     def _check_targets(self, y: Any, n_rows: int) -> Floats:
         return check_targets(self, y, n_rows)
 
-    def _encode(self, X: Matrix, y: Floats, sample_weight: Floats) -> Training:
+    def _encode(self, y: Floats, sample_weight: Floats) -> Targets:
         rows = sample_weight.nonzero()[0]
         if self.loo and len(rows) < 2:
             raise ValueError("loo needs at least 2 rows with weight, but there is 1 sample.")
-        task = Tasks.single(rows, y[rows])
-        mean, spread = mean_and_spread(task.y, sample_weight[rows])
+        problem = Subproblems.one(rows, y[rows])
+        mean, spread = mean_and_spread(problem.y, sample_weight[rows])
         scale = spread or 1.0
         epsilon = 0.1 * spread if isinstance(self.epsilon, str) else float(self.epsilon)
         loss = self._named_loss(_losses(epsilon))
-        loss._check(REGRESSION, task.y, scale)
-        self.epsilon_ = float(min(getattr(term, "epsilon", 0.0) for term, _ in loss._terms()))
-        self._target_range_ = float(task.y.min()), float(task.y.max())
-
-        training = Training(X, y, sample_weight, sample_weight, loss, task, False, scale, mean)
-        if not isinstance(self.epsilon, str) and self.loss not in _TUBE_LOSSES:
+        loss._check(REGRESSION, problem.y, scale)
+        readout = TargetReadout((float(problem.y.min()), float(problem.y.max())), self.clip)
+        notes: tuple[Note, ...] = ()
+        if not isinstance(self.epsilon, str) and self.loss not in TUBE_LOSSES:
             reason = "carries its own" if isinstance(self.loss, Loss) else "has no tube"
             message = f"epsilon={self.epsilon} is not used: the loss {self.loss!r} {reason}."
-            training.notes.append((message, UserWarning))
-        return training
+            notes = ((message, UserWarning),)
+        return Targets(y, sample_weight, sample_weight, loss, problem, readout, scale, mean, notes)
 
-    def _layout(self) -> Layout:
-        return Layout(2)
+    def _store(self, fit: Fit) -> None:
+        super()._store(fit)
+        self.epsilon_, self.n_iter_ = tube_width(self.loss_), int(fit.n_iter[0])
+        self._target_range_, self._posterior_ = fit.model.readout.target_range, fit.posterior
+        if fit.left_out is not None:
+            targets = fit.training.targets
+            sizes = np.abs(targets.y - fit.left_out.prediction)[targets.live]
+            self._residuals_ = np.stack([sizes, targets.weight[targets.live]])[:, sizes.argsort()]
 
-    def _own_tasks(self, values: Floats, y: Floats) -> tuple[Floats, Floats]:
-        return y[:, None], values
-
-    def _clipped(self, values: Floats) -> Floats:
-        return values[:, 0].clip(*self._target_range_) if self.clip else values[:, 0]
-
-    def _store_task_results(
-        self, training: Training, outcome: Outcome, left_out: Floats | None
-    ) -> list[Note]:
-        live = training.live
-        self.n_iter_ = int(outcome.solutions.n_iter[0])
-        self._posterior_ = None
-        if is_ridge(self.loss_._box(np.zeros(1))) and not self._has_basis_:
-            self._posterior_ = posterior_state(self, training, outcome.solutions)
-        if left_out is not None:
-            self.loo_prediction_ = self._clipped(left_out)
-            sizes, weight = np.abs(training.y - self.loo_prediction_)[live], training.weight[live]
-            error = float(np.average(sizes**2, weights=weight))
-            is_constant = self._target_range_[0] == self._target_range_[1]
-            self.loo_score_ = float(error == 0) if is_constant else 1 - error / training.scale**2
-            order = np.argsort(sizes)
-            self._residuals_ = np.stack([sizes[order], weight[order]])
-        if outcome.margins.support.any() or not self.epsilon_:
-            return []
-        message = (
-            f"Every target lies inside the tube of half-width epsilon={self.epsilon_:g}, so the "
-            "model is a constant. Lower epsilon, which is in the units of y."
-        )
-        return [(message, UserWarning)]
+    def _readout(self) -> TargetReadout:
+        return TargetReadout(self._target_range_, self.clip)
 
     def predict(self, X: Matrix, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
         """The prediction for each row.
@@ -230,10 +203,14 @@ class KernelMarginRegressor(RegressorMixin, KernelMachine):
         std : ndarray of shape (n_samples,)
             Only with `return_std`.
         """
-        X = self._check_new(X)
+        X, model = self._check_new(X), self._model()
         dtype = output_precision(X)
-        prediction = self._evaluate(X, finish=lambda values: self._clipped(values).astype(dtype))
-        return (prediction, posterior_sd(self, X).astype(dtype)) if return_std else prediction
+        prediction = model.evaluate(
+            X, lambda values: model.readout.predictions(values).astype(dtype), allow_float32=True
+        )
+        if not return_std:
+            return prediction
+        return prediction, posterior_sd(model, self._posterior_, X).astype(dtype)
 
     def predict_interval(self, X: Matrix, coverage: float = 0.9) -> Floats:
         """Intervals for new targets, from the leave-one-out residuals; needs `loo`.

@@ -6,10 +6,9 @@ At a kink the curvature is infinite, and the step becomes the span rule (Opper a
 
 import numpy as np
 
-from .._kernels import Features
 from .._solvers import Problem, Solution, Unbounded
-from .._solvers.systems import FeatureSystem, RowSystem
-from .._utils.arrays import Floats, Indices, chunks
+from .._solvers.systems import DenseSystem, LowRankSystem
+from .._utils.arrays import Floats, chunks
 from .._utils.memory import require_memory
 from .._utils.threads import memory_share
 from .counts import on_margin, resolution
@@ -49,53 +48,40 @@ def flexibility(problem: Problem, solution: Solution, tol: float) -> Floats:
 
 def one_step_values(problem: Problem, solution: Solution, tol: float) -> Floats:
     """Each row's fitted value without it."""
-    leverage = solution.leverage
-    if leverage is None:
-        ridge = flexibility(problem, solution, tol)
-        curved = (ridge < 1e100).nonzero()[0]
-        features = problem.gram.features
-        try:
-            if features is not None and len(curved) > features.rank + 1:
-                leverage = _feature_leverage(problem, features, solution.coef, curved, ridge)
-            else:
-                leverage = _row_leverage(problem, solution.coef, curved, ridge + solution.shift)
-        except Unbounded:
-            raise ValueError(
-                "The one-step leave-one-out formula needs a positive definite kernel, and this "
-                'one is not. Use loo="exact", or select with cv=5.'
-            ) from None
-    return solution.fitted - solution.coef * leverage
+    return solution.fitted - solution.coef * leverages(problem, solution, tol)
 
 
-def _row_leverage(problem: Problem, coef: Floats, curved: Indices, ridge: Floats) -> Floats:
-    gram = problem.gram
+def leverages(problem: Problem, solution: Solution, tol: float) -> Floats:
+    """How far each fitted value falls, per unit of its row's coefficient that is taken away."""
+    if solution.leverage is not None:
+        return solution.leverage
+    gram, ridge = problem.gram, flexibility(problem, solution, tol) + solution.shift
+    curved = (ridge < 1e100).nonzero()[0]
+    straight = np.setdiff1d(solution.coef.nonzero()[0], curved, assume_unique=True)
     # With no other curved row to say where the intercept goes, it is held.
-    leverage = gram.diagonal.copy()
+    leverage, ridge = gram.diagonal.copy(), ridge[curved]
     if not len(curved):
         return leverage
-    require_room_for_loo(len(curved))
-    jitter = 0.0 if ridge[curved].all() else _JITTER
-    system = RowSystem(gram, curved, ridge[curved], problem.fit_intercept, jitter)
+    system: DenseSystem | LowRankSystem
+    try:
+        if gram.features is not None and len(curved) > gram.features.rank + 1:
+            if not ridge.all():
+                ridge = np.maximum(ridge, 1e-8 * gram.diagonal[curved].mean() + 1e-100)
+            system = LowRankSystem(gram.features, curved, 1 / ridge, problem.fit_intercept)
+            leverage[straight] = system.variance_at(straight)
+        else:
+            require_room_for_loo(len(curved))
+            jitter = 0.0 if ridge.all() else _JITTER
+            system = DenseSystem(gram, curved, ridge, problem.fit_intercept, jitter)
+            for part in chunks(len(straight), max(256, 2**21 / len(curved))):
+                rows = straight[part]
+                leverage[rows] = system.variance(gram.matrix(rows, curved), gram.diagonal[rows])
+    except Unbounded:
+        raise ValueError(
+            "The one-step leave-one-out formula needs a positive definite kernel, and this "
+            'one is not. Use loo="exact", or select with cv=5.'
+        ) from None
     if len(curved) > problem.fit_intercept:
         # The subtraction cancels for a row that outweighs all others in curvature.
-        inverse_diagonal = np.maximum(system.inverse_diagonal(), 1e-100)
-        leverage[curved] = np.maximum(1 / inverse_diagonal - ridge[curved], 0)
-    straight = np.setdiff1d(coef.nonzero()[0], curved, assume_unique=True)
-    for part in chunks(len(straight), max(256, 2**21 / len(curved))):
-        rows = straight[part]
-        leverage[rows] = system.variance(gram.matrix(rows, curved), gram.diagonal[rows])
-    return leverage
-
-
-def _feature_leverage(
-    problem: Problem, features: Features, coef: Floats, curved: Indices, ridge: Floats
-) -> Floats:
-    if not ridge.all():
-        ridge = np.maximum(ridge, 1e-8 * problem.gram.diagonal[curved].mean() + 1e-100)
-    system = FeatureSystem(features, curved, 1 / ridge[curved], problem.fit_intercept)
-    leverage, support = np.zeros(len(coef)), coef.nonzero()[0]
-    for part in chunks(len(support), features.rows_per_block()):
-        rows = support[part]
-        variance = system.variance(features.block(rows))
-        leverage[rows] = variance / np.maximum(1 - variance / ridge[rows], 1e-12)
+        leverage[curved] = np.maximum(1 / np.maximum(system.inverse_diagonal(), 1e-100) - ridge, 0)
     return leverage

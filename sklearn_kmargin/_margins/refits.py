@@ -2,24 +2,14 @@
 
 import numpy as np
 
-from .._solvers import (
-    THREADED_ROWS,
-    Problem,
-    Settings,
-    Solution,
-    Start,
-    Stop,
-    Unbounded,
-    _smo,
-    solve,
-)
+from .._solvers import Problem, Settings, Solution, Start, Stop, Unbounded, _smo, is_optimal, solve
 from .._solvers.spectral import is_ridge
-from .._solvers.systems import RowSystem
+from .._solvers.systems import DenseSystem
 from .._utils import linalg
 from .._utils.arrays import Floats, Indices, chunks
 from .._utils.memory import fits_in_memory
+from .._utils.parallel import run_each
 from .._utils.progress import Tick, silent
-from .._utils.threads import side_by_side
 from ..losses._forms import Box
 from ._homotopy import Homotopy
 from .dependence import spanning
@@ -60,20 +50,19 @@ def refit_values(
         tick()
         return result.stop is not Stop.CONVERGED
 
-    failures = side_by_side(refit, list(rows)) if n > THREADED_ROWS else map(refit, rows)
-    return values, sum(failures)
+    return values, sum(run_each(refit, list(rows), n_rows=n))
 
 
 def _tableau(problem: Problem, box: Box, matrix: Floats, free: Indices) -> Floats:
     """K + diag(ridge), swept on the free rows and the intercept."""
-    system = RowSystem(problem.gram, free, box.ridge[free], problem.fit_intercept, 1e-13)
+    system = DenseSystem(problem.gram, free, box.ridge[free], problem.fit_intercept, 1e-13)
     held = np.setdiff1d(problem.rows, free, assume_unique=True)
     inverse, cross = system.inverse(), matrix[held].take(free, axis=1)
     corner = matrix[held].take(held, axis=1)
     linalg.add_to_diagonal(corner, box.ridge[held])
     if problem.fit_intercept:
         # Let each held row's change be balanced at no cost first; the sweep does the rest.
-        share = system.solved_ones / system.solved_ones.sum()
+        share = system.shares
         pull = matrix[free].take(free, axis=1) @ share + box.ridge[free] * share
         reach = cross @ share
         corner += share @ pull - reach[:, None] - reach
@@ -113,26 +102,26 @@ def _follow(
         refits[~np.isfinite(refits).all(axis=1)] = 0
         sums = np.zeros_like(refits)
         linalg.add_product(sums, refits, matrix)
-        gradients = box.target - box.ridge * refits - sums
         for i, row in enumerate(rows[part]):
-            intercept = _intercept(problem, box, refits[i], gradients[i], row, allowed)
+            intercept = _intercept(problem, box, refits[i], sums[i], row, allowed)
             values[part.start + i] = sums[i, row] + intercept
             if not np.isnan(intercept):
                 tick()
 
-    side_by_side(follow, list(chunks(len(rows), max(4, min(64, 1e8 / len(coef) ** 2)))))
+    run_each(follow, list(chunks(len(rows), max(4, min(64, 1e8 / len(coef) ** 2)))))
     return values
 
 
 def _intercept(
-    problem: Problem, box: Box, coef: Floats, gradient: Floats, left_out: int, allowed: float
+    problem: Problem, box: Box, coef: Floats, values: Floats, left_out: int, allowed: float
 ) -> float:
-    """The intercept of a refit, or NaN unless it meets the optimality conditions."""
-    size = float(np.abs(coef).max())
-    _smo.snap(box, coef, 1e-11 * size)
-    others = np.concatenate([problem.rows[:left_out], problem.rows[left_out + 1 :]])
-    _, top, bottom = _smo.slopes(box, coef, gradient, others)
-    if not problem.fit_intercept:
-        return 0.0 if max(top, -bottom) <= allowed else np.nan
-    is_optimal = top - bottom <= allowed and abs(coef.sum()) <= 1e-9 * size
-    return (top + bottom) / 2 if is_optimal and np.isfinite(top + bottom) else np.nan
+    """The intercept of a refit whose f has these `values`, or NaN if the refit is not optimal."""
+    gradient, intercept = box.target - box.ridge * coef - values, 0.0
+    _smo.snap(box, coef, 1e-11 * float(np.abs(coef).max()))
+    if problem.fit_intercept:
+        others = np.concatenate([problem.rows[:left_out], problem.rows[left_out + 1 :]])
+        intercept = sum(_smo.slopes(box, coef, gradient, others)[1:]) / 2
+    is_solved = np.isfinite(intercept) and is_optimal(
+        problem, coef, values + intercept, allowed / 2, without=left_out
+    )
+    return intercept if is_solved else np.nan

@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
+from .._estimators.access import call_fit, check_data, check_y, has_own_fit
 from .._estimators.pipelines import split_pipeline
 from .._utils.arrays import Floats
 from .._utils.checks import check_flag, check_option, check_verbose, warn
@@ -29,7 +30,7 @@ from .winner import PassesOnWinner
 class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
     """A subclass gives the judge, and may change the default grid, the folds and the warnings."""
 
-    estimator: Any
+    estimator: BaseEstimator
     param_grid: Any
     refit: bool
     rule: str
@@ -126,14 +127,14 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
 
     def _validate(self, X: Any, y: Any) -> tuple[Any, Floats]:
         """Refuse bad data at once, not candidate by candidate."""
-        head, model, _ = split_pipeline(self.estimator)
-        if head is None:
-            rows, y, _ = clone(model)._validate(X, y, None)
+        machine = machine_of(self.estimator)
+        if split_pipeline(self.estimator).head is None and not has_own_fit(machine):
+            rows, y, _ = check_data(machine, X, y, None)
             # Arrays are faster, but the caller's own scorer may go by the names of columns.
             keeps_frame = hasattr(X, "columns") and callable(vars(self).get("scoring"))
             return X if keeps_frame else rows, y
         (X,) = indexable(X)
-        return X, model._check_targets(y, X.shape[0] if hasattr(X, "shape") else len(X))
+        return X, check_y(machine, y, X.shape[0] if hasattr(X, "shape") else len(X))
 
     def _candidates(self, X: Any, y: Floats, metadata: Metadata) -> Grid:
         grid, param_grid = Grid(self.estimator, X, y, metadata), self.param_grid
@@ -185,7 +186,7 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
 
     def _refit(self, X: Any, y: Floats, metadata: Metadata, folds: list[Fold]) -> None:
         X = fit_head(self.best_estimator_, X, y, metadata.head)
-        machine_of(self.best_estimator_).fit(X, y, metadata.weight)
+        call_fit(machine_of(self.best_estimator_), X, y, metadata.weight)
 
     # ---- What scikit-learn asks of a meta-estimator. ----
 
@@ -216,3 +217,7 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
         tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
         tags.target_tags.required = True
         return tags
+
+
+def score_name(search: PathSearch) -> str:
+    return search._score_name()

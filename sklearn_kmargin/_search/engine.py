@@ -13,16 +13,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
+from .._estimators.access import MachinePath
 from .._estimators.pipelines import split_pipeline, through_head
-from .._estimators.training import Note, Training
-from .._solvers import THREADED_ROWS, StackPath
 from .._utils.arrays import Floats, Indices
-from .._utils.jobs import run_jobs, uses_workers
-from .._utils.memory import fits_in_memory
-from .._utils.progress import Tick, silent
-from .._utils.threads import checkpoint, side_by_side, single_threaded_blas, thread_count
+from .._utils.checks import Note
+from .._utils.parallel import run_each
+from .._utils.progress import Tick
+from .._utils.threads import checkpoint, serial_blas
 from .judges import Judge, Score, Trial
 from .metadata import Metadata
 from .steps import fit_head, machine_of, take_rows
@@ -32,7 +31,7 @@ _BYTES_PER_ENTRY = 18.0
 
 
 class Path(NamedTuple):
-    estimator: Any  # unfitted, with every parameter but lam set
+    estimator: BaseEstimator  # unfitted, with every parameter but lam set
     lams: list[float]
     candidates: list[int]
 
@@ -67,48 +66,39 @@ def _failing(results: Sequence[Result]) -> Iterator[None]:
 
 def _set_up(
     path: Path, fold: Fold, judge: Judge, X: Any, y: Floats, metadata: Metadata
-) -> tuple[Training, Trial]:
+) -> tuple[MachinePath, Trial]:
     """Do all that does not depend on lam."""
     estimator, (train, test) = clone(path.estimator), fold
-    model = machine_of(estimator)
-    model.set_params(lam=max(path.lams), verbose=False, **judge.overrides(model))
+    machine = machine_of(estimator)
+    machine.set_params(lam=max(path.lams), verbose=False, **judge.overrides(machine))
     # A head gets a copy of the rows, as its steps may work in place.
     is_whole = test is None and split_pipeline(estimator).head is None
     X_train = X if is_whole else take_rows(estimator, X, train, train)
     fitting = metadata.take(train)
     X_train = fit_head(estimator, X_train, y[train], fitting.head)
-    training = model._prepare(X_train, y[train], fitting.weight)
+    fitter = MachinePath(machine, X_train, y[train], fitting.weight, len(path.lams))
     if test is None:
-        return training, Trial(model, X_train, y, metadata, estimator, None)
+        return fitter, Trial(machine, X_train, y, metadata, estimator, None)
     X_test = through_head(estimator, take_rows(estimator, X, test, train))[1]
     X_raw = take_rows(estimator, X, test, train) if judge.needs_raw_rows else None
-    return training, Trial(model, X_test, y[test], metadata.take(test), estimator, X_raw)
+    return fitter, Trial(machine, X_test, y[test], metadata.take(test), estimator, X_raw)
 
 
 def walk(
-    path: Path,
-    fold: Fold,
-    judge: Judge,
-    X: Any,
-    y: Floats,
-    metadata: Metadata,
-    tick: Tick = silent,
+    path: Path, fold: Fold, judge: Judge, X: Any, y: Floats, metadata: Metadata, tick: Tick
 ) -> list[Result]:
     """One path on one fold."""
     results, began = [Result() for _ in path.lams], time.perf_counter()
-    with single_threaded_blas():
+    with serial_blas():
         with _failing(results):
-            training, trial = _set_up(path, fold, judge, X, y, metadata)
-            solver = StackPath(len(path.lams))
+            fitter, trial = _set_up(path, fold, judge, X, y, metadata)
         for index in np.argsort(path.lams, kind="stable")[::-1]:
             checkpoint()
             if not (result := results[index]).failure:
                 with _failing([result]):
-                    trial.model.lam = path.lams[index]
-                    report = trial.model._fit_prepared(training, solver)
-                    result.notes = training.notes + report.notes
-                    result.fit_time = time.perf_counter() - began
-                    result.score = judge.score(trial, report.left_out)
+                    fit = fitter.fit(path.lams[index])
+                    result.notes, result.fit_time = fit.notes, time.perf_counter() - began
+                    result.score = judge.score(trial, fit)
                     result.score_time = time.perf_counter() - began - result.fit_time
             began = time.perf_counter()
             tick()
@@ -128,17 +118,10 @@ def evaluate(
     """The results by candidate, then by fold."""
     calls = [(path, fold, judge, X, y, metadata) for path in paths for fold in folds]
     n_rows = len(folds[0].train)
-    if uses_workers(n_jobs):
-        walked = []
-        for results in run_jobs(walk, calls, n_jobs):
-            walked.append(results)
-            for _ in results:
-                tick()
-    elif n_rows >= THREADED_ROWS and fits_in_memory(_BYTES_PER_ENTRY * n_rows**2 * thread_count()):
-        walked = side_by_side(lambda call: walk(*call, tick), calls)
-    else:
-        walked = [walk(*call, tick) for call in calls]
-
+    n_bytes = _BYTES_PER_ENTRY * n_rows**2
+    walked = run_each(
+        walk, calls, n_rows=n_rows, n_bytes=n_bytes, n_jobs=n_jobs, arguments=tuple, tick=tick
+    )
     table: list[list[Result]] = [[] for path in paths for _ in path.candidates]
     for (path, *_), results in zip(calls, walked, strict=True):
         for candidate, result in zip(path.candidates, results, strict=True):

@@ -6,15 +6,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_regressor
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import check_random_state
 
 from .._estimators import KernelMachine
+from .._estimators.access import MachinePath, has_own_fit, kernel_of, targets_of
 from .._estimators.inputs import check_weights
 from .._estimators.pipelines import split_pipeline
-from .._estimators.training import Training
-from .._utils.arrays import Floats
+from .._kernels import Kernel
+from .._model import Targets
+from .._utils.arrays import Floats, Matrix
 from .._utils.checks import check_number
 from ..losses import Loss
 from .engine import Path
@@ -30,7 +33,7 @@ _BOUNDED_KERNELS = (*_WIDTH_KERNELS, "sigmoid")
 class Grid:
     """`params` lists the candidates in GridSearchCV's order, and `paths` groups them."""
 
-    def __init__(self, estimator: Any, X: Any, y: Any, metadata: Metadata) -> None:
+    def __init__(self, estimator: BaseEstimator, X: Any, y: Any, metadata: Metadata) -> None:
         self._estimator, self._X, self._y, self._metadata = estimator, X, y, metadata
         self.prefix = split_pipeline(estimator).prefix
         self.lam_key = f"{self.prefix}lam"
@@ -59,7 +62,7 @@ class Grid:
         if not self.params:
             raise ValueError("param_grid has no candidates.")
 
-    def estimator_of(self, candidate: int) -> Any:
+    def estimator_of(self, candidate: int) -> BaseEstimator:
         path = next(path for path in self.paths if candidate in path.candidates)
         return configured(path.estimator, {self.lam_key: self.params[candidate][self.lam_key]})
 
@@ -76,11 +79,10 @@ class Grid:
         """Widths around the estimator's own, if its kernel has one."""
         if machine_of(self._estimator).kernel not in _WIDTH_KERNELS:
             return {}
-        model, X, _, weight = self._as_seen(self._estimator)
-        gamma = model._resolve_kernel(X, weight).gamma
+        gamma = self._kernel_and_rows(self._estimator)[0].gamma
         return {f"{self.prefix}gamma": (gamma * _GAMMA_FACTORS).tolist()}
 
-    def _configured(self, setting: dict[str, Any]) -> Any:
+    def _configured(self, setting: dict[str, Any]) -> BaseEstimator:
         estimator = configured(self._estimator, setting)
         model = machine_of(estimator)
         if model.n_basis is not None and model.random_state is None:
@@ -92,35 +94,34 @@ class Grid:
         """One for all candidates and the refit, whose basis is then the one that was scored."""
         return int(check_random_state(None).randint(2**31 - 1))
 
-    def _as_seen(self, estimator: Any) -> tuple[Any, Any, Floats, Floats]:
-        """A copy of the estimator's machine, with X, y and the weights as it gets them."""
-        estimator, X = clone(estimator), self._X
-        head, model, _ = split_pipeline(estimator)
-        model._check_parameters()
-        if head is not None:
+    def _kernel_and_rows(self, estimator: BaseEstimator) -> tuple[Kernel, Matrix]:
+        """The kernel that the estimator's machine would use, and X as that gets it."""
+        estimator, X, weight = clone(estimator), self._X, self._metadata.weight
+        if split_pipeline(estimator).head is not None:
             rows = np.arange(self._metadata.n_rows)  # a copy, as steps may work in place
             X = take_rows(estimator, X, rows, rows)
             X = fit_head(estimator, X, self._y, self._metadata.head)
-        return model, *model._validate(X, self._y, self._metadata.weight)
+        if has_own_fit(machine := machine_of(estimator)):
+            training = MachinePath(machine, X, self._y, weight, 1).fit(machine.lam).training
+            return training.kernel, training.X
+        return kernel_of(machine, X, weight)
 
-    def _encoded(self, model: KernelMachine) -> Training:
-        """The targets and the cost as a machine takes them, which needs no X."""
-        model = clone(model)
-        model._check_parameters()
-        return model._encode(None, self._y, check_weights(self._metadata.weight, len(self._y)))
+    def _encoded(self, machine: KernelMachine) -> Targets:
+        return targets_of(machine, self._y, self._metadata.weight)
 
-    def _lam_unit(self, estimator: Any) -> float:
+    def _lam_unit(self, estimator: BaseEstimator) -> float:
         """What lam = 1 for a unit kernel and unit targets becomes here, in whole half decades."""
-        model, unit = machine_of(estimator), 1.0
+        machine, unit = machine_of(estimator), 1.0
         try:
-            if model.kernel not in _BOUNDED_KERNELS:
-                model, X, y, weight = self._as_seen(estimator)
-                training = model.set_params(n_basis=None)._prepare_valid(X, y, weight)
-                diagonal = np.abs(training.gram.diagonal)
-                unit = np.average(diagonal, weights=weight[training.live]) or 1.0
-            if is_regressor(model):
-                training = self._encoded(model)
-                unit *= _cost_unit(training.loss, training.centre, training.scale)
+            if machine.kernel not in _BOUNDED_KERNELS:
+                kernel, X = self._kernel_and_rows(estimator)
+                weight = check_weights(self._metadata.weight, X.shape[0])
+                if kernel.function == "linear" and machine.fit_intercept and not issparse(X):
+                    X = X - np.average(X, axis=0, weights=weight)  # the intercept takes the mean
+                unit = np.average(np.abs(kernel.gram(X).diagonal), weights=weight) or 1.0
+            if is_regressor(machine):
+                targets = self._encoded(machine)
+                unit *= _cost_unit(targets.loss, targets.centre, targets.scale)
             return float(10 ** (math.trunc(2 * math.log10(unit) * (1 + 1e-9)) / 2))
         except MemoryError:
             raise
@@ -128,7 +129,7 @@ class Grid:
             return 1.0
 
 
-def _cost_unit(loss: Any, centre: float, scale: float) -> float:
+def _cost_unit(loss: Loss, centre: float, scale: float) -> float:
     """How a cost's curvature changes with the targets' scale: scale^(p - 2) for a power p."""
     y = np.full(2, centre)
     with np.errstate(all="ignore"):

@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
 
+from .._estimators.access import call_fit
 from .._estimators.inputs import check_weights
 from .._estimators.pipelines import split_pipeline, through_head
 from .._utils.arrays import Floats
@@ -66,7 +67,7 @@ class HoldoutSearchCV(PathSearch):
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         param_grid: Any = None,
         *,
         shuffle: bool = True,
@@ -91,8 +92,8 @@ class HoldoutSearchCV(PathSearch):
         super()._check_parameters()
         check_flag("shuffle", self.shuffle)
         check_option("final_fit", self.final_fit, ("all", "half"))
-        head, model, _ = split_pipeline(self.estimator)
-        is_pairwise = model._is_precomputed or get_tags(self.estimator).input_tags.pairwise
+        head, last, _ = split_pipeline(self.estimator)
+        is_pairwise = any(get_tags(each).input_tags.pairwise for each in (last, self.estimator))
         if self.final_fit == "half" and head is not None and is_pairwise:
             raise ValueError(
                 'final_fit="half" cannot fit a Pipeline with a precomputed kernel. Use "all".'
@@ -144,4 +145,4 @@ class HoldoutSearchCV(PathSearch):
         # Zero weights leave out the other half, yet keep the caller's row numbers.
         weight = check_weights(metadata.weight, len(y))
         weight[test] = 0
-        machine_of(best).fit(X, y, weight)
+        call_fit(machine_of(best), X, y, weight)

@@ -1,6 +1,5 @@
 """How each search scores one fitted candidate. Greater is better."""
 
-import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -10,10 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import _safe_indexing
 
+from .._estimators import KernelMachine
+from .._estimators.access import check_new, has_own_fit, left_out_view
 from .._estimators.inputs import check_weights
+from .._model import ClassReadout, Fit
 from .._utils.arrays import Floats, Indices, Matrix
 from ..losses import Hinge, Pinball
 from .metadata import Metadata
@@ -31,11 +33,11 @@ class Score(NamedTuple):
 class Trial:
     """A path's machine, which is fitted for one lam after another, and the rows to score it on."""
 
-    model: Any
+    machine: KernelMachine
     X: Any  # as the machine sees it
     y: Floats
     metadata: Metadata
-    estimator: Any  # the machine with its Pipeline
+    estimator: BaseEstimator  # the machine with its Pipeline
     X_raw: Any  # as that sees it, if the judge needs it
 
     @cached_property
@@ -44,7 +46,7 @@ class Trial:
 
     @cached_property
     def rows(self) -> Matrix:
-        return self.model._check_new(self.X)
+        return check_new(self.machine, self.X)
 
     @cached_property
     def jackknife(self) -> list[Indices]:
@@ -53,9 +55,27 @@ class Trial:
         group = np.argsort(np.argsort(self.y, kind="stable")) % n_groups
         return [np.flatnonzero(group != dropped) for dropped in range(n_groups)]
 
-    def own_tasks(self, left_out: Floats | None = None) -> tuple[Floats, Floats]:
-        values = self.model._evaluate(self.rows, single=False) if left_out is None else left_out
-        return self.model._own_tasks(values, self.y)
+    def left_out_view(self, fit: Fit, rows: Indices) -> KernelMachine:
+        if len(fit.training.targets.y) != len(self.y):
+            raise ValueError(
+                f"{type(self.machine).__name__}.fit adds or drops rows, so its leave-one-out "
+                "values are not those of the search's rows. Use cv=5."
+            )
+        return left_out_view(self.machine, fit, rows)
+
+    def own_values(self, fit: Fit, held_out: bool) -> tuple[Floats, Floats]:
+        """Each row's targets and raw values in the problems that it takes part in."""
+        machine, model = self.machine, fit.model
+        if has_own_fit(machine) and model.expansion.layout.n_outputs == 1:
+            # Its fit may have transformed X or y, which only its own methods can undo.
+            machine = machine if held_out else self.left_out_view(fit, np.arange(len(self.y)))
+            method = "decision_function" if is_classifier(machine) else "predict"
+            values = getattr(machine, method)(self.X)[:, None]
+        elif held_out or fit.left_out is None:
+            values = model.evaluate(self.rows)
+        else:
+            values = fit.left_out.values
+        return model.readout.own_values(values, self.y)
 
 
 def _effective_rows(weight: Floats) -> float:
@@ -76,19 +96,19 @@ class Judge(ABC):
     def __init__(self, held_out: bool) -> None:
         self.held_out = held_out
 
-    def overrides(self, model: Any) -> dict[str, Any]:
+    def overrides(self, machine: KernelMachine) -> dict[str, Any]:
         """Parameters that switch off what the score does not need, and switch on what it does."""
-        return {"loo": None, "probability": False} if is_classifier(model) else {"loo": None}
+        return {"loo": None, "probability": False} if is_classifier(machine) else {"loo": None}
 
     @abstractmethod
-    def score(self, trial: Trial, left_out: Floats | None) -> Score: ...
+    def score(self, trial: Trial, fit: Fit) -> Score: ...
 
 
 class MarginErrors(Judge):
-    def score(self, trial: Trial, left_out: Floats | None) -> Score:
+    def score(self, trial: Trial, fit: Fit) -> Score:
         if self.held_out:
-            return Score(-trial.model._margin_error(trial.rows, trial.y, trial.weight))
-        rate = trial.model.loo_margin_error_
+            return Score(-trial.machine.margin_error(trial.X, trial.y, trial.weight))
+        rate = fit.margins.loo_rate
         std = math.sqrt(rate * (1 - rate))
         weight = check_weights(trial.metadata.weight, trial.metadata.n_rows)
         return Score(-rate, std, std / math.sqrt(_effective_rows(weight)))
@@ -97,25 +117,31 @@ class MarginErrors(Judge):
 class SquaredLoss(Judge):
     """Clipped to [-1, 1] for classes, which is steadier than the error rate and agrees with it."""
 
-    def overrides(self, model: Any) -> dict[str, Any]:
-        return super().overrides(model) | {"loo": None if self.held_out else "approx"}
+    def overrides(self, machine: KernelMachine) -> dict[str, Any]:
+        return super().overrides(machine) | {"loo": None if self.held_out else "approx"}
 
-    def score(self, trial: Trial, left_out: Floats | None) -> Score:
-        model, (y, values) = trial.model, trial.own_tasks(left_out)
-        values = values.clip(-1, 1) if is_classifier(model) else model._clipped(values)[:, None]
-        is_quantile = any(isinstance(term, Pinball) for term, _ in model.loss_._terms())
-        costs = model.loss_.value(y, values) if is_quantile else (y - values) ** 2
+    def score(self, trial: Trial, fit: Fit) -> Score:
+        loss, readout, (y, values) = (
+            fit.model.loss,
+            fit.model.readout,
+            trial.own_values(fit, self.held_out),
+        )
+        if isinstance(readout, ClassReadout):
+            values = values.clip(-1, 1)
+        elif not has_own_fit(trial.machine):
+            values = readout.predictions(values)[:, None]
+        is_quantile = any(isinstance(term, Pinball) for term, _ in loss._terms())
+        costs = loss.value(y, values) if is_quantile else (y - values) ** 2
         return _mean_of(-costs.mean(axis=1), trial.weight)
 
 
 class ClippedLoss(Judge):
     """The model's own cost, at predictions clipped to where that cost has its minima."""
 
-    def score(self, trial: Trial, left_out: Floats | None) -> Score:
-        model, (y, values) = trial.model, trial.own_tasks()
-        loss = model.loss_
-        if not is_classifier(model):
-            values = values.clip(*model._target_range_)
+    def score(self, trial: Trial, fit: Fit) -> Score:
+        loss, readout, (y, values) = fit.model.loss, fit.model.readout, trial.own_values(fit, True)
+        if not isinstance(readout, ClassReadout):
+            values = values if has_own_fit(trial.machine) else values.clip(*readout.target_range)
         elif loss.derivative(np.ones(1), np.full(1, 1 + 1e-9))[0] >= 0:  # not so for log loss
             values = values.clip(-1, 1)
             if np.isinf(loss.value(np.ones(1), np.zeros(1))[0]):
@@ -132,41 +158,31 @@ class Scorer(Judge):
         # A named scorer only predicts, so the Pipeline's earlier steps need not run again.
         self.needs_raw_rows = not is_named
 
-    def overrides(self, model: Any) -> dict[str, Any]:
+    def overrides(self, machine: KernelMachine) -> dict[str, Any]:
         if not self.held_out:
             return {"loo": "approx"}
-        may_use_loo = self.needs_raw_rows or getattr(model, "probability", False)
+        may_use_loo = self.needs_raw_rows or getattr(machine, "probability", False)
         return {} if may_use_loo else {"loo": None}
 
-    def score(self, trial: Trial, left_out: Floats | None) -> Score:
+    def score(self, trial: Trial, fit: Fit) -> Score:
         if self.held_out:
-            subject = trial.estimator if self.needs_raw_rows else trial.model
+            subject = trial.estimator if self.needs_raw_rows else trial.machine
             X = trial.X_raw if self.needs_raw_rows else trial.X
             return Score(float(self.scorer(subject, X, trial.y, **trial.metadata.scoring)))
-        assert left_out is not None
-        n = len(left_out)
-        mean = self._pooled(trial, left_out, np.arange(n))
-        sem = self._standard_error(trial, left_out) if math.isfinite(mean) else math.nan
+        n = len(trial.y)
+        mean = self._pooled(trial, fit, np.arange(n))
+        sem = self._standard_error(trial, fit) if math.isfinite(mean) else math.nan
         return Score(mean, sem * math.sqrt(n), sem)
 
-    def _standard_error(self, trial: Trial, left_out: Floats) -> float:
+    def _standard_error(self, trial: Trial, fit: Fit) -> float:
         try:
             # The score of all rows has passed these checks.
             with config_context(assume_finite=True, skip_parameter_validation=True):
-                scores = [self._pooled(trial, left_out, rows) for rows in trial.jackknife]
+                scores = [self._pooled(trial, fit, rows) for rows in trial.jackknife]
         except (ValueError, ZeroDivisionError):  # a class, or all weight, was in one group
             return math.nan
         return float(np.std(scores)) * math.sqrt(len(scores) - 1)
 
-    def _pooled(self, trial: Trial, left_out: Floats, rows: Indices) -> float:
-        """Score a twin of the model that answers with the leave-one-out values of `rows`."""
-
-        def answer(X: Any, single: bool = True, finish: Any = None) -> Floats:
-            if X.shape[0] != len(rows):
-                raise ValueError("With cv=None a scorer may predict only the rows it is given.")
-            return left_out[rows] if finish is None else finish(left_out[rows])
-
-        twin = copy.copy(trial.model)
-        twin._evaluate = answer
-        X, y = _safe_indexing(trial.X, rows), trial.y[rows]
-        return float(self.scorer(twin, X, y, **trial.metadata.take(rows).scoring))
+    def _pooled(self, trial: Trial, fit: Fit, rows: Indices) -> float:
+        view, X = trial.left_out_view(fit, rows), _safe_indexing(trial.X, rows)
+        return float(self.scorer(view, X, trial.y[rows], **trial.metadata.take(rows).scoring))

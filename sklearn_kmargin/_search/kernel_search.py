@@ -3,6 +3,7 @@
 import inspect
 from typing import Any
 
+from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring
 
 from .._utils.arrays import Floats
@@ -61,7 +62,7 @@ class KernelSearchCV(PathSearch):
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         param_grid: Any = None,
         *,
         scoring: Any = None,

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import _safe_indexing, indexable
 
 from .._utils.checks import warn
@@ -55,7 +55,7 @@ class MarginErrorSearchCV(PathSearch):
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         param_grid: Any = None,
         *,
         cv: Any = None,

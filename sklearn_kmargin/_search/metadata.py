@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from sklearn import get_config
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
@@ -32,12 +32,12 @@ class Metadata(NamedTuple):
         return Metadata(len(rows), head, part(self.weight), scoring, {})
 
 
-def has_own_requests(search: Any) -> bool:
+def has_own_requests(search: BaseEstimator) -> bool:
     """Whether ``set_fit_request`` or its like was called on the search itself."""
     return "_metadata_request" in vars(search)
 
 
-def is_routed(search: Any) -> bool:
+def is_routed(search: BaseEstimator) -> bool:
     return get_config()["enable_metadata_routing"] and not has_own_requests(search)
 
 
@@ -45,7 +45,7 @@ def _checked(weight: Any, n_rows: int) -> Floats | None:
     return None if weight is None else check_weights(weight, n_rows)
 
 
-def by_name(estimator: Any, n_rows: int, params: dict[str, Any]) -> Metadata:
+def by_name(estimator: BaseEstimator, n_rows: int, params: dict[str, Any]) -> Metadata:
     """Without routing, `sample_weight` is for the machine and the score, and `step__name` for a
     step of the Pipeline.
     """
@@ -61,7 +61,7 @@ def by_name(estimator: Any, n_rows: int, params: dict[str, Any]) -> Metadata:
     return Metadata(n_rows, params, weight, _as_argument(shared), splitting)
 
 
-def by_request(search: Any, n_rows: int, params: dict[str, Any]) -> Metadata:
+def by_request(search: BaseEstimator, n_rows: int, params: dict[str, Any]) -> Metadata:
     """With routing, each part gets what it requests. The default score is weighted as the fit."""
     if not params:
         return Metadata(n_rows, {}, None, {}, {})
@@ -81,7 +81,7 @@ def _as_argument(weight: Floats | None) -> dict[str, Any]:
     return {} if weight is None else {"sample_weight": weight}
 
 
-def _requested(consumer: Any, method: str, params: dict[str, Any]) -> dict[str, Any]:
+def _requested(consumer: BaseEstimator, method: str, params: dict[str, Any]) -> dict[str, Any]:
     router = MetadataRouter(owner="the search")
     router.add(consumer=consumer, method_mapping=MethodMapping().add(caller="fit", callee=method))
     return dict(router.route_params(caller="fit", params=params)["consumer"][method])

@@ -10,9 +10,8 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
-from .._estimators.training import Note
 from .._utils.arrays import Floats, Indices
-from .._utils.checks import warn
+from .._utils.checks import Note, warn
 from .engine import Result
 
 # Scores that differ by less than this, relatively, differ by rounding.

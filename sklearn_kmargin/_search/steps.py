@@ -14,7 +14,7 @@ from .._estimators.pipelines import split_pipeline
 from .._utils.arrays import Indices
 
 
-def machine_of(estimator: Any) -> KernelMachine:
+def machine_of(estimator: BaseEstimator) -> KernelMachine:
     model = split_pipeline(estimator).last
     if not isinstance(model, KernelMachine):
         raise TypeError(
@@ -25,11 +25,11 @@ def machine_of(estimator: Any) -> KernelMachine:
     return model
 
 
-def configured(estimator: Any, params: dict[str, Any]) -> Any:
+def configured(estimator: BaseEstimator, params: dict[str, Any]) -> BaseEstimator:
     return clone(estimator).set_params(**clone(params, safe=False))
 
 
-def take_rows(estimator: Any, X: Any, rows: Indices, train: Indices) -> Any:
+def take_rows(estimator: BaseEstimator, X: Any, rows: Indices, train: Indices) -> Any:
     """Rows of X; of a precomputed kernel, their values against the training rows."""
     if get_tags(estimator).input_tags.pairwise:
         return np.asarray(X)[np.ix_(rows, train)]
@@ -37,7 +37,7 @@ def take_rows(estimator: Any, X: Any, rows: Indices, train: Indices) -> Any:
 
 
 @contextmanager
-def machine_removed(pipeline: Any) -> Iterator[Any]:
+def machine_removed(pipeline: BaseEstimator) -> Iterator[Any]:
     """The Pipeline itself as a transformer, so that its `memory` and its routing still apply."""
     _, model, prefix = split_pipeline(pipeline)
     name = prefix.removesuffix("__")
@@ -47,7 +47,7 @@ def machine_removed(pipeline: Any) -> Iterator[Any]:
         pipeline.set_params(**{name: model})
 
 
-def fit_head(estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
+def fit_head(estimator: BaseEstimator, X: Any, y: Any, params: dict[str, Any]) -> Any:
     """Fit a Pipeline's earlier steps in place, and return X as its machine sees it."""
     if split_pipeline(estimator).head is None:
         return X
@@ -55,7 +55,7 @@ def fit_head(estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
         return head.fit_transform(X, y, **params)
 
 
-def learns_from_targets(estimator: Any) -> bool:
+def learns_from_targets(estimator: BaseEstimator) -> bool:
     """Whether a step before the machine, or a part of one, needs y."""
     if (head := split_pipeline(estimator).head) is None:
         return False
@@ -63,7 +63,7 @@ def learns_from_targets(estimator: Any) -> bool:
     return any(map(_needs_targets, parts))
 
 
-def _needs_targets(step: Any) -> bool:
+def _needs_targets(step: BaseEstimator) -> bool:
     # SelectKBest's tags allow for score functions without y, and a user's step seldom has tags.
     y = inspect.signature(step.fit).parameters.get("y") if hasattr(step, "fit") else None
     demands_y = y is not None and y.default is y.empty

@@ -4,14 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from .._estimators.access import margins_of
 from .._estimators.pipelines import split_pipeline, through_head
 from .._utils.arrays import Floats
 from .._utils.checks import check_number
 from .metadata import is_routed
+from .steps import machine_of
 
 # These describe the input, so they come from a Pipeline as a whole.
 _ESTIMATOR_ATTRIBUTES = {"n_features_in_", "feature_names_in_"}
@@ -50,7 +53,7 @@ def _passes_on(name: str) -> Callable[["PassesOnWinner"], bool]:
 
 
 class PassesOnWinner:
-    estimator: Any
+    estimator: BaseEstimator
     refit: bool
 
     def __getattr__(self, name: str) -> Any:
@@ -106,7 +109,7 @@ class PassesOnWinner:
         check_is_fitted(self, "best_estimator_")
         check_number("confidence", confidence, above=0, below=1)
         delta = (1 - confidence) / len(self.cv_results_["params"])
-        return split_pipeline(self.best_estimator_).last._risk_interval(delta)
+        return margins_of(machine_of(self.best_estimator_)).interval(delta)
 
     @available_if(_passes_on("score"))
     def score(

@@ -1,12 +1,12 @@
 """A `Problem` goes in and a `Solution` comes out. Each algorithm has a file of its own."""
 
 from .choose import SOLVER_NAMES, solve
+from .optimality import is_optimal
 from .problem import Costs, Problem, Settings, Solution, Start, Stop, Unbounded
-from .stack import THREADED_ROWS, Solutions, Stack, StackPath
+from .stack import Solutions, Stack, StackPath
 
 __all__ = [
     "SOLVER_NAMES",
-    "THREADED_ROWS",
     "Costs",
     "Problem",
     "Settings",
@@ -17,5 +17,6 @@ __all__ = [
     "Start",
     "Stop",
     "Unbounded",
+    "is_optimal",
     "solve",
 ]

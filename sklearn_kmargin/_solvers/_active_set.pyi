@@ -15,7 +15,7 @@ def optimise(
     diagonal: Floats,
     coef: Floats,
     gradient: Floats,
-    balanced: bool,
+    zero_sum: bool,
     goal: float,
     max_work: float,
     max_gain: float,

@@ -22,12 +22,12 @@ import numpy as np
 
 
 def optimise(
-    Block block, box, diagonal, coef, gradient, bint balanced,
+    Block block, box, diagonal, coef, gradient, bint zero_sum,
     double goal, double max_work, double max_gain,
 ):
     """Improve `coef` and `gradient` in place until the violation is at most `goal`."""
     cdef ActiveSet method = ActiveSet(block)
-    cdef Part part = as_part(box, diagonal, coef, gradient, balanced)
+    cdef Part part = as_part(box, diagonal, coef, gradient, zero_sum)
     cdef Outcome outcome
     with nogil:
         outcome = method.run(part, goal, max_work, max_gain)
@@ -51,7 +51,7 @@ cdef class ActiveSet:
         self.lift, self.jitter, self.work = 0, 1e-13, 0
         for i in range(self.size):
             self.applied[i], self.is_member[i] = part.coef[i], False
-            if part.balanced:
+            if part.zero_sum:
                 # With sum(coef) fixed, a constant added to K changes nothing but its rank.
                 self.lift += fabs(part.diagonal[i]) / self.size
             if is_free(part.coef[i], part.lower[i], part.upper[i], part.epsilon):
@@ -134,7 +134,7 @@ cdef class ActiveSet:
         """Set `step`, and take the common level out of `slope`."""
         cdef int p, n = self.n_free
         cdef double along = 0, weight = 0
-        if self.part.balanced:
+        if self.part.zero_sum:
             for p in range(n):
                 self.ones[p] = 1
             self.solve(&self.ones[0])
@@ -146,7 +146,7 @@ cdef class ActiveSet:
         for p in range(n):
             self.step[p] = self.slope[p]
         self.solve(&self.step[0])
-        if self.part.balanced:  # the step sums to zero already, but for rounding
+        if self.part.zero_sum:  # the step sums to zero already, but for rounding
             along = 0
             for p in range(n):
                 along += self.step[p]
@@ -161,7 +161,7 @@ cdef class ActiveSet:
         cdef double length, room, gain = 0
         for p in range(self.n_free):
             self.slope[p] = self.slope_of(p)
-        while self.n_free > self.part.balanced and self.work < 2 * max_work:
+        while self.n_free > self.part.zero_sum and self.work < 2 * max_work:
             self.newton_step()
             length, blocker = 1, -1
             for p in range(self.n_free):
@@ -217,13 +217,13 @@ cdef class ActiveSet:
         cdef double top = -INFINITY, bottom = INFINITY, rise, fall, level = 0
         cdef int64_t row, worst
         cdef int p
-        if not self.part.balanced:
+        if not self.part.zero_sum:
             top = bottom = 0
         for row in range(self.size):
             top, bottom = max(top, self.rise(row)), min(bottom, self.fall(row))
         if top - bottom <= goal:
             return top - bottom
-        if self.part.balanced:
+        if self.part.zero_sum:
             for p in range(self.n_free):
                 level += self.slope_of(p) / self.n_free
             if self.n_free == 0:

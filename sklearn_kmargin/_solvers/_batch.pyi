@@ -8,6 +8,6 @@ def solve_all(
     box: Box,
     coef: Floats,
     gradient: Floats,
-    balanced: bool,
+    zero_sum: bool,
     tol: float,
 ) -> Floats: ...

@@ -24,7 +24,7 @@ cdef double EPS = 2.0 ** -52
 
 def solve_all(
     const double[:, ::1] matrix, const int64_t[::1] rows, const int64_t[::1] bounds, box,
-    double[::1] coef, double[::1] gradient, bint balanced, double tol,
+    double[::1] coef, double[::1] gradient, bint zero_sum, double tol,
 ):
     """Take the feasible `coef` of each problem, bounds[i] to bounds[i + 1], to its optimum.
 
@@ -35,7 +35,7 @@ def solve_all(
     cdef double[:, ::1] summary = np.full((bounds.shape[0] - 1, 3), np.inf)
     cdef Block block = Block(np.diff(bounds).max(), np.float64)
     cdef double[::1] diagonal = np.empty(block.size)
-    cdef Part whole = as_part(box, diagonal, coef, gradient, balanced), part = whole
+    cdef Part whole = as_part(box, diagonal, coef, gradient, zero_sum), part = whole
     cdef double[::1] work = np.empty(_smo.WORK_ROWS * block.padded_size)
     cdef ActiveSet method = ActiveSet(block)
     cdef int64_t i, j, first
@@ -99,7 +99,7 @@ cdef double refresh(Block block, Part part, const double* target) noexcept nogil
 cdef void summarise(Part p, int64_t size, double rounding, double* summary) noexcept nogil:
     cdef double top = -INFINITY, bottom = INFINITY, total = 0, rise
     cdef int64_t i, n_free = 0
-    if not p.balanced:
+    if not p.zero_sum:
         top = bottom = 0
     for i in range(size):
         rise = p.gradient[i] + rise_offset(p.coef[i], p.upper[i], p.epsilon)
@@ -108,7 +108,7 @@ cdef void summarise(Part p, int64_t size, double rounding, double* summary) noex
         if is_free(p.coef[i], p.lower[i], p.upper[i], p.epsilon):
             total, n_free = total + rise, n_free + 1
     summary[VIOLATION] = max(top - bottom, rounding)
-    if not p.balanced:
+    if not p.zero_sum:
         summary[LOWEST] = summary[HIGHEST] = 0
     elif n_free:
         summary[LOWEST] = summary[HIGHEST] = total / n_free

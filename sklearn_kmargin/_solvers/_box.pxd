@@ -12,15 +12,15 @@ cdef struct Part:
     double* coef
     double* gradient
     double epsilon
-    bint balanced  # sum(coef) is kept as it is
+    bint zero_sum  # sum(coef) is kept as it is
 
 
 cdef inline Part as_part(
-    box, const double[::1] diagonal, double[::1] coef, double[::1] gradient, bint balanced
+    box, const double[::1] diagonal, double[::1] coef, double[::1] gradient, bint zero_sum
 ) except *:
     cdef const double[::1] lower = box.lower, upper = box.upper, ridge = box.ridge
     return Part(&lower[0], &upper[0], &ridge[0], &diagonal[0], &coef[0], &gradient[0],
-                box.epsilon, balanced)
+                box.epsilon, zero_sum)
 
 
 cdef inline double rise_offset(double a, double upper, double epsilon) noexcept nogil:

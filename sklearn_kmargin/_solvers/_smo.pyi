@@ -12,7 +12,7 @@ def optimise(
     diagonal: Floats,
     coef: Floats,
     gradient: Floats,
-    balanced: bool,
+    zero_sum: bool,
     level: float,
     scale: float,
     goal: float,

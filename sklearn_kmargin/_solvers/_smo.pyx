@@ -57,14 +57,14 @@ def snap(box, double[::1] coef, double distance):
 
 def optimise(
     Block block, box, const double[::1] diagonal, double[::1] coef, double[::1] gradient,
-    bint balanced, double level, double scale, double goal, int64_t max_steps, double max_gain,
+    bint zero_sum, double level, double scale, double goal, int64_t max_steps, double max_gain,
 ):
     """Improve `coef` in place until the violation is at most `goal`; say whether it got there.
 
-    If `balanced`, sum(coef) is kept. The slopes lie within about `scale` of `level`; they are
+    If `zero_sum`, sum(coef) is kept. The slopes lie within about `scale` of `level`; they are
     worked on relative to that, so float32 is precise enough at any stage.
     """
-    cdef Part part = as_part(box, diagonal, coef, gradient, balanced)
+    cdef Part part = as_part(box, diagonal, coef, gradient, zero_sum)
     cdef double[::1] work = np.empty(WORK_ROWS * block.padded_size)
     cdef bint solved
     with nogil:
@@ -108,7 +108,7 @@ cdef bint run(
         s.diagonal[k] = part.diagonal[k] + ridge[k]
     for k in range(size, s.count):
         s.gradient[k], s.diagonal[k], s.rise[k], s.fall[k] = 0, 0, -INFINITY, INFINITY
-    if not part.balanced:
+    if not part.zero_sum:
         # A free row with no kernel: paired with it, any other row moves alone.
         s.gradient[size], s.rise[size], s.fall[size] = -level / scale, 0, 0
 

@@ -9,6 +9,7 @@ import numpy as np
 from .._kernels import ShiftedGram
 from .._utils.arrays import EPS, largest
 from .dual import solve_dual
+from .optimality import is_optimal
 from .primal import solve_primal
 from .problem import Problem, Settings, Solution, Start, Stop, Unbounded
 
@@ -51,8 +52,7 @@ def _drop_rounding(problem: Problem, solution: Solution, tol: float) -> None:
     if largest(solution.fitted - solution.intercept) > distance or not solution.coef.any():
         return
     flat = np.full(len(problem.y), solution.intercept)
-    low, high = problem.coef_range(flat, 4 * distance)
-    if (low <= 0).all() and (high >= 0).all():
+    if is_optimal(problem, np.zeros(len(flat)), flat, 4 * distance):
         solution.coef, solution.fitted, solution.weights = np.zeros(len(flat)), flat, None
         solution.stop, solution.violation = Stop.CONVERGED, 8 * distance
 

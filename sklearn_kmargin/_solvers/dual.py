@@ -54,10 +54,10 @@ def solve_dual(problem: Problem, settings: Settings, start: Start | None) -> Sol
     return solver.solution(solver.run())
 
 
-def feasible(box: Box, coef: Floats, balanced: bool) -> Floats:
-    """Nearby coefficients inside the box, which sum to zero if `balanced`."""
+def feasible(box: Box, coef: Floats, zero_sum: bool) -> Floats:
+    """Nearby coefficients inside the box, which sum to zero if `zero_sum`."""
     coef = np.clip(coef, box.lower, box.upper)
-    if not balanced or not (excess := coef.sum()):
+    if not zero_sum or not (excess := coef.sum()):
         return coef
     # Shrink the heavier side: its free rows if they suffice, since the others belong at a bound.
     heavy = coef * excess > 0
@@ -70,13 +70,13 @@ def feasible(box: Box, coef: Floats, balanced: bool) -> Floats:
 class _Decomposition:
     def __init__(self, problem: Problem, box: Box, settings: Settings, start: Start | None) -> None:
         self.problem, self.box, self.settings, self.gram = problem, box, settings, problem.gram
-        self.balanced = problem.fit_intercept
+        self.zero_sum = problem.fit_intercept
         n = len(problem.y)
         # The active-set method holds two float64 squares of this side.
         affordable = max(64, int(math.sqrt(settings.cache_bytes * memory_share() / 32)))
         self.block_size = min(n, affordable, _LARGE_BLOCK)
         self.next_size = min(self.block_size, _SMALL_BLOCK)
-        coef = np.zeros(n) if start is None else feasible(box, start.coef, self.balanced)
+        coef = np.zeros(n) if start is None else feasible(box, start.coef, self.zero_sum)
         self.residuals = Residuals(problem, box, coef)
         self.n_rounds = 0
         self.may_factorise = True
@@ -85,7 +85,7 @@ class _Decomposition:
         slopes, top, bottom = _smo.slopes(
             self.box, self.residuals.coef, self.residuals.gradient, rows
         )
-        if not self.balanced:
+        if not self.zero_sum:
             top, bottom = max(top, 0.0), min(bottom, 0.0)
         return _View(rows, slopes[0], slopes[1], top, bottom)
 
@@ -160,7 +160,7 @@ class _Decomposition:
             self.gram.diagonal[rows],
             coef,
             residuals.gradient[rows],
-            self.balanced,
+            self.zero_sum,
             view.level,
             view.violation,
             goal,
@@ -189,7 +189,7 @@ class _Decomposition:
             diagonal,
             coef,
             gradient,
-            self.balanced,
+            self.zero_sum,
             goal,
             max_work,
             2 * self.objective_limit,
@@ -265,9 +265,9 @@ class _Decomposition:
         view = self.view(problem.rows)
         free = view.rise == view.fall
         intercept, intercept_range = 0.0, None
-        if self.balanced and free.any():
+        if self.zero_sum and free.any():
             intercept = float(view.rise[free].mean())
-        elif self.balanced:
+        elif self.zero_sum:
             intercept, intercept_range = view.level, (min(view.top, view.bottom), view.bottom)
         top, bottom = view.top, view.bottom
         if (doubt := residuals.doubt(negligible)) is not None:

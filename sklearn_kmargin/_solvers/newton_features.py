@@ -8,7 +8,7 @@ from .._kernels import Features
 from .._utils.arrays import Floats, Indices, largest
 from .newton_step import Point
 from .problem import Problem
-from .systems import FeatureSystem
+from .systems import LowRankSystem
 
 # The Hessian of a sample of rows preconditions the whole. It is all rows if that is this cheap.
 _EXACT_HESSIAN_WORK = 4e9
@@ -25,7 +25,7 @@ class FeatureSpace:
             _SAMPLE_PER_FEATURE * features.rank, _EXACT_HESSIAN_WORK / (features.rank**2 + 1)
         )
         self.rng = np.random.default_rng(0)
-        self.system: FeatureSystem | None = None
+        self.system: LowRankSystem | None = None
         self.system_curvature = np.zeros(len(problem.y))
 
     def begin(self, coef: Floats, weights: Floats | None, intercept: float) -> Point:
@@ -50,7 +50,7 @@ class FeatureSpace:
 
     def preconditioner(
         self, curved: Indices, curvature: Floats, fit_intercept: bool
-    ) -> FeatureSystem:
+    ) -> LowRankSystem:
         system, is_costly = self.system, self.features.rank**2 * len(curved) > _EXACT_HESSIAN_WORK
         is_alike = np.abs(curvature - self.system_curvature).sum() < 0.25 * curvature.sum()
         if system is not None and is_costly and is_alike and system.fit_intercept == fit_intercept:
@@ -60,7 +60,7 @@ class FeatureSpace:
             chance = np.minimum(1, weight * (self.sample_size / weight.sum()))
             drawn = self.rng.random(len(curved)) < chance
             curved, weight = curved[drawn], weight[drawn] / chance[drawn]
-        self.system = FeatureSystem(self.features, curved, weight, fit_intercept)
+        self.system = LowRankSystem(self.features, curved, weight, fit_intercept)
         self.system_curvature = curvature
         return self.system
 
@@ -86,7 +86,7 @@ class FeatureSpace:
         change = np.zeros(len(wanted))
         energy_before, error, goal = math.inf, 0.0, 0.0
         for iteration in range(_MAX_ITERATIONS):
-            scaled = system.solve(residual)
+            scaled = system.divide_weights(residual)
             energy = float(residual @ scaled)
             if not energy > 0:
                 error = 0.0

@@ -1,18 +1,16 @@
 """Newton steps in the coefficients of the rows: direct when few are curved, else matrix-free."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from .._kernels import pivoted_cholesky
+from .._kernels import LinearFeatures, pivoted_cholesky
 from .._kernels.basis import LowRank
-from .._utils import linalg
-from .._utils.arrays import Floats, Indices, Precision, chunks, largest
+from .._utils.arrays import Floats, Indices, Precision, largest
 from .._utils.threads import memory_share
 from .newton_step import Point
 from .problem import Problem, Settings, Unbounded
-from .systems import RowSystem
+from .systems import DenseSystem, LowRankSystem, RidgeSystem
 
 _DIRECT_ROWS = 1200
 _MAX_ITERATIONS = 1000
@@ -99,37 +97,28 @@ class RowSpace:
     ) -> tuple[Floats, Floats, float]:
         """x, K x and b with (K + diag(ridge)) x + b = rhs, and sum(x) = total for an intercept.
 
-        By conjugate gradients, projected onto that sum. With an exact factor for preconditioner
-        they amount to one solve and its refinement.
+        By conjugate gradients. The preconditioner is a nearby system that keeps the sum, so every
+        iterate does. With an exact factor they amount to one solve and its refinement.
         """
-        gram, balanced = self.gram, self.problem.fit_intercept
-        is_direct = len(rows) <= self.max_direct
-        precondition: Callable[[Floats], Floats]
+        gram, is_direct = self.gram, len(rows) <= self.max_direct
+        nearby: RidgeSystem
         if is_direct:
-            precondition = RowSystem(gram, rows, ridge, False).solve
+            nearby = DenseSystem(gram, rows, ridge, self.problem.fit_intercept)
+            goal = min(goal, 1e-6 * self.problem.scale)
         else:
-            precondition = self.low_rank_inverse(rows, ridge)
-        goal = min(goal, 1e-6 * self.problem.scale) if is_direct else goal
+            nearby = self.low_rank_system(rows, ridge)
         x, product, residual, intercept = np.zeros(len(rows)), np.zeros(len(rows)), rhs, 0.0
-        if balanced:
-            ones = precondition(np.ones(len(rows)))
-            ones /= ones.sum()
-            # The preconditioner's own answer is the start, as it can meet the sum at no cost.
-            x = precondition(rhs - ones @ rhs)
-            x += (total - x.sum()) * ones
+        if nearby.fit_intercept:  # the start must have the right sum already
+            x = nearby.solve(rhs, total)[0]
             product = gram.symmetric_product(x, rows, dtype)
             residual = rhs - product - ridge * x
 
         direction, energy_before = np.zeros(len(rows)), math.inf
         for iteration in range(4 if is_direct else _MAX_ITERATIONS):
-            if balanced:
-                level = float(ones @ residual)
-                residual, intercept = residual - level, intercept + level
-            if (iteration or balanced) and largest(residual) <= goal:
+            scaled, level = nearby.solve(residual)
+            residual, intercept = residual - level, intercept + level
+            if (iteration or nearby.fit_intercept) and largest(residual) <= goal:
                 break
-            scaled = precondition(residual)
-            if balanced:
-                scaled -= scaled.sum() * ones
             energy = float(residual @ scaled)
             if not energy > 0:
                 break
@@ -148,23 +137,11 @@ class RowSpace:
             self.wanted_rank = min(self.max_rank, 2 * self.wanted_rank)
         return x, product, intercept
 
-    def low_rank_inverse(self, rows: Indices, ridge: Floats) -> Callable[[Floats], Floats]:
-        """The inverse of a low-rank factor plus its diagonal remainder, by Woodbury's identity."""
+    def low_rank_system(self, rows: Indices, ridge: Floats) -> RidgeSystem:
+        """The system with K replaced by a low-rank factor plus what that leaves of the diagonal."""
         if self.low_rank is None or self.wanted_rank > self.built_rank:
             self.low_rank, self.built_rank = None, self.wanted_rank
             self.low_rank = pivoted_cholesky(self.gram, self.wanted_rank, np.random.default_rng(0))
-        floor = 1e-11 * np.abs(self.gram.diagonal[rows])
-        root = 1 / np.sqrt(ridge + self.low_rank.remainder[rows] + floor)
-        rank = len(self.low_rank.pivots)
-        factor, core = np.empty((len(rows), rank)), np.eye(rank)
-        for part in chunks(len(rows), 4096):
-            np.multiply(self.low_rank.factor[rows[part]], root[part, None], out=factor[part])
-            linalg.add_gram(core, factor[part], of_columns=True)
-        if not linalg.cholesky(core):
-            return lambda residual: residual / (ridge + np.abs(self.gram.diagonal[rows]))
-
-        def apply(residual: Floats) -> Floats:
-            scaled = root * residual
-            return root * (scaled - factor @ linalg.cholesky_solve(core, scaled @ factor))
-
-        return apply
+        ridge = ridge + self.low_rank.remainder[rows] + 1e-11 * np.abs(self.gram.diagonal[rows])
+        features = LinearFeatures(self.low_rank.factor)
+        return LowRankSystem(features, rows, 1 / ridge, self.problem.fit_intercept)

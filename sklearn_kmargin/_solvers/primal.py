@@ -16,6 +16,7 @@ from .lines import intercept_room, root
 from .newton_features import FeatureSpace
 from .newton_rows import RowSpace
 from .newton_step import Point, Space
+from .optimality import is_optimal
 from .problem import Problem, Settings, Solution, Start, Stop, Unbounded
 
 _MAX_STEPS = 1000
@@ -197,12 +198,7 @@ class _Newton:
         return True
 
     def is_optimal(self, point: Point, distance: float) -> bool:
-        low, high = self.problem.coef_range(point.fitted, distance)
-        coef = point.coef
-        slack = 1e-14 * largest(coef)
-        if self.problem.fit_intercept and abs(coef.sum()) > 1e-7 * np.abs(coef).sum():
-            return False
-        return bool(((low - slack <= coef) & (coef <= high + slack)).all())
+        return is_optimal(self.problem, point.coef, point.fitted, distance)
 
     def check_bounded(self) -> None:
         norm = self.space.inner(self.point, self.point)

@@ -7,7 +7,9 @@ from scipy.linalg import eigh
 
 from .._utils.arrays import Floats
 from ..losses._forms import Box
+from .optimality import is_optimal
 from .problem import Problem, Solution, Stop
+from .systems import RidgeSystem
 
 
 def is_ridge(box: Box | None) -> bool:
@@ -16,35 +18,39 @@ def is_ridge(box: Box | None) -> bool:
 
 
 class Spectrum:
-    """K + diag(ridge) for all ridges proportional to 1 / weight."""
+    """The eigendecomposition of K with its rows and columns scaled by the weights' roots."""
 
     def __init__(self, problem: Problem) -> None:
         root = np.sqrt(problem.weight)
-        self._gram = problem.gram.matrix(problem.rows, problem.rows)
-        self._values, vectors = eigh(root[:, None] * self._gram * root, driver="evd")
-        self._vectors = root[:, None] * vectors
-        self._squares = self._vectors**2
+        self.matrix = problem.gram.matrix(problem.rows, problem.rows)
+        self.values, vectors = eigh(root[:, None] * self.matrix * root, driver="evd")
+        self.vectors = root[:, None] * vectors
+        self.squares = self.vectors**2
 
     def solve(self, problem: Problem, box: Box, tol: float) -> Solution | None:
         """The solution with its leverages, or None if it is not accurate enough."""
-        shifted = self._values + box.ridge[0] * problem.weight[0]
-        if shifted[0] <= 1e-11 * shifted[-1]:
+        system = SpectralSystem(self, box.ridge[0] * problem.weight[0], problem.fit_intercept)
+        if system.values[0] <= 1e-11 * system.values[-1]:
             return None
-
-        def divide(rhs: Floats) -> Floats:
-            return self._vectors @ (rhs @ self._vectors / shifted)
-
-        coef, inverse_diagonal = divide(box.target - problem.centre), self._squares @ (1 / shifted)
-        intercept = problem.centre
-        if problem.fit_intercept:
-            ones = divide(np.ones(len(coef)))
-            level = coef.sum() / ones.sum()
-            coef, intercept = coef - level * ones, intercept + level
-            inverse_diagonal -= ones**2 / ones.sum()
-        fitted = self._gram @ coef + intercept
+        (coef, intercept), inverse_diagonal = system.solve(box.target), system.inverse_diagonal()
+        fitted = self.matrix @ coef + intercept
+        if not (is_optimal(problem, coef, fitted, tol / 2) and inverse_diagonal.min() > 0):
+            return None
         violation = 2 * float(np.abs(box.target - fitted - box.ridge * coef).max())
-        if not (violation <= tol and inverse_diagonal.min() > 0):
-            return None
-        solution = Solution(coef, float(intercept), fitted, Stop.CONVERGED, violation, 1)
+        solution = Solution(coef, intercept, fitted, Stop.CONVERGED, violation, 1)
         solution.leverage = 1 / inverse_diagonal - box.ridge
         return solution
+
+
+class SpectralSystem(RidgeSystem):
+    """The system for ridge = shift / weight, which needs no new factor for another shift."""
+
+    def __init__(self, spectrum: Spectrum, shift: float, fit_intercept: bool) -> None:
+        self.size, self.fit_intercept = len(spectrum.values), fit_intercept
+        self._spectrum, self.values = spectrum, spectrum.values + shift
+
+    def divide(self, rhs: Floats) -> Floats:
+        return self._spectrum.vectors @ (rhs @ self._spectrum.vectors / self.values)
+
+    def inverse_diagonal(self) -> Floats:
+        return self._with_intercept(self._spectrum.squares @ (1 / self.values))

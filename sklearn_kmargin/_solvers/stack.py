@@ -13,16 +13,16 @@ import numpy as np
 
 from .._kernels import BasisFeatures, Gram
 from .._utils.arrays import Floats, Indices, Mask
+from .._utils.parallel import run_each
 from .._utils.progress import Tick, silent
-from .._utils.threads import checkpoint, memory_share, side_by_side
+from .._utils.threads import checkpoint, memory_share
 from . import _batch
 from .path import LamPath
 from .problem import Costs, Problem, Settings, Solution, Start, Stop
 
-# Smaller problems are mostly Python, for which threads would only queue.
-THREADED_ROWS = 500
-# A class pair is a shorter task than a whole path or cell, so it must be larger still.
-_THREADED_SOLVE_ROWS = 1200
+# A class pair is solved sooner than a whole path or cell of its size, so its rows count for less
+# in the decision to use threads.
+_PAIR_DISCOUNT = 5 / 12
 # A batch stores the whole Gram matrix, and solves each problem to rounding.
 _BATCH_ROWS, _BATCH_PROBLEM_ROWS = 4096, 700
 _BATCH_ENTRIES_PER_CALL = 500_000
@@ -80,7 +80,7 @@ class Solutions:
     violation: Floats
     is_regular: Mask
     n_iter: Indices
-    singles: dict[int, Solution] = field(default_factory=dict)  # those not solved in a batch
+    unbatched: dict[int, Solution] = field(default_factory=dict)  # solved one at a time
 
     @classmethod
     def unsolved(cls, stack: Stack) -> "Solutions":
@@ -90,15 +90,15 @@ class Solutions:
         return cls(stack, np.zeros(n), np.empty(n), *by_problem, *flags)
 
     def __setitem__(self, i: int, solution: Solution) -> None:
-        part, self.singles[i] = self.stack.part(i), solution
+        part, self.unbatched[i] = self.stack.part(i), solution
         self.coef[part], self.fitted[part] = solution.coef, solution.fitted
         self.intercept[i], self.violation[i] = solution.intercept, solution.violation
         self.intercept_range[i] = solution.intercept_range or np.nan
         self.is_regular[i], self.n_iter[i] = solution.is_regular, solution.n_iter
 
     def __getitem__(self, i: int) -> Solution:
-        if i in self.singles:
-            return self.singles[i]
+        if i in self.unbatched:
+            return self.unbatched[i]
         part, (low, high) = self.stack.part(i), self.intercept_range[i]
         solution = Solution(
             self.coef[part],
@@ -142,7 +142,7 @@ class StackPath:
         self._matrix: Floats | None = None
 
     def solve(self, stack: Stack, settings: Settings, tick: Tick = silent) -> Solutions:
-        """`tick` counts the rounds of a single problem, or else the problems."""
+        """`tick` counts the rounds of a lone problem, or else the problems."""
         solutions = Solutions.unsolved(stack)
         if _suits_a_batch(stack, settings):
             self._solve_batch(solutions, settings.tol)
@@ -165,11 +165,7 @@ class StackPath:
             if not is_alone:
                 tick()
 
-        if len(left) > 1 and stack.lengths[left[0]] >= _THREADED_SOLVE_ROWS:
-            side_by_side(solve_one, left)
-        else:
-            for index in left:
-                solve_one(index)
+        run_each(solve_one, left, n_rows=_PAIR_DISCOUNT * stack.lengths[left].max(initial=0))
         return solutions
 
     def _solve_batch(self, solutions: Solutions, tol: float) -> None:
@@ -196,7 +192,7 @@ class StackPath:
             )
 
         ends = [0, *(np.diff(call).nonzero()[0] + 1), len(stack)]
-        side_by_side(solve_some, list(pairwise(ends)))
+        run_each(solve_some, list(pairwise(ends)))
         violation, low, high = summary.T
         solutions.violation[:] = np.where(np.isfinite(summary).all(axis=1), violation, np.inf)
         with np.errstate(invalid="ignore", over="ignore"):  # what failed is solved again

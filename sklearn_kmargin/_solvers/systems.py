@@ -1,8 +1,11 @@
-"""The linear system of a weighted ridge problem, factorised over rows or over features.
+"""The linear system (K + diag(ridge)) a + b = r, where sum(a) is fixed if there is an intercept b.
 
-It is the Newton system of the primal solver, and the source of leave-one-out leverages and of
-the Gaussian-process variance.
+It gives the primal solver its Newton steps, leave-one-out its leverages, and the Gaussian process
+its variance. A form says how to divide by K + diag(ridge), and the base class adds the intercept.
 """
+
+from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +13,42 @@ from .._kernels import Features, Gram
 from .._utils import linalg
 from .._utils.arrays import Floats, Indices, chunks, row_squares
 from .problem import Unbounded
+
+
+class RidgeSystem(ABC):
+    size: int
+    fit_intercept: bool
+
+    @abstractmethod
+    def divide(self, rhs: Floats) -> Floats:
+        """inv(K + diag(ridge)) @ rhs, as if there were no intercept."""
+
+    @abstractmethod
+    def inverse_diagonal(self) -> Floats:
+        """How much each a_i changes per unit of r_i, with the intercept free to follow."""
+
+    @cached_property
+    def divided_ones(self) -> Floats:
+        return self.divide(np.ones(self.size))
+
+    @cached_property
+    def shares(self) -> Floats:
+        """The weight of each r_i in the intercept. They sum to one."""
+        return self.divided_ones / self.divided_ones.sum()
+
+    def solve(self, rhs: Floats, total: float = 0.0) -> tuple[Floats, float]:
+        """a and b. With an intercept sum(a) is `total`; without one b is 0."""
+        if not self.fit_intercept:
+            return self.divide(rhs), 0.0
+        # Taking the level out first keeps a large common offset from cancelling in a.
+        level = float(self.shares @ rhs)
+        coef = self.divide(rhs - level)
+        missing = total - coef.sum()
+        return coef + missing * self.shares, level - missing / self.divided_ones.sum()
+
+    def _with_intercept(self, diagonal: Floats) -> Floats:
+        """`inverse_diagonal`, from the diagonal of inv(K + diag(ridge))."""
+        return diagonal - self.divided_ones * self.shares if self.fit_intercept else diagonal
 
 
 def _factorise(matrix: Floats, scale: Floats, jitter: float) -> Floats:
@@ -28,69 +67,90 @@ def _factorise(matrix: Floats, scale: Floats, jitter: float) -> Floats:
     raise Unbounded
 
 
-class RowSystem:
-    """A = K[rows, rows] + diag(ridge), bordered by ones if there is an intercept."""
+class DenseSystem(RidgeSystem):
+    """The system over some rows of a Gram matrix, by a Cholesky factor."""
 
     def __init__(
         self, gram: Gram, rows: Indices, ridge: Floats, fit_intercept: bool, jitter: float = 0.0
     ) -> None:
-        matrix = gram.matrix(rows, rows)
-        diagonal = np.abs(gram.diagonal[rows])
-        self.fit_intercept = fit_intercept
-        # The bordered system is blind to a constant added to K, and that can make A definite.
+        matrix, diagonal = gram.matrix(rows, rows), np.abs(gram.diagonal[rows])
+        self.size, self.fit_intercept = len(rows), fit_intercept
+        # With sum(a) fixed, a constant added to K changes no a, and can make the matrix definite.
         self._lift = float(diagonal.mean()) if fit_intercept and not ridge.all() else 0.0
         if self._lift:
             matrix += self._lift
         linalg.add_to_diagonal(matrix, ridge)
         self._factor = _factorise(matrix, diagonal + self._lift, jitter)
-        self.solved_ones = self.solve(np.ones(len(rows)))
 
-    def solve(self, rhs: Floats) -> Floats:
-        """inv(A) @ rhs, without the border."""
+    def divide(self, rhs: Floats) -> Floats:
         return linalg.cholesky_solve(self._factor, rhs)
 
+    def solve(self, rhs: Floats, total: float = 0.0) -> tuple[Floats, float]:
+        coef, intercept = super().solve(rhs, total)
+        return coef, intercept + self._lift * total
+
     def inverse(self) -> Floats:
-        """The rows' block of the bordered matrix's inverse."""
-        root = linalg.whiten(np.eye(len(self._factor)), self._factor)
+        """The whole matrix of which `inverse_diagonal` is the diagonal."""
+        root = linalg.whiten(np.eye(self.size), self._factor)
         inverse = np.zeros_like(root)
         linalg.add_product(inverse, root, root, transpose_b=True)
-        if self.fit_intercept:
-            inverse -= np.outer(self.solved_ones, self.solved_ones / self.solved_ones.sum())
-        return inverse
+        return inverse - np.outer(self.divided_ones, self.shares) if self.fit_intercept else inverse
 
     def inverse_diagonal(self) -> Floats:
-        diagonal = linalg.inverse_diagonal(self._factor)
-        if self.fit_intercept:
-            diagonal -= self.solved_ones**2 / self.solved_ones.sum()
-        return diagonal
+        return self._with_intercept(linalg.inverse_diagonal(self._factor))
 
     def variance(self, cross: Floats, prior: Floats) -> Floats:
-        """What the rows leave of the variance at other points. Overwrites K[points, rows]."""
+        """What the rows leave of the `prior` variance at other points.
+
+        `cross` is K[points, rows], and is overwritten.
+        """
         cross += self._lift
         variance = prior + self._lift
         if self.fit_intercept:
-            variance += (1 - cross @ self.solved_ones) ** 2 / self.solved_ones.sum()
+            variance += (1 - cross @ self.divided_ones) ** 2 / self.divided_ones.sum()
         return np.maximum(variance - row_squares(linalg.whiten(cross, self._factor)), 0)
 
 
-class FeatureSystem:
-    """H = Phi' diag(curvature) Phi + I over `rows`, with a last, unpenalised column of ones."""
+class LowRankSystem(RidgeSystem):
+    """The system for K = Phi Phi' and ridge = 1 / curvature, by Woodbury's identity.
+
+    It factorises H = Phi' diag(curvature) Phi + I, which has one row for each feature. The
+    intercept is a last feature that is always 1 and has no penalty.
+    """
 
     def __init__(
         self, features: Features, rows: Indices, curvature: Floats, fit_intercept: bool
     ) -> None:
-        self.fit_intercept = fit_intercept
+        self.size, self.fit_intercept = len(rows), fit_intercept
+        self._features, self._rows, self._curvature = features, rows, curvature
         matrix, sums = features.moments(rows, curvature)
         linalg.add_to_diagonal(matrix, 1.0)
         if fit_intercept:
             matrix = np.block([[matrix, sums[:, None]], [sums, curvature.sum()]])
         self._factor = _factorise(matrix, matrix.diagonal().copy(), 0.0)
 
-    def solve(self, rhs: Floats) -> Floats:
+    def divide(self, rhs: Floats) -> Floats:
+        features, rows, rank = self._features, self._rows, self._features.rank
+        pull = features.collect(self._curvature * rhs, rows)
+        weights = linalg.cholesky_solve(self._factor[:rank, :rank], pull)
+        return self._curvature * (rhs - features.apply(weights, rows))
+
+    def inverse_diagonal(self) -> Floats:
+        curvature = self._curvature
+        return curvature * np.maximum(1 - curvature * self.variance_at(self._rows), 1e-12)
+
+    def divide_weights(self, rhs: Floats) -> Floats:
+        """inv(H) @ rhs."""
         return linalg.cholesky_solve(self._factor, rhs)
 
     def variance(self, block: Floats) -> Floats:
-        """phi' inv(H) phi for each row phi of features, which may be overwritten."""
+        """phi' inv(H) phi for each row phi of `block`, which may be overwritten."""
         if self.fit_intercept:
             block = np.column_stack([block, np.ones(len(block))])
         return row_squares(linalg.whiten(block, self._factor))
+
+    def variance_at(self, rows: Indices) -> Floats:
+        variance = np.empty(len(rows))
+        for part in chunks(len(rows), self._features.rows_per_block()):
+            variance[part] = self.variance(self._features.block(rows[part]))
+        return variance

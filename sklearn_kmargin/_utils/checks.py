@@ -6,9 +6,12 @@ import warnings
 from collections.abc import Collection
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+
+# A warning that is held back as a value, until a caller decides how to report it.
+Note: TypeAlias = tuple[str, type[Warning]]
 
 _PACKAGE = str(Path(__file__).parents[1])
 

@@ -1,7 +1,9 @@
 """The saved form of public objects, and fits that change all of an estimator or none of it."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 Class = TypeVar("Class", bound=type)
@@ -36,18 +38,29 @@ class Saved:
                 f"of sklearn_kmargin reads formats up to {FORMAT}. Upgrade sklearn_kmargin."
             )
         self.__dict__.update(state)
+        # A parameter that was added after the object was saved takes its default.
+        for cls in type(self).__mro__:
+            for name, default in _defaults(vars(cls).get("__init__")).items():
+                if not hasattr(self, name):
+                    setattr(self, name, default)
+
+
+@cache
+def _defaults(constructor: Callable[..., None] | None) -> dict[str, Any]:
+    parameters = inspect.signature(constructor).parameters.values() if constructor else ()
+    return {p.name: p.default for p in parameters if p.default is not p.empty}
 
 
 @contextmanager
-def all_or_nothing(estimator: object) -> Iterator[dict[str, Any]]:
+def all_or_nothing(estimator: object) -> Iterator[None]:
     """Clear the last fit's results, and put them back if this fit fails or is interrupted.
 
-    Fitted attributes end in an underscore, private ones too. Yields the state as it was.
+    Fitted attributes end in an underscore, private ones too.
     """
     before = estimator.__dict__
     try:
         estimator.__dict__ = {name: value for name, value in before.items() if name[-1] != "_"}
-        yield before
+        yield
     except BaseException:
         estimator.__dict__ = before
         raise

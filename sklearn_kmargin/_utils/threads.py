@@ -1,4 +1,4 @@
-"""How many threads native code may use, and tasks that run side by side on them."""
+"""How many threads native code may use, and jobs that run side by side on them."""
 
 import os
 import threading
@@ -25,7 +25,7 @@ WORK_PER_CALL = 2e9
 
 
 class _Share(threading.local):
-    """What a task of `side_by_side` was given."""
+    """What a job of `side_by_side` was given."""
 
     n_threads: int | None = None
     memory = 1.0
@@ -79,14 +79,14 @@ def memory_share() -> float:
 
 
 def checkpoint() -> None:
-    """End this task if another one beside it failed, or the caller was interrupted."""
+    """End this job if another one beside it failed, or the caller was interrupted."""
     for event in _share.cancelled:
         if event.is_set():
             raise CancelledError
 
 
 @contextmanager
-def single_threaded_blas() -> Iterator[None]:
+def serial_blas() -> Iterator[None]:
     """Keep BLAS's own pool asleep while ours works."""
     # Read our count first: limiting a BLAS that runs on OpenMP lowers OpenMP's own.
     before, _share.n_threads = _share.n_threads, thread_count()
@@ -100,7 +100,7 @@ def single_threaded_blas() -> Iterator[None]:
 def side_by_side(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Map `function` over independent items, dividing the threads and the memory among them.
 
-    The solvers have serial stretches, so whole tasks side by side beat threads within each.
+    The solvers have serial stretches, so whole jobs side by side beat threads within each.
     """
     n_threads = thread_count()
     n_workers = min(n_threads, len(items))
@@ -113,7 +113,7 @@ def side_by_side(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         _share.n_threads, _share.memory = n_threads // n_workers, memory / n_workers
         _share.cancelled = events
         checkpoint()
-        with config_context(**config), single_threaded_blas():
+        with config_context(**config), serial_blas():
             return function(item)
 
     with ThreadPoolExecutor(n_workers) as pool:

@@ -5,16 +5,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from .._estimators import KernelMachine
+from .._estimators.access import check_new, check_y, machine_in, model_of
 from .._estimators.pipelines import split_pipeline, through_head
+from .._model import ClassReadout, Expansion, Model, TargetReadout
 from .._utils.arrays import Floats, Indices
 from .._utils.checks import check_number, warn
 from .._utils.saving import public
 from ..losses import Loss
-from ..svm._base import DropIn
 from ._axes import axes_or_new
 
 # The part of the data's range that is shown beyond it, on each side, for classes.
@@ -104,7 +104,7 @@ class MarginDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         X: Any,
         y: ArrayLike,
         *,
@@ -138,32 +138,39 @@ class MarginDisplay:
         check_number("grid_resolution", grid_resolution, at_least=2, integer=True)
         check_is_fitted(split_pipeline(estimator).last)
         last, seen = through_head(estimator, X)
-        model = last._machine_ if isinstance(last, DropIn) else last
+        if (machine := machine_in(last)) is None:
+            raise TypeError(
+                "estimator must be a KernelMarginClassifier, a KernelMarginRegressor, an SVC or "
+                "SVR from sklearn_kmargin.svm, or a Pipeline or a search with refit=True that ends "
+                f"in one; got {type(last).__name__}."
+            )
+        model = model_of(machine)
+        has_classes = isinstance(model.readout, ClassReadout)
         rows = _dense(check_array(X, accept_sparse=True, dtype=np.float64, input_name="X"))
         _check_drawable(model, rows.shape[1])
         names = [str(name) for name in getattr(X, "columns", ())]
-        if not is_classifier(model):
+        if not has_classes:
             names = [*(names or ["x"]), str(getattr(y, "name", None) or "y")]
         xlabel, ylabel = names or ("feature 0", "feature 1")
 
         span = np.ptp(rows, axis=0)
-        border = np.where(span > 0, span * _BORDER if is_classifier(model) else 0.0, 0.5)
+        border = np.where(span > 0, span * _BORDER if has_classes else 0.0, 0.5)
         grid = np.linspace(rows.min(axis=0) - border, rows.max(axis=0) + border, grid_resolution).T
         mesh = np.array(np.meshgrid(*grid))
         points = through_head(estimator, _like(X, mesh.reshape(len(grid), -1)))[1]
-        values = model._evaluate(last._check_new(points), single=False)
-        if is_classifier(model):
+        values = model.evaluate(check_new(last, points))
+        if has_classes:
             response, margins = _class_surfaces(model, values, mesh.shape[1:])
         else:
-            response, margins = model._clipped(values), _tube(model, values[:, 0])
+            response, margins = model.readout.predictions(values), _tube(model, values[:, 0])
         display = cls(
             X=rows,
-            y=model._check_targets(y, len(rows)),
-            support=_support_among(model, last._check_new(seen)),
+            y=check_y(machine, y, len(rows)),
+            support=_support_among(model.expansion, check_new(last, seen)),
             grid=grid,
             response=response,
             margins=margins,
-            classes=getattr(model, "classes_", None),
+            classes=getattr(machine, "classes_", None),
             xlabel=xlabel,
             ylabel=ylabel,
         )
@@ -251,27 +258,21 @@ def _like(X: Any, columns: Floats) -> Any:
     return columns.T
 
 
-def _check_drawable(model: Any, n_features: int) -> None:
-    if not isinstance(model, KernelMachine):
-        raise TypeError(
-            "estimator must be a KernelMarginClassifier, a KernelMarginRegressor, an SVC or SVR "
-            "from sklearn_kmargin.svm, or a Pipeline or a search with refit=True that ends in "
-            f"one; got {type(model).__name__}."
-        )
-    if model._is_precomputed:
+def _check_drawable(model: Model, n_features: int) -> None:
+    if model.expansion.kernel.function == "precomputed":
         raise ValueError("A precomputed kernel cannot be evaluated between the rows to draw it.")
-    if n_features != (2 if is_classifier(model) else 1):
+    if n_features != (2 if isinstance(model.readout, ClassReadout) else 1):
         raise ValueError(
             "MarginDisplay draws a classifier of 2 features or a regressor of 1, but X has "
             f"{n_features}."
         )
 
 
-def _support_among(model: Any, X: Any) -> Indices:
+def _support_among(expansion: Expansion, X: Any) -> Indices:
     """`support_`, if X holds the rows that it refers to."""
-    support = model.support_
+    support = expansion.support
     if support.max(initial=0) < X.shape[0] and np.allclose(
-        _dense(X[support]), _dense(model.support_vectors_)
+        _dense(X[support]), _dense(expansion.vectors)
     ):
         return support
     warn("X is not the training data, in its order, so no support vectors are marked.")
@@ -289,30 +290,30 @@ def _end_of_zero_cost(loss: Loss, y: float, inside: float, outside: float) -> fl
     return inside
 
 
-def _tube(model: Any, values: Floats) -> Floats | None:
-    if not model.loss_.partially_insensitive:
+def _tube(model: Model[TargetReadout], values: Floats) -> Floats | None:
+    if not model.loss.partially_insensitive:
         return None
-    far = _FAR * (float(np.abs(model._target_range_).max()) or 1.0)
-    return np.stack([values - _end_of_zero_cost(model.loss_, 0.0, 0.0, end) for end in (far, -far)])
+    far = _FAR * (float(np.abs(model.readout.target_range).max()) or 1.0)
+    return np.stack([values - _end_of_zero_cost(model.loss, 0.0, 0.0, end) for end in (far, -far)])
 
 
 def _class_surfaces(
-    model: Any, values: Floats, shape: tuple[int, ...]
+    model: Model[ClassReadout], values: Floats, shape: tuple[int, ...]
 ) -> tuple[Floats, Floats | None]:
-    scores = model._combined(model._calibrated(values)).T
+    scores = model.readout.scores(values).T
     scores = np.stack([-scores, scores]) / 2 if scores.ndim == 1 else scores
     second, first = np.sort(scores, axis=0)[-2:]
     leads = scores - np.where(scores == first, second, first)
 
     margins = np.empty(leads.shape)
-    for index, label in enumerate(model.classes_):
-        signs, own = model._own_tasks(values, np.full(len(values), label))
+    for index, label in enumerate(model.readout.classes):
+        signs, own = model.readout.own_values(values, np.full(len(values), label))
         margins[index] = (signs * own).min(axis=1)
-        if not hasattr(model, "predict_proba"):
+        if model.readout.sigmoids is None:
             # Votes jump at a border, which would draw a staircase. The pair's value does not.
             leads[index] = np.sign(leads[index]) * np.abs(own).min(axis=1)
     leads, margins = leads.reshape(-1, *shape), margins.reshape(-1, *shape)
-    if not model.loss_.partially_insensitive:
+    if not model.loss.partially_insensitive:
         return leads, None
-    is_free = model.loss_.value(np.ones(1), np.ones(1))[0] == 0
-    return leads, margins - _end_of_zero_cost(model.loss_, 1.0, 1.0 if is_free else _FAR, -_FAR)
+    is_free = model.loss.value(np.ones(1), np.ones(1))[0] == 0
+    return leads, margins - _end_of_zero_cost(model.loss, 1.0, 1.0 if is_free else _FAR, -_FAR)

@@ -5,10 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._estimators.pipelines import split_pipeline
-from .._search.base import PathSearch
+from .._search.base import PathSearch, score_name
 from .._search.results import neighbours
 from .._utils.arrays import Floats
 from .._utils.checks import check_flag, check_option
@@ -89,7 +90,7 @@ class SearchPathDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
+        estimator: BaseEstimator,
         *,
         kind: str = "auto",
         negate_score: bool = False,
@@ -145,7 +146,7 @@ class SearchPathDisplay:
             standard_errors=errors,
             chosen=tuple(int(along[shown.index(best)]) for along in cells),
             gammas=ticks[0] if len(ticks) == 2 else None,
-            score_name=search._score_name(),
+            score_name=score_name(search),
         )
         return display.plot(ax, kind=kind, negate_score=negate_score, **kwargs)
 

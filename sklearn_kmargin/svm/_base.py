@@ -2,6 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -13,14 +15,15 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags
 
+from .._estimators import KernelMachine
+from .._estimators.access import check_new, model_of, store, training_of
 from .._estimators.inputs import check_rows, check_weights, is_precomputed
-from .._estimators.training import Note, Training
-from .._solvers import StackPath
+from .._model import Fit, Training, fit_model
 from .._utils.arrays import Floats, Matrix
 from .._utils.checks import check_flag, check_number, warn
 from .._utils.docstrings import fill_docstring
 from .._utils.saving import Saved, all_or_nothing
-from .._utils.threads import single_threaded_blas
+from .._utils.threads import serial_blas
 
 with_shared_docs = fill_docstring(
     kernel="""kernel : str or callable, default="rbf"
@@ -87,14 +90,14 @@ class DropIn(Saved, BaseEstimator, ABC):
     max_iter: int
 
     @abstractmethod
-    def _new_machine(self, **shared: Any) -> Any:
+    def _new_machine(self, **shared: Any) -> KernelMachine:
         """Check the parameters that only this class has, and build its unfitted machine."""
 
     @abstractmethod
     def _check_targets(self, y: Any, n_rows: int) -> Floats: ...
 
-    def _solve(self, machine: Any, training: Training) -> list[Note]:
-        return machine._fit_prepared(training, StackPath()).notes
+    def _solve(self, machine: KernelMachine, training: Training) -> Fit:
+        return fit_model(training, machine.lam)
 
     @property
     def _is_hard(self) -> bool:
@@ -128,40 +131,33 @@ class DropIn(Saved, BaseEstimator, ABC):
         self : object
             The fitted estimator.
         """
-        with all_or_nothing(self), single_threaded_blas():
+        with all_or_nothing(self), serial_blas():
             machine = self._new_machine(**self._shared_parameters())
-            machine._check_parameters()
             X = check_rows(self, X, self.kernel, reset=True)
-            n_rows = X.shape[0]
-            training = machine._prepare_valid(
-                X, self._check_targets(y, n_rows), check_weights(sample_weight, n_rows)
-            )
-            machine._tol_ = float(self.tol)  # absolute, not in units of the spread of y
-            notes = training.notes + self._solve(machine, training)
+            y, weight = self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
+            # Here tol is absolute, not in units of the spread of y.
+            training = replace(training_of(machine, X, y, weight), tol=float(self.tol))
+            store(machine, fit := self._solve(machine, training))
             if X.dtype == np.float32:
                 machine.support_vectors_ = machine.support_vectors_.astype(np.float64)
             self._machine_, self.shape_fit_ = machine, X.shape
-            self.fit_status_ = int(any(category is ConvergenceWarning for _, category in notes))
-            for message, category in notes:
+            self.fit_status_ = int(any(kind is ConvergenceWarning for _, kind in fit.notes))
+            for message, category in fit.notes:
                 warn(message, category)
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_machine_" in vars(self)
 
-    def _fitted(self) -> Any:
+    def _fitted(self) -> KernelMachine:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
         return self._machine_
 
-    def _check_new(self, X: Any) -> Matrix:
-        return check_rows(self, X, self._fitted()._kernel_["function"], reset=False)
-
-    def _evaluate(self, X: Any, finish: Any) -> Floats:
-        X = self._check_new(X)
-        return self._machine_._evaluate(X, single=False, finish=finish)
+    def _evaluate(self, X: Any, finish: Callable[[Floats], Floats]) -> Floats:
+        return model_of(self._fitted()).evaluate(check_new(self, X), finish)
 
     support_ = from_machine("support_")
     intercept_ = from_machine("intercept_")
@@ -215,7 +211,9 @@ class DropIn(Saved, BaseEstimator, ABC):
         float
             Between 0 and 1.
         """
-        return self._fitted()._margin_error(self._check_new(X), y, sample_weight)
+        model, X = model_of(self._fitted()), check_new(self, X)
+        y, weight = self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
+        return model.margin_error(X, y, weight)
 
     def margin_error_interval(self, confidence: float = 0.95) -> tuple[float, float]:
         """An interval for the true margin-error rate, from the fit alone.

@@ -1,6 +1,7 @@
 """scikit-learn's SVC, on this package's solver."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from .._estimators import KernelMarginClassifier
+from .._estimators import KernelMachine, KernelMarginClassifier
+from .._estimators.access import model_of
 from .._estimators.inputs import check_labels
-from .._estimators.training import Note, Training
-from .._utils.arrays import Floats, Indices, Matrix
+from .._model import ClassReadout, Fit, Training
+from .._model.readout import log_probabilities, probabilities, winners
+from .._utils.arrays import Floats, Matrix
 from .._utils.checks import check_flag, check_option
 from .._utils.saving import public
 from ._base import DropIn, from_machine, with_shared_docs
@@ -141,37 +144,28 @@ class SVC(ClassifierMixin, DropIn):
     def _check_targets(self, y: Any, n_rows: int) -> Floats:
         return check_labels(self, y, n_rows)
 
-    def _solve(self, machine: Any, training: Training) -> list[Note]:
-        notes = super()._solve(machine, training)
-        # The machine predicts with its support vectors in any order, so one copy serves both.
-        labels = training.y[machine.support_]
-        order = labels.argsort(kind="stable")
-        machine._store_support(training, machine.support_[order])
-        machine.dual_coef_ = machine.dual_coef_.take(order, axis=1)
-        self.n_support_ = np.bincount(labels, minlength=len(machine.classes_))
-        return notes
+    def _solve(self, machine: KernelMachine, training: Training) -> Fit:
+        fit = super()._solve(machine, training)
+        labels = training.targets.y[fit.model.expansion.support]
+        self.n_support_ = np.bincount(labels, minlength=len(fit.model.readout.classes))
+        by_class = fit.model.expansion.reordered(labels.argsort(kind="stable"))
+        return replace(fit, model=replace(fit.model, expansion=by_class))
+
+    def _readout(self) -> ClassReadout:
+        return model_of(self._fitted()).readout
 
     classes_ = from_machine("classes_")
     class_weight_ = from_machine("class_weight_")
 
     @property
     def probA_(self) -> Floats:
-        sigmoids = self._fitted()._sigmoids_
+        sigmoids = self._readout().sigmoids
         return np.empty(0) if sigmoids is None else -sigmoids[0]
 
     @property
     def probB_(self) -> Floats:
-        sigmoids, sign = self._fitted()._sigmoids_, 1 if len(self.classes_) == 2 else -1
+        sigmoids, sign = self._readout().sigmoids, 1 if len(self.classes_) == 2 else -1
         return np.empty(0) if sigmoids is None else sign * sigmoids[1]
-
-    def _scores(self, values: Floats) -> Floats:
-        return self._machine_._combined(self._machine_._calibrated(values))
-
-    def _winners(self, values: Floats) -> Indices:
-        scores = self._scores(values)
-        if scores.ndim == 2 and not self.break_ties and self._machine_._sigmoids_ is None:
-            scores = scores.round()  # the votes alone
-        return self._machine_._winners(scores)
 
     def decision_function(self, X: Matrix) -> Floats:
         """A score for each class or pair of classes; one value in all for two classes.
@@ -190,7 +184,8 @@ class SVC(ClassifierMixin, DropIn):
             values mean its first class.
         """
         by_pair = self.decision_function_shape == "ovo" and len(self.classes_) > 2
-        return self._evaluate(X, self._machine_._calibrated if by_pair else self._scores)
+        readout = self._readout()
+        return self._evaluate(X, readout.calibrated if by_pair else readout.scores)
 
     def predict(self, X: Matrix) -> Floats:
         """The class of each row.
@@ -205,17 +200,25 @@ class SVC(ClassifierMixin, DropIn):
         ndarray of shape (n_samples,)
             Labels from `classes_`.
         """
-        classes = self.classes_
+        readout = self._readout()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'.")
-        return self._evaluate(X, lambda values: classes[self._winners(values)])
+        by_votes_alone = (
+            len(readout.classes) > 2 and not self.break_ties and readout.sigmoids is None
+        )
+
+        def labels(values: Floats) -> Floats:
+            scores = readout.scores(values)
+            return readout.classes[winners(scores.round() if by_votes_alone else scores)]
+
+        return self._evaluate(X, labels)
 
     def _from_scores(self, X: Matrix, convert: Callable[[Floats], Floats]) -> Floats:
-        if self._fitted()._sigmoids_ is None:
+        if (readout := self._readout()).sigmoids is None:
             raise NotFittedError(
                 "predict_proba is not available when fitted with probability=False. Fit again."
             )
-        return self._evaluate(X, lambda values: convert(self._scores(values)))
+        return self._evaluate(X, lambda values: convert(readout.scores(values)))
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Matrix) -> Floats:
@@ -231,7 +234,7 @@ class SVC(ClassifierMixin, DropIn):
         ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return self._from_scores(X, KernelMarginClassifier._probabilities)
+        return self._from_scores(X, probabilities)
 
     @available_if(_gives_probabilities)
     def predict_log_proba(self, X: Matrix) -> Floats:
@@ -247,4 +250,4 @@ class SVC(ClassifierMixin, DropIn):
         ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return self._from_scores(X, KernelMarginClassifier._log_probabilities)
+        return self._from_scores(X, log_probabilities)

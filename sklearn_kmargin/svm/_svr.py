@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from .._estimators import KernelMarginRegressor
+from .._estimators import KernelMachine, KernelMarginRegressor
 from .._estimators.inputs import check_targets
-from .._estimators.training import Note, Training
+from .._model import Fit, Training
 from .._utils.arrays import Floats, Matrix, largest
 from .._utils.checks import check_number
 from .._utils.saving import public
@@ -99,16 +99,16 @@ class SVR(RegressorMixin, DropIn):
     def _check_targets(self, y: Any, n_rows: int) -> Floats:
         return check_targets(self, y, n_rows)
 
-    def _solve(self, machine: Any, training: Training) -> list[Note]:
+    def _solve(self, machine: KernelMachine, training: Training) -> Fit:
         if not self._is_hard:
             return super()._solve(machine, training)
         # A fit that leaves no row outside the tube is also the fit for every larger C.
-        unit = (largest(training.gram.diagonal) or 1.0) / training.scale
+        targets = training.targets
+        unit = (largest(training.gram.diagonal) or 1.0) / targets.scale
         for bound in _GROWING_BOUNDS:
-            machine.lam = float(unit * training.weight[training.live].min() / bound)
-            notes = super()._solve(machine, training)
-            if not len(machine.margin_errors_):
-                return notes
+            machine.lam = float(unit * targets.weight[targets.live].min() / bound)
+            if not len((fit := super()._solve(machine, training)).margins.errors):
+                return fit
         raise ValueError(
             f"C=inf needs every target within epsilon={self.epsilon:g} of the fit, and no such fit "
             "was found with this kernel. Use a finite C or a larger epsilon."

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import eigvalsh
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import check_random_state
 
-from .._estimators import KernelMarginRegressor
-from .._kernels import Gram, Kernel
+from .._estimators import KernelMachine, KernelMarginRegressor
+from .._estimators.access import check_data, kernel_of, model_of
+from .._kernels import Gram
 from .._utils.arrays import EPS, Floats, Mask
 from .._utils.checks import check_number
 from .._utils.memory import require_memory
-from .._utils.threads import single_threaded_blas
+from .._utils.threads import serial_blas
 from ..losses import HardMargin
 from ._inputs import check_up_to_one, check_vector, machine_for_refits, public_result
 
@@ -99,16 +100,15 @@ def kernel_spectrum(
     """
     check_number("max_samples", max_samples, at_least=_FEWEST_ROWS, integer=True)
     model = KernelMarginRegressor(kernel=kernel, gamma=gamma, degree=degree, coef0=coef0)
-    model._check_parameters()
-    X, _, weight = model._validate(X, np.zeros(X.shape[0] if hasattr(X, "shape") else len(X)), None)
-    rows = np.arange(len(weight))
+    function, X = kernel_of(model, X)
+    rows = np.arange(X.shape[0])
     _check_enough(len(rows))
     if len(rows) > max_samples:
         rows = np.sort(check_random_state(random_state).choice(rows, max_samples, replace=False))
     n = len(rows)
     require_memory(16.0 * n * n, "The spectrum", "Lower max_samples.")
-    with single_threaded_blas():
-        matrix = model._resolve_kernel(X, weight).gram(X).matrix(rows, rows)
+    with serial_blas():
+        matrix = function.gram(X).matrix(rows, rows)
     eigenvalues = eigvalsh(matrix, overwrite_a=True)[::-1] / n
     if eigenvalues[-1] < -1e-5 * eigenvalues[0]:
         raise ValueError("The kernel is not positive semi-definite, so it has no entropy exponent.")
@@ -147,7 +147,7 @@ class ApproximationError(NamedTuple):
 
 
 def approximation_error(
-    estimator: Any,
+    estimator: BaseEstimator,
     X: Any,
     y: ArrayLike,
     lams: ArrayLike | None = None,
@@ -188,8 +188,7 @@ def approximation_error(
         The named tuple ``(lams, errors, beta, bayes_risk)``.
     """
     model, X = machine_for_refits(estimator, X, y)
-    model._check_parameters()
-    rows, targets, _ = model._validate(X, y, None)
+    rows, targets, _ = check_data(model, X, y, None)
     n = len(targets)
     _check_enough(n)
     grid = np.geomspace(0.2, 2 * n, 16) if lams is None else check_vector("lams", lams, above=0)
@@ -223,7 +222,7 @@ def approximation_error(
     return ApproximationError(grid, np.maximum(objective - floor, 0), beta, floor)
 
 
-def _fix_scales(model: Any, X: Any, y: Floats, lam: float) -> Gram:
+def _fix_scales(model: KernelMachine, X: Any, y: Floats, lam: float) -> Gram:
     """Give the model the gamma and the tube of all rows, and return their Gram matrix."""
     fitted = clone(model).set_params(lam=lam).fit(X, y)
     if isinstance(fitted.loss_, HardMargin):
@@ -231,7 +230,7 @@ def _fix_scales(model: Any, X: Any, y: Floats, lam: float) -> Gram:
     model.set_params(gamma=fitted.gamma_, loss=fitted.loss_)
     if not is_classifier(model):
         model.set_params(epsilon="scale")
-    return Kernel(**fitted._kernel_).gram(X)
+    return model_of(fitted).expansion.kernel.gram(X)
 
 
 class _Half(NamedTuple):
@@ -241,12 +240,14 @@ class _Half(NamedTuple):
     held_out: float
 
 
-def _fit_half(model: Any, X: Any, y: Floats, gram: Gram, half: Mask, lambda_: float) -> _Half:
+def _fit_half(
+    model: KernelMachine, X: Any, y: Floats, gram: Gram, half: Mask, lambda_: float
+) -> _Half:
     # Zero weights leave out the other half, yet keep the rows' numbers.
     model.set_params(lam=float(2 * half.sum() * lambda_)).fit(X, y, sample_weight=half)
     coef = np.zeros(len(y))
     coef[model.support_] = model.dual_coef_[0]
-    with single_threaded_blas():
+    with serial_blas():
         values = gram.apply(coef, np.arange(len(y)))
     costs = model.loss_.value(y, values + model.intercept_[0])
     return _Half(coef, values, lambda_ * coef @ values + costs.mean(), costs[~half].mean())

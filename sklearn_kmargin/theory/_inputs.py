@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from .._estimators import KernelMachine
 from .._estimators.pipelines import split_pipeline
@@ -40,7 +40,7 @@ def check_up_to_one(name: str, value: Any, **limits: Any) -> None:
         raise ValueError(f"{name} must be at most 1, got {value!r}.")
 
 
-def machine_for_refits(estimator: Any, X: Any, y: Any) -> tuple[Any, Any]:
+def machine_for_refits(estimator: BaseEstimator, X: Any, y: Any) -> tuple[KernelMachine, Any]:
     """A warm-starting clone of the machine in `estimator`, and X as that machine sees it."""
     head, model, _ = split_pipeline(clone(getattr(estimator, "best_estimator_", estimator)))
     if not isinstance(model, KernelMachine):

@@ -4,15 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._estimators import KernelMarginClassifier
+from .._estimators.access import check_new, check_y, machine_in, model_of
 from .._estimators.inputs import check_weights
 from .._estimators.pipelines import through_head
-from .._kernels import Gram, Kernel
-from .._solvers import Problem
+from .._kernels import Gram
+from .._solvers import Problem, is_optimal
 from .._utils.arrays import Floats, Indices, Mask, chunks
-from .._utils.threads import single_threaded_blas
+from .._utils.threads import serial_blas
 from ..losses import HardMargin, Hinge
 from ._inputs import public_result
 
@@ -55,25 +57,26 @@ class _Fit(NamedTuple):
         return LooBound(float(rate), self.rows[is_flagged])
 
 
-def _recover_fit(estimator: Any, X: Any, y: Any, sample_weight: Any) -> _Fit:
+def _recover_fit(estimator: BaseEstimator, X: Any, y: Any, sample_weight: Any) -> _Fit:
     check_is_fitted(estimator)
     outer, X = through_head(estimator, X)
-    model = getattr(outer, "_machine_", outer)  # SVC wraps its own
+    model = machine_in(outer)
     if not isinstance(model, KernelMarginClassifier):
         raise TypeError(
             "estimator must be a KernelMarginClassifier or this package's SVC, or a Pipeline or "
             f"search that ends in one; got {type(outer).__name__}."
         )
-    kernel = Kernel(**model._kernel_)
+    expansion = model_of(model).expansion
+    kernel = expansion.kernel
     if len(model.classes_) != 2:
         raise ValueError(f"The bound is for two classes, but the fit has {len(model.classes_)}.")
-    if model._has_basis_:
+    if expansion.has_basis:
         raise ValueError("The bound does not hold with n_basis: it needs each row's coefficient.")
     if kernel.function == "sigmoid" or (kernel.function == "poly" and kernel.coef0 < 0):
         raise ValueError("The bound needs a positive semi-definite kernel, and this one is not.")
 
-    X = outer._check_new(X)
-    y, weight = model._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
+    X = check_new(outer, X)
+    y, weight = check_y(model, y, X.shape[0]), check_weights(sample_weight, X.shape[0])
     mismatch = ValueError(
         "The model is not the optimum for this X, y and sample_weight. Pass those that it was "
         "fitted on, and make sure that the fit converged."
@@ -85,7 +88,7 @@ def _recover_fit(estimator: Any, X: Any, y: Any, sample_weight: Any) -> _Fit:
     rows, signs = cost_weight.nonzero()[0], np.where(is_positive, 1.0, -1.0)
     coef, is_error = np.zeros(len(y)), np.zeros(len(y), bool)
     coef[model.support_], is_error[model.margin_errors_] = model.dual_coef_[0], True
-    fitted = model._evaluate(X, single=False)[rows, 0]
+    fitted = model_of(model).evaluate(X)[rows, 0]
     gram = kernel.gram(X).take(rows)
     problem = Problem(
         gram=gram,
@@ -95,15 +98,13 @@ def _recover_fit(estimator: Any, X: Any, y: Any, sample_weight: Any) -> _Fit:
         loss=model.loss_,
         fit_intercept=model.fit_intercept,
     )
-    low, high = problem.coef_range(fitted, 2 * model._tol_ + _ROUNDING)
-    slack = _ROUNDING * (1 + np.abs(coef[rows]))
-    if not ((low - slack <= coef[rows]) & (coef[rows] <= high + slack)).all():
+    if not is_optimal(problem, coef[rows], fitted, 2 * expansion.tol + _ROUNDING, slack=_ROUNDING):
         raise mismatch
     return _Fit(problem, rows, weight[rows], np.abs(coef[rows]), problem.y * fitted, is_error[rows])
 
 
 def jaakkola_haussler_bound(
-    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    estimator: BaseEstimator, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> LooBound:
     """Jaakkola and Haussler's bound: the rows with ``y t - abs(alpha) * k(x, x) <= 0``.
 
@@ -148,7 +149,7 @@ def jaakkola_haussler_bound(
 
 
 def joachims_bound(
-    estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    estimator: BaseEstimator, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
 ) -> LooBound:
     """Joachims's bound: the rows with ``2 * abs(alpha) * R2 + max(0, 1 - y t) >= 1``.
 
@@ -210,7 +211,7 @@ def joachims_bound(
 
 def _spread(gram: Gram) -> float:
     rows = np.arange(gram.size)
-    with single_threaded_blas():
+    with serial_blas():
         parts = chunks(gram.size, _BLOCK_ENTRIES / gram.size)
         smallest = min(gram.matrix(rows[part], rows[part.start :]).min() for part in parts)
     return float(gram.diagonal.max() - smallest)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import is_regressor
+from sklearn.base import BaseEstimator, is_regressor
 
-from .._estimators.regressor import _TUBE_LOSSES
+from .._estimators.regressor import TUBE_LOSSES
 from .._margins.intervals import risk_bounds
 from .._utils.arrays import Floats
 from .._utils.checks import check_number
@@ -75,7 +75,7 @@ class NoiseTail(NamedTuple):
 
 
 def noise_tail(
-    estimator: Any, X: Any, y: ArrayLike, epsilons: ArrayLike, *, confidence: float = 0.95
+    estimator: BaseEstimator, X: Any, y: ArrayLike, epsilons: ArrayLike, *, confidence: float = 0.95
 ) -> NoiseTail:
     """Kowalczyk's estimate of ``P(abs(noise) > epsilon)``: the support vectors' share at that tube.
 
@@ -120,10 +120,10 @@ def noise_tail(
     if not is_regressor(model):
         raise TypeError(f"noise_tail needs a regressor, got {type(model).__name__}.")
     loss = model.loss
-    if not ("epsilon" in loss.get_params() if isinstance(loss, Loss) else loss in _TUBE_LOSSES):
+    if not ("epsilon" in loss.get_params() if isinstance(loss, Loss) else loss in TUBE_LOSSES):
         raise ValueError(
             f"noise_tail needs a loss with a tube, but {loss!r} has no epsilon. Use one of "
-            f"{_TUBE_LOSSES}."
+            f"{TUBE_LOSSES}."
         )
     table = np.empty((3, len(widths)))
     with warnings.catch_warnings():

@@ -1,0 +1,135 @@
+"""A fitted function f + b for each output: made from solutions, and evaluated at new rows."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._kernels import BasisFeatures, Kernel
+from .._solvers import Solutions, Start
+from .._utils.arrays import Floats, Indices, Matrix, Precision, chunks
+from .._utils.memory import require_memory
+from .layout import Layout
+from .training import Training
+
+
+class Expansion(NamedTuple):
+    kernel: Kernel
+    layout: Layout
+    support: Indices
+    vectors: Matrix  # the rows in `support`
+    dual_coef: Floats
+    intercept: Floats
+    weights: Matrix | None  # of the features, if the kernel is linear
+    has_basis: bool
+    tol: float
+    cache_bytes: float
+
+    def pieces(self, X: Matrix, allow_float32: bool) -> Iterator[tuple[slice, Floats]]:
+        """The raw values of X, a column for each output, in pieces that keep memory bounded."""
+        n, layout, cache_bytes = X.shape[0], self.layout, self.cache_bytes
+        width, bytes_per_row = math.ceil(X.size / n), 64 * layout.n_outputs
+        if self.weights is not None or not len(self.support):
+            for rows in chunks(n, min(cache_bytes / 2, 2**25) / (16 * width + bytes_per_row)):
+                flat = np.zeros((rows.stop - rows.start, layout.n_outputs))
+                values = flat if self.weights is None else X[rows] @ self.weights.T
+                yield rows, values + self.intercept
+            return
+        if callable(self.kernel.function):
+            bytes_per_row += 16 * (width + len(self.support))  # its argument and its result
+        grams = self.kernel.cross_grams(self.vectors, self.support, X, bytes_per_row, cache_bytes)
+        for rows, cross in grams:
+            may_round = allow_float32 and X.dtype == np.float32 and cross.allows_single
+            is_enough = may_round and cross.single_error(self.dual_coef) < self.tol / 2
+            dtype: Precision = np.float32 if is_enough else np.float64
+            values = layout.expand(self.dual_coef, cross, rows.stop - rows.start, dtype)
+            yield rows, values + self.intercept
+
+    def reordered(self, order: Indices) -> "Expansion":
+        """The same function, with its support vectors in another order."""
+        labels = self.layout.labels
+        return self._replace(
+            layout=self.layout._replace(labels=None if labels is None else labels[order]),
+            support=self.support[order],
+            vectors=self.vectors[order] if self.vectors.shape[0] else self.vectors,
+            dual_coef=self.dual_coef.take(order, axis=1),
+        )
+
+    def starts(self, training: Training) -> list[Start]:
+        """This function as a first guess for another fit, if it has that fit's shape."""
+        n, parts = len(training.targets.y), training.targets.subproblems
+        features = training.gram.features
+        if self.layout.n_outputs != len(parts.constants) or self.support.max(initial=0) >= n:
+            return []
+        if isinstance(features, BasisFeatures):
+            basis = training.targets.live[features.basis]
+            if self.layout.labels is not None or not np.array_equal(np.sort(basis), self.support):
+                return []
+
+        def start(output: int, rows: Indices) -> Start:
+            coef, intercept = np.zeros(n), float(self.intercept[output])
+            columns, values = self.layout.of_output(self.dual_coef, output)
+            coef[self.support[columns]] = values
+            if isinstance(features, BasisFeatures):
+                return Start(np.zeros(len(rows)), intercept, features.weights(coef[basis]))
+            if training.origin is not None:
+                intercept += float(coef @ training.X @ training.origin)
+            return Start(coef[rows], intercept)
+
+        return list(map(start, parts.outputs, np.split(parts.rows, parts.bounds[1:-1])))
+
+
+def expansion_of(training: Training, solutions: Solutions) -> Expansion:
+    targets, kernel, parts = training.targets, training.kernel, training.targets.subproblems
+    outputs, rows, coef = _terms(training, solutions)
+    is_used = np.zeros(len(targets.y), bool)
+    is_used[rows] = True
+    support, columns = is_used.nonzero()[0], (is_used.cumsum() - 1)[rows]
+
+    has_basis, n_outputs = training.options.n_basis is not None, len(parts.constants)
+    layout = Layout(n_outputs, n_outputs)
+    if n_outputs > 1 and not has_basis:
+        layout = Layout(n_outputs, int(targets.y.max()), targets.y[support])
+    dual_coef, intercept = np.zeros((layout.n_rows, len(support))), parts.constants.copy()
+    dual_coef[layout.rows_for(outputs, columns), columns] = coef
+    intercept[parts.outputs], weights = solutions.intercept, None
+    if kernel.function == "linear":
+        weights = _linear_weights(training, solutions, outputs, rows, coef)
+        if training.origin is not None:
+            intercept -= weights @ training.origin
+    if not (np.isfinite(dual_coef).all() and np.isfinite(intercept).all()):
+        raise ValueError("The coefficients overflow. Scale the data, or raise lam (lower C).")
+    vectors = np.empty((0, 0)) if kernel.function == "precomputed" else training.X[support]
+    function = kernel, layout, support, vectors, dual_coef, intercept, weights, has_basis
+    return Expansion(*function, training.tol, training.options.cache_bytes)
+
+
+def _terms(training: Training, solutions: Solutions) -> tuple[Indices, Indices, Floats]:
+    """The output, training row and coefficient of every term of the expansion."""
+    parts, features = training.targets.subproblems, training.gram.features
+    if not isinstance(features, BasisFeatures):
+        used = solutions.coef != 0
+        return parts.entry_outputs()[used], parts.rows[used], solutions.coef[used]
+    weights = np.array([solutions[index].weights for index in range(len(parts.outputs))])
+    rows = np.tile(training.targets.live[features.basis], len(weights))
+    return parts.outputs.repeat(features.rank), rows, features.expansion(weights.T).T.ravel()
+
+
+def _linear_weights(
+    training: Training, solutions: Solutions, outputs: Indices, rows: Indices, coef: Floats
+) -> Floats:
+    parts, X = training.targets.subproblems, training.X
+    shape = len(parts.constants), X.shape[1]
+    require_memory(8.0 * shape[0] * shape[1], "coef_", "Use fewer features or classes.")
+    weights, is_known = np.zeros(shape), np.zeros(shape[0], bool)
+    # A solver's own weights stay accurate where the coefficients of the rows cancel.
+    for index, solution in solutions.unbatched.items():
+        if solution.weights is not None and training.options.n_basis is None:
+            weights[parts.outputs[index]], is_known[parts.outputs[index]] = solution.weights, True
+    if (left := ~is_known[outputs]).any():
+        terms = sparse.csr_array((coef[left], (outputs[left], rows[left])), (shape[0], X.shape[0]))
+        total = terms @ (X if training.origin is None else X - training.origin)
+        weights += total.toarray() if sparse.issparse(total) else total
+    return weights

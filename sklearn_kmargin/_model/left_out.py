@@ -1,0 +1,133 @@
+"""Each row's values without it, and the predictions and probabilities that follow from them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._margins import MarginRows, leverages, refit_errors, refit_values, require_room_for_loo
+from .._margins.probabilities import fit_sigmoid
+from .._solvers import Solutions, Stack
+from .._utils.arrays import Floats, Mask
+from .._utils.checks import Note
+from .._utils.memory import require_memory
+from .._utils.parallel import run_each
+from .._utils.progress import Tick, progress
+from ..losses import LogLoss
+from .model import Model
+from .notes import IN_SAMPLE, refit_notes
+from .readout import ClassReadout, winners
+from .training import Training
+
+# The log-odds of a verdict that is not in doubt.
+_CERTAIN = 30.0
+
+
+class LeftOutEntries(NamedTuple):
+    """Leave-one-out results, entry by entry of the stack."""
+
+    values: Floats
+    leverage: Floats | None  # from the one-step formula
+    errors: Mask | None  # from refits
+    notes: list[Note]
+
+
+class LeftOut(NamedTuple):
+    """Leave-one-out results, row by row."""
+
+    values: Floats  # raw, a column for each output
+    leverage: Floats | None  # of a regression by the one-step formula
+    scores: Floats | None  # the decision function of a classifier
+    prediction: Floats
+    score: float  # accuracy or R squared
+
+
+def _only_of_class(stack: Stack) -> Mask:
+    """The rows that are alone in their class, without which there would be nothing to fit."""
+    positive = stack.y > 0
+    n_positive = stack.sums(positive.astype(np.int64))
+    n_alike = np.where(positive, stack.spread(n_positive), stack.spread(stack.lengths - n_positive))
+    return n_alike == 1
+
+
+def refuse_early(stack: Stack) -> None:
+    """If every row is sure to enter the leave-one-out factor, check its memory before the fit."""
+    loss, box = stack.loss, stack.box
+    is_bounded = box is not None and np.isfinite(box.upper[0] - box.lower[0])
+    is_curved_everywhere = loss.differentiable and not (loss.partially_insensitive or is_bounded)
+    if stack.gram.features is None and is_curved_everywhere:
+        require_room_for_loo(stack.lengths.max())
+
+
+def leave_out(training: Training, solutions: Solutions, rows: MarginRows) -> LeftOutEntries:
+    stack, settings, loo = solutions.stack, training.settings, training.options.loo
+    alone = _only_of_class(stack) & isinstance(training.targets.readout, ClassReadout)
+    values, leverage = solutions.fitted.copy(), np.zeros(len(alone))
+    refitted = rows.movable & ~alone
+    notes: list[Note] = []
+
+    def leave_out_of(index: int, tick: Tick) -> int:
+        problem, solution, part = stack.problem(index), solutions[index], stack.part(index)
+        if loo == "exact":
+            chosen = refitted[part].nonzero()[0]
+            values[part], n_failed = refit_values(problem, solution, chosen, settings, tick)
+            return n_failed
+        try:
+            leverage[part] = leverages(problem, solution, settings.tol)
+            values[part] -= solution.coef * leverage[part]
+        except ValueError:  # the kernel is indefinite
+            if loo:
+                raise
+            notes[:] = [IN_SAMPLE]  # only probabilities were asked for, and the fit can give them
+        return 0
+
+    is_shown, n_rows = training.options.verbose and loo == "exact", float(stack.lengths.max())
+    with progress(is_shown, "leave-one-out", "refits", int(refitted.sum())) as tick:
+        n_failed = run_each(
+            leave_out_of, range(len(stack)), n_rows=n_rows, n_bytes=9 * n_rows**2, tick=tick
+        )
+    notes += refit_notes(sum(n_failed), training.options.tol)
+    errors = alone | refit_errors(solutions, rows, values, settings.tol) if loo == "exact" else None
+    values = np.where(alone, -stack.y, values)
+    return LeftOutEntries(values, None if loo == "exact" else leverage, errors, notes)
+
+
+def sigmoids(training: Training, stack: Stack, entries: LeftOutEntries | None) -> Floats | None:
+    """The slope and offset that make log-odds of each pair's values, if there are probabilities."""
+    parts, is_fitted = training.targets.subproblems, training.options.probability
+    if not (is_fitted or isinstance(stack.loss, LogLoss)):
+        return None
+    table = np.tile([[_CERTAIN], [0.0]], len(parts.constants))
+    table[0, parts.outputs] = 1.0
+    if is_fitted and entries is not None:
+        is_used = ~_only_of_class(stack)
+        for index, output in enumerate(parts.outputs):
+            used = stack.rows[stack.part(index)][is_used[stack.part(index)]]
+            table[:, output] = fit_sigmoid(entries.values[used], stack.y[used], stack.weight[used])
+    return table
+
+
+def by_row(training: Training, model: Model, stack: Stack, entries: LeftOutEntries) -> LeftOut:
+    targets, parts, readout = training.targets, training.targets.subproblems, model.readout
+    n, places = len(targets.y), (parts.rows, parts.entry_outputs())
+    n_values = n * len(parts.constants)
+    require_memory(24.0 * n_values, "Leave-one-out for this many classes", "Use cv=5.")
+    # A row leaves a problem in which it takes no part as it is.
+    values = np.empty((n, 1)) if len(parts.rows) == n_values else model.evaluate(training.X)
+    values[places] = entries.values
+    if isinstance(readout, ClassReadout):
+        calibrated = readout.calibrated(values)
+        if readout.sigmoids is not None:
+            alone = _only_of_class(stack)
+            calibrated[places[0][alone], places[1][alone]] = -_CERTAIN * parts.y[alone]
+        chosen = winners(scores := readout.combined(calibrated))
+        accuracy = float(np.average(chosen == targets.y, weights=targets.sample_weight))
+        return LeftOut(values, None, scores, readout.classes[chosen], accuracy)
+
+    prediction, live, leverage = readout.predictions(values), targets.live, None
+    error = float(np.average((targets.y - prediction)[live] ** 2, weights=targets.weight[live]))
+    is_constant = readout.target_range[0] == readout.target_range[1]
+    if entries.leverage is not None:
+        leverage = np.zeros(n)
+        leverage[live] = entries.leverage
+    score = float(error == 0) if is_constant else 1 - error / targets.scale**2
+    return LeftOut(values, leverage, None, prediction, score)

@@ -1,0 +1,82 @@
+"""All that a fitted machine needs in order to answer for new rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from .._kernels.embedding import overflow_error
+from .._utils.arrays import Floats, Mask, Matrix
+from .._utils.threads import serial_blas
+from ..losses import Loss
+from .expansion import Expansion
+from .readout import ClassReadout, TargetReadout
+
+Readout = TypeVar("Readout", bound=ClassReadout | TargetReadout, covariant=True)
+
+
+class LeftOutRows(NamedTuple):
+    """Training rows with their leave-one-out values, which a scorer gets in place of the fit's."""
+
+    X: Matrix
+    values: Floats
+    leverage: Floats | None
+
+    def check(self, X: Matrix) -> None:
+        is_same = X.shape == self.X.shape
+        if is_same and X is not self.X and X.dtype.kind == "f":
+            differences = X != self.X if sparse.issparse(X) else np.abs(X - self.X) > 0
+            is_same = not differences.sum()
+        if not is_same:
+            raise ValueError("With cv=None a scorer may predict only the rows it is given.")
+
+    def pieces(self, X: Matrix, allow_float32: bool) -> Iterator[tuple[slice, Floats]]:
+        self.check(X)
+        yield slice(None), self.values
+
+
+@dataclass(frozen=True)
+class Model(Generic[Readout]):
+    expansion: Expansion
+    readout: Readout
+    loss: Loss
+    resolution: float  # a value this near to a kink of the cost counts as on it
+    left_out: LeftOutRows | None = None  # answers in the expansion's place, if given
+
+    def evaluate(
+        self,
+        X: Matrix,
+        finish: Callable[..., Floats] = lambda values: values,
+        *by_row: Floats,
+        allow_float32: bool = False,
+    ) -> Floats:
+        """`finish` of the raw values at validated rows, and of their part of the arrays `by_row`.
+
+        It is applied piece by piece, so only its results are ever held for all rows.
+        """
+        out, source = None, self.left_out or self.expansion
+        with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
+            for rows, values in source.pieces(X, allow_float32):
+                if not np.isfinite(values).all():
+                    raise overflow_error()
+                values = finish(values, *(array[rows] for array in by_row))
+                if values.dtype == np.float32 and not np.isfinite(values).all():
+                    raise ValueError("The results overflow float32. Pass X as float64.")
+                if out is None:
+                    out = np.empty((X.shape[0], *values.shape[1:]), values.dtype)
+                out[rows] = values
+        assert out is not None
+        return out
+
+    def has_cost(self, values: Floats, y: Floats) -> Mask:
+        """Which rows are margin errors, given their raw values."""
+        y, values = self.readout.own_values(values, y)
+        # A kinked cost puts rows on the margin, and rounding must not make errors of their copies.
+        shifts = [0.0] if self.loss.differentiable else [0.0, -self.resolution, self.resolution]
+        costs = np.min([self.loss.value(y, values + shift) for shift in shifts], axis=0)
+        return (costs > 0).any(axis=1)
+
+    def margin_error(self, X: Matrix, y: Floats, weight: Floats) -> float:
+        return float(weight[self.evaluate(X, self.has_cost, y)].sum() / weight.sum())

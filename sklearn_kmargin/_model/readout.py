@@ -1,0 +1,73 @@
+"""What a model's raw values mean: classes with their scores and probabilities, or targets."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from .._margins.probabilities import couple
+from .._utils.arrays import Floats, Indices
+from .layout import pair_tables
+
+
+class TargetReadout(NamedTuple):
+    target_range: tuple[float, float]
+    clip: bool
+
+    def predictions(self, values: Floats) -> Floats:
+        return values[:, 0].clip(*self.target_range) if self.clip else values[:, 0]
+
+    def own_values(self, values: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """Each row's targets and raw values in the problems that it takes part in, as columns."""
+        return y[:, None], values
+
+
+class ClassReadout(NamedTuple):
+    classes: Floats
+    class_weight: Floats
+    # The slope and offset that make log-odds of each pair's values, if there are probabilities.
+    sigmoids: Floats | None = None
+
+    def calibrated(self, values: Floats) -> Floats:
+        return values if self.sigmoids is None else values * self.sigmoids[0] + self.sigmoids[1]
+
+    def combined(self, values: Floats) -> Floats:
+        """The decision function, from each pair's calibrated value."""
+        n_classes = len(self.classes)
+        if n_classes == 2:
+            return values[:, 0].copy()
+        if self.sigmoids is not None:
+            return np.log(couple(values, n_classes))
+        # Votes, with the summed values squeezed into a third of one to break ties, as in SVC.
+        by_pair, own = np.ascontiguousarray(values.T), pair_tables(n_classes)[2]
+        is_first = np.arange(n_classes - 1) >= np.arange(n_classes)[:, None]
+        votes = ((by_pair >= 0)[own] == is_first[..., None]).sum(axis=1, dtype=np.int16)
+        total = np.einsum("co,con->cn", np.where(is_first, 1.0, -1.0), by_pair[own])
+        return (votes + total / (3 * (np.abs(total) + 1))).T
+
+    def scores(self, values: Floats) -> Floats:
+        return self.combined(self.calibrated(values))
+
+    def own_values(self, values: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """As for targets. A label that the fit never saw gets a value on the wrong side."""
+        n_classes = len(self.classes)
+        known = {label: index for index, label in enumerate(self.classes.tolist())}
+        labels = np.array([known.get(label, -1) for label in y.tolist()])
+        if n_classes == 2:
+            signs = np.where(labels == 1, 1.0, -1.0)[:, None]
+        else:
+            signs = np.where(np.arange(n_classes - 1) >= labels[:, None], 1.0, -1.0)
+            values = np.take_along_axis(values, pair_tables(n_classes)[2][labels], axis=1)
+        return signs, np.where(labels[:, None] < 0, -signs, values)
+
+
+def winners(scores: Floats) -> Indices:
+    return (scores > 0).astype(np.int64) if scores.ndim == 1 else scores.argmax(axis=1)
+
+
+def probabilities(scores: Floats) -> Floats:
+    return expit(np.stack([-scores, scores], 1)) if scores.ndim == 1 else np.exp(scores)
+
+
+def log_probabilities(scores: Floats) -> Floats:
+    return log_expit(np.stack([-scores, scores], 1)) if scores.ndim == 1 else scores

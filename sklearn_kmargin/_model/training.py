@@ -1,0 +1,116 @@
+"""A prepared problem: all that the fits at different lam have in common."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._kernels import FeatureGram, Gram, Kernel, choose_basis
+from .._margins.refits import HOMOTOPY_ROWS
+from .._solvers import Settings, Stack
+from .._utils.arrays import Floats, Indices, Matrix
+from .._utils.checks import Note
+from ..losses import Loss
+from .layout import Subproblems
+from .notes import kernel_notes
+from .readout import ClassReadout, TargetReadout
+
+# Up to this many rows, the dual solver goes on past tol to the optimum itself.
+_SMALL_FIT = 1000
+
+
+@dataclass(frozen=True)
+class Targets:
+    """y, the weights and the cost, in the form that the solvers take."""
+
+    y: Floats  # class indices, or targets
+    sample_weight: Floats
+    weight: Floats  # times the class weight
+    loss: Loss
+    subproblems: Subproblems
+    readout: ClassReadout | TargetReadout
+    scale: float = 1.0  # the spread of y
+    centre: float = 0.0
+    notes: tuple[Note, ...] = ()
+
+    @cached_property
+    def live(self) -> Indices:
+        """The rows with weight. The others belong to no subproblem."""
+        return self.weight.nonzero()[0]
+
+
+class Options(NamedTuple):
+    """The estimators' parameters of the same names, but for the last two."""
+
+    fit_intercept: bool
+    tol: float
+    solver: str
+    max_iter: int | None
+    loo: str | None
+    probability: bool
+    verbose: bool
+    n_basis: int | None
+    basis_seed: int
+    cache_bytes: float
+
+
+@dataclass(frozen=True)
+class Training:
+    X: Matrix
+    targets: Targets
+    kernel: Kernel
+    options: Options
+    gram: Gram  # of the live rows
+    origin: Floats | None  # what was subtracted from X for the linear kernel
+    tol: float  # in the units of y
+    notes: tuple[Note, ...]
+
+    def stack(self, lam: float) -> Stack:
+        targets, parts, live = self.targets, self.targets.subproblems, self.targets.live
+        weight = targets.weight[parts.rows]
+        if not (1e-140 * lam < weight.min() and weight.max() < 1e140 * lam):
+            raise ValueError("sample_weight / lam is too large or too small to compute with.")
+        return Stack(
+            gram=self.gram,
+            members=parts.rows if len(live) == len(targets.y) else live.searchsorted(parts.rows),
+            bounds=parts.bounds,
+            y=parts.y,
+            weight=weight,
+            lam=lam,
+            loss=targets.loss,
+            fit_intercept=self.options.fit_intercept,
+            scale=targets.scale,
+            centre=targets.centre if self.options.fit_intercept else 0.0,
+        )
+
+    @cached_property
+    def settings(self) -> Settings:
+        options, parts = self.options, self.targets.subproblems
+        finish_work = 1e11 if self.gram.size <= _SMALL_FIT else 3e8 / len(parts.outputs)
+        if options.loo == "exact" and np.diff(parts.bounds).max() <= HOMOTOPY_ROWS:
+            finish_work = math.inf  # the homotopy must start from the optimum itself
+        return Settings(
+            self.tol, options.solver, options.max_iter, options.cache_bytes, finish_work
+        )
+
+
+def prepare(X: Matrix, targets: Targets, kernel: Kernel, options: Options) -> Training:
+    origin, notes = None, targets.notes
+    is_plain_linear = kernel.function == "linear" and options.n_basis is None
+    if is_plain_linear and options.fit_intercept and not sparse.issparse(X):
+        # The intercept absorbs a shift of X, and centred columns are better conditioned.
+        share = targets.weight / targets.weight.max()
+        origin = share @ X / share.sum()
+    cache_bytes = 0 if options.n_basis else options.cache_bytes / 2
+    gram = kernel.gram(X if origin is None else X - origin, cache_bytes)
+    gram = gram.take(targets.live) if len(targets.live) < gram.size else gram
+    if kernel.function == "precomputed" or callable(kernel.function):
+        notes += tuple(kernel_notes(gram))
+    if options.n_basis is not None:
+        rng = np.random.default_rng(options.basis_seed)
+        gram = FeatureGram(choose_basis(gram, options.n_basis, rng))
+    tol = max(float(options.tol * targets.scale), 1e-300)
+    return Training(X, targets, kernel, options, gram, origin, tol, notes)
