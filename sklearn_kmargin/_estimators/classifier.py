@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
@@ -106,7 +107,7 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
         *,
         loss: str | Loss = "squared_hinge",
         kernel: str | Callable[..., Any] = "rbf",
-        gamma: str | float = "scale",
+        gamma: str | ArrayLike = "scale",
         degree: int = 3,
         coef0: float = 1.0,
         fit_intercept: bool = True,

@@ -7,22 +7,28 @@ with_shared_docs = fill_docstring(
         The weight of ``||f||^2 / 2`` against the *sum* of the costs: ``1 / C`` of SVC and SVR,
         and ``2 * alpha`` of KernelRidge.""",
     kernel="""kernel : str or callable, default="rbf"
-        ``"rbf"``, ``"poly"``, ``"linear"``, ``"laplacian"`` or ``"sigmoid"`` in scikit-learn's
-        formulas, ``"precomputed"``, or a callable ``k(X, Z)`` that returns a matrix, such as a
-        Gaussian-process kernel. Sigmoid is not positive definite, so no identity holds for it.
-    gamma : {"scale", "auto"} or float, default="scale"
+        ``"rbf"``, ``"poly"``, ``"linear"``, ``"laplacian"``, ``"sigmoid"``, ``"cosine"`` or
+        ``"chi2"`` in scikit-learn's formulas; ``"matern12"``, ``"matern32"`` or ``"matern52"``,
+        which are its ``Matern`` with ``length_scale = (2 * gamma) ** -0.5``; ``"precomputed"``;
+        or a callable ``k(X, Z)`` that returns a matrix, such as a Gaussian-process kernel. A
+        callable gets arrays, in pieces, with integers and booleans widened to int64 so that
+        products do not overflow. Sigmoid is not positive definite, so no identity holds for it.
+    gamma : {"scale", "auto"}, float or array-like of shape (n_features,), default="scale"
         The kernel's coefficient. ``"scale"`` is ``1 / (n_features * X.var())`` with the variance
-        weighted by `sample_weight`, and ``"auto"`` is ``1 / n_features``.
+        weighted by `sample_weight` (for chi2, one over the mean chi-squared distance), and
+        ``"auto"`` is ``1 / n_features``. The rbf, Laplacian and Matérn kernels also take one
+        value for each feature; 0 leaves a feature out.
     degree : int, default=3
         The degree of the polynomial kernel.
     coef0 : float, default=1.0
         The constant term of the polynomial and sigmoid kernels.
     fit_intercept : bool, default=True
         Whether to fit the unpenalised b. If its optimum is an interval, the midpoint is taken.""",
-    loo="""loo : {"approx", "exact"} or None, default=None
-        Also find each row's prediction without it: by one Newton step, which is exact for squared
-        error, or by refits of the support vectors. Both need memory for a dense matrix of the
-        support vectors, whatever `cache_size` is.""",
+    loo="""loo : {"approx", "local", "exact"} or None, default=None
+        Also find each row's prediction without it. ``"approx"`` takes one Newton step, which is
+        exact for squared error, and ``"exact"`` refits the support vectors. Both need memory for
+        a dense matrix of the support vectors, whatever `cache_size` is. ``"local"`` takes the
+        step from each row's neighbourhood, in time and memory linear in the rows.""",
     solver="""n_basis : int or None, default=None
         Restrict f to at most this many greedily chosen rows, which makes the fit linear in the
         number of rows. Margin errors and leave-one-out then refer to that basis, held fixed.
@@ -57,7 +63,7 @@ with_shared_docs = fill_docstring(
         degenerate data or where the intercept is not unique.
     support_vectors_ : {ndarray, sparse matrix} of shape (n_support, n_features)
         The rows in `support_`; empty for a precomputed kernel.
-    gamma_ : float
+    gamma_ : float or ndarray of shape (n_features,)
         The gamma that was used.
     loss_ : Loss
         The cost that was used.

@@ -1,7 +1,6 @@
 """What the classifier and the regressor share: validate, call the model layer, and store."""
 
 import copy
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
-from .._kernels import KERNEL_NAMES, Kernel, scale_gamma
+from .._kernels import Kernel
 from .._model import (
     Expansion,
     Fit,
@@ -37,6 +36,7 @@ from .._utils.saving import Saved, all_or_nothing
 from .._utils.threads import serial_blas
 from ..losses import Loss
 from .inputs import check_rows, check_weights, is_precomputed
+from .kernels import check_kernel, resolve_kernel
 
 _collector: ContextVar[tuple[object, list[Fit]]] = ContextVar("collector")
 
@@ -121,15 +121,8 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
     def _check_parameters(self) -> None:
         for name in ("lam", "tol", "cache_size"):
             check_number(name, getattr(self, name), above=0)
-        if not callable(self.kernel) or isinstance(self.kernel, type):
-            check_option("kernel", self.kernel, KERNEL_NAMES, also="a callable k(X, Z)")
-        if isinstance(self.gamma, str):
-            check_option("gamma", self.gamma, ("scale", "auto"), also="a number")
-        else:
-            check_number("gamma", self.gamma, at_least=0)
-        check_number("degree", self.degree, at_least=0, below=2**31, integer=True)
-        check_number("coef0", self.coef0)
-        check_option("loo", self.loo, (None, "approx", "exact"))
+        check_kernel(self.kernel, self.gamma, self.degree, self.coef0)
+        check_option("loo", self.loo, (None, "approx", "exact", "local"))
         check_option("solver", self.solver, SOLVER_NAMES)
         for name in ("n_basis", "max_iter"):
             if getattr(self, name) is not None:
@@ -151,14 +144,7 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
         return X, self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
 
     def _resolve_kernel(self, X: Matrix, sample_weight: Floats) -> Kernel:
-        function, gamma = self.kernel, self.gamma
-        if isinstance(gamma, str):
-            uses_gamma = not callable(function) and function not in ("linear", "precomputed")
-            is_scaled = gamma == "scale" and uses_gamma
-            gamma = scale_gamma(X, sample_weight) if is_scaled else 1 / math.prod(X.shape[1:])
-        if hasattr(function, "get_params"):  # set_params must not reach into a fitted model
-            function = copy.deepcopy(function)
-        return Kernel(function, float(gamma), int(self.degree), float(self.coef0))
+        return resolve_kernel(self.kernel, self.gamma, self.degree, self.coef0, X, sample_weight)
 
     def _prepare(self, X: Matrix, y: Floats, sample_weight: Floats) -> Training:
         n_values = 0 if is_precomputed(self.kernel) else X.size * (1 + sparse.issparse(X))

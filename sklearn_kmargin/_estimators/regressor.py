@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from .._margins.intervals import residual_quantile
@@ -108,7 +109,7 @@ class KernelMarginRegressor(RegressorMixin, KernelMachine[TargetReadout]):
         loss: str | Loss = "squared_epsilon_insensitive",
         epsilon: str | float = "scale",
         kernel: str | Callable[..., Any] = "rbf",
-        gamma: str | float = "scale",
+        gamma: str | ArrayLike = "scale",
         degree: int = 3,
         coef0: float = 1.0,
         fit_intercept: bool = True,

@@ -124,10 +124,11 @@ def by_row(training: Training, model: Model, stack: Stack, entries: LeftOutEntri
         return LeftOut(values, None, scores, readout.classes[chosen], accuracy)
 
     prediction, live, leverage = readout.predictions(values), targets.live, None
-    error = float(np.average((targets.y - prediction)[live] ** 2, weights=targets.weight[live]))
-    is_constant = readout.target_range[0] == readout.target_range[1]
     if entries.leverage is not None:
         leverage = np.zeros(n)
         leverage[live] = entries.leverage
-    score = float(error == 0) if is_constant else 1 - error / targets.scale**2
+    y, weight = targets.y[live], targets.weight[live]
+    error = float(np.average((y - prediction[live]) ** 2, weights=weight))
+    variance = float(np.average((y - np.average(y, weights=weight)) ** 2, weights=weight))
+    score = 1 - error / variance if np.ptp(y) else float(error == 0)
     return LeftOut(values, leverage, None, prediction, score)

@@ -1,0 +1,48 @@
+"""The kernel's parameters: their checks, and the `Kernel` that they mean for some data."""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+
+from .._kernels import KERNEL_NAMES, WIDTH_KERNELS, Kernel, scale_gamma
+from .._utils.arrays import Floats, Matrix
+from .._utils.checks import check_number, check_option
+
+
+def check_kernel(function: Any, gamma: Any, degree: Any, coef0: Any) -> None:
+    if not callable(function) or isinstance(function, type):
+        check_option("kernel", function, KERNEL_NAMES, also="a callable k(X, Z)")
+    if isinstance(gamma, str):
+        check_option("gamma", gamma, ("scale", "auto"), also="a number")
+    elif np.iterable(gamma) and function in WIDTH_KERNELS:
+        values = np.asarray(gamma)
+        if values.ndim != 1 or not values.size or values.dtype.kind not in "iuf":
+            raise TypeError(f"gamma must be a number, or one number a feature; got {gamma!r}.")
+        for extreme in (values.min(), values.max()):
+            check_number("gamma", extreme.item(), at_least=0)
+    elif np.iterable(gamma):
+        raise TypeError(
+            f"gamma must be a number for kernel={function!r}. One gamma a feature needs one of "
+            f"{WIDTH_KERNELS}."
+        )
+    else:
+        check_number("gamma", gamma, at_least=0)
+    check_number("degree", degree, at_least=0, below=2**31, integer=True)
+    check_number("coef0", coef0)
+
+
+def resolve_kernel(
+    function: Any, gamma: Any, degree: int, coef0: float, X: Matrix, weight: Floats
+) -> Kernel:
+    if isinstance(gamma, str):
+        uses_gamma = not callable(function) and function not in ("linear", "cosine", "precomputed")
+        is_scaled = gamma == "scale" and uses_gamma
+        gamma = scale_gamma(X, weight) if is_scaled else 1 / math.prod(X.shape[1:])
+    gamma = np.array(gamma, np.float64) if np.iterable(gamma) else float(gamma)
+    if np.shape(gamma) not in ((), X.shape[1:]):
+        raise ValueError(f"gamma has {len(gamma)} values, but X has {X.shape[1]} features.")
+    if hasattr(function, "get_params"):  # set_params must not reach into a fitted model
+        function = copy.deepcopy(function)
+    return Kernel(function, gamma, int(degree), float(coef0))
