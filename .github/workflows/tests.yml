@@ -10,16 +10,16 @@ permissions:
 
 jobs:
   tests:
-    name: Python ${{ matrix.python }}, ${{ matrix.sklearn }}
+    name: Python ${{ matrix.python }} ${{ matrix.options }}
     runs-on: ubuntu-latest
     strategy:
       fail-fast: false
       matrix:
         include:
           - python: "3.11"
-            sklearn: scikit-learn==1.6.*
-          - python: "3.13"
-            sklearn: scikit-learn
+            options: --floors
+          - python: "3.11"
+          - python: "3.14"
     env:
       KMARGIN_OPENMP: "1"
     steps:
@@ -27,8 +27,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-      - run: python -m pip install --editable ".[test]" "${{ matrix.sklearn }}"
-      - run: pytest
+      - run: python run.py test ${{ matrix.options }}
 
   lint:
     runs-on: ubuntu-latest
