@@ -15,7 +15,19 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 PACKAGE = Path("sklearn_kmargin")
-OPENMP_PROBE = "#include <omp.h>\nint main() { return omp_get_max_threads() < 1; }\n"
+# It has each kind of loop that we use. A runtime that is older than its compiler may lack what one
+# of them calls, and an extension would show that only on import.
+OPENMP_PROBE = """
+#include <omp.h>
+int main() {
+    int thread[64];
+    #pragma omp parallel for schedule(static)
+    for (int i = 0; i < 64; i++) thread[i] = omp_get_max_threads();
+    #pragma omp parallel for schedule(dynamic) num_threads(2)
+    for (long long i = 0; i < 64; i++) thread[i] += omp_get_thread_num();
+    return thread[0] < 1;
+}
+"""
 
 
 class BuildWithOpenMP(build_ext):
@@ -44,8 +56,10 @@ class BuildWithOpenMP(build_ext):
             if self.links(OPENMP_PROBE, *flags):
                 return flags
         if wanted == "1":
-            raise RuntimeError("KMARGIN_OPENMP=1, but this compiler cannot build with OpenMP.")
-        print("OpenMP was not found: sklearn_kmargin will use one thread.", file=sys.stderr)
+            raise RuntimeError(
+                "KMARGIN_OPENMP=1, but OpenMP is missing or older than the compiler."
+            )
+        print("No usable OpenMP was found: sklearn_kmargin will use one thread.", file=sys.stderr)
         return [], []
 
     def links(self, program, compile_flags, link_flags):

@@ -17,7 +17,7 @@ jobs:
         with:
           python-version: "3.13"
       - run: python run.py docs
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: manual
           path: doc/_build/html
