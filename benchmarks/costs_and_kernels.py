@@ -10,7 +10,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import normalize
 from sklearn.svm import SVC, LinearSVC
 
-from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
+from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor, svm
 from sklearn_kmargin._kernels import Kernel, scale_gamma
 from sklearn_kmargin.losses import Hinge
 
@@ -97,5 +97,43 @@ def matern(folder):
             print_row(label, dtype.__name__, 1e9 * seconds["rbf"] / n**2, *ratios)
 
 
+def few_rows(folder):
+    """predicting a few generated rows from 2,000 training rows, against scikit-learn's SVC"""
+    n, repeats, rng = 2000, 100, np.random.default_rng(0)
+    tables = {f"{d} features": rng.normal(size=(n, d)) for d in (10, 100)}
+    tables["50 of 5,000"] = sparse.random(n, 5000, 0.01, "csr", random_state=rng)
+
+    def predict_often(model, X):
+        return [model.predict(X) for _ in range(repeats)]
+
+    print_row("rows", "batch", "SVC, ms", "ours, ms", "x")
+    for label, X in tables.items():
+        y = X @ rng.normal(size=X.shape[1]) + rng.normal(size=n) > 0
+        models = {"SVC": SVC().fit(X, y), "ours": svm.SVC().fit(X, y)}
+        for batch in 1, 4, 32:
+            runs = {name: partial(predict_often, models[name], X[:batch]) for name in models}
+            peer, ours = (1e3 * seconds / repeats for seconds in race(runs)[0].values())
+            print_row(label, batch, peer, ours, peer / ours)
+
+
+def symmetric(folder):
+    """filling the rbf matrix of 2,000 generated rows, against one BLAS product of that size"""
+    n, rng = 2000, np.random.default_rng(0)
+    rows, out = np.arange(n), np.zeros((n, n))
+    print_row("features", "BLAS, ns an entry", "any block", "symmetric block")
+    for d in 10, 100, 784:
+        X = rng.normal(size=(n, d))
+        gram = Kernel("rbf", 1 / d).gram(X)
+        runs = {
+            "BLAS": partial(np.matmul, X, X.T.copy(), out=out),
+            "any": partial(gram.fill, out, rows, rows[::-1]),
+            "symmetric": partial(gram.fill, out, rows, rows),
+        }
+        print_row(d, *(1e9 * seconds / n**2 for seconds in race(runs)[0].values()))
+
+
 if __name__ == "__main__":
-    main(__doc__, {part.__name__: part for part in (costs, text, linear, ridge, matern)})
+    main(
+        __doc__,
+        {part.__name__: part for part in (costs, text, linear, ridge, matern, few_rows, symmetric)},
+    )

@@ -1,23 +1,49 @@
 """Kernel values against scikit-learn's, on every instruction set that this machine runs."""
 
+import pickle
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from references import classes, meets_optimality_conditions, output, targets
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import RBF, Matern
-from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
+from sklearn.metrics.pairwise import additive_chi2_kernel, pairwise_kernels, rbf_kernel
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
-from sklearn_kmargin._kernels import WIDTH_KERNELS, Kernel, _tiles
+from sklearn_kmargin._kernels import (
+    WIDTH_KERNELS,
+    FeatureGram,
+    Kernel,
+    _tiles,
+    choose_basis,
+    pivoted_cholesky,
+    scale_gamma,
+)
 
 SMOOTHNESS = {"matern12": 0.5, "matern32": 1.5, "matern52": 2.5}
-NAMES = ["rbf", "laplacian", "poly", "sigmoid", "linear", *SMOOTHNESS]
+NAMES = [
+    "rbf",
+    "laplacian",
+    "poly",
+    "sigmoid",
+    "linear",
+    "cosine",
+    "chi2",
+    "additive_chi2",
+    *SMOOTHNESS,
+]
 every_kernel = pytest.mark.parametrize("name", NAMES)
 
 
@@ -51,6 +77,10 @@ def thinned(n, d, density, seed=0):
     return X
 
 
+def admissible(name, X):
+    return np.abs(X) if "chi2" in name else X
+
+
 def widened(rows, width):
     """The same rows in CSR form, with their columns spread over a larger width."""
     step, rows = width // rows.shape[1], sparse.csr_array(rows)
@@ -75,10 +105,12 @@ def assert_operator(gram, K):
         if dtype is np.float32 and not gram.allows_single:
             continue
         assert np.abs(gram.matrix(sources, rows, dtype) - block[:, rows]).max() <= error
+        assert np.abs(gram.matrix(rows, rows, dtype) - K[np.ix_(rows, rows)]).max() <= error
         for found, expected in [
             (gram.product(coef[0], sources, rows, dtype), coef[0] @ block[:, rows]),
             (gram.product(coef, sources, rows, dtype), coef @ block[:, rows]),
             (gram.symmetric_product(coef[0], sources, dtype), coef[0] @ block[:, sources]),
+            (gram.symmetric_product(coef, sources, dtype), coef @ block[:, sources]),
         ]:
             assert np.abs(found - expected).max() <= error * np.sqrt(n)
 
@@ -89,7 +121,7 @@ def test_dense_rows_of_sizes_around_the_tile_widths(name):
     rng = np.random.default_rng(0)
     sizes = [1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 33, 47, 49, 63, 65, 127, 129, 257]
     for n, d in zip(sizes, [1, 2, 3, 17, 4, 65, 300] * 3, strict=False):
-        X, kernel = rng.standard_normal((n, d)), Kernel(name, 0.7 / d, 3, 0.5)
+        X, kernel = admissible(name, rng.standard_normal((n, d))), Kernel(name, 0.7 / d, 3, 0.5)
         assert_operator(kernel.gram(X), expected_matrix(kernel, X, X))
 
 
@@ -97,7 +129,7 @@ def test_dense_rows_of_sizes_around_the_tile_widths(name):
 @every_kernel
 @pytest.mark.parametrize(("d", "density"), [(5, 0.5), (60, 0.1), (2000, 0.005)])
 def test_sparse_rows(name, d, density):
-    X, kernel = thinned(67, d, density), Kernel(name, 0.1, 2, 0.5)
+    X, kernel = admissible(name, thinned(67, d, density)), Kernel(name, 0.1, 2, 0.5)
     X[1:, 0] += 3  # a full column among the thin ones
     K = expected_matrix(kernel, X, X)
     for rows in X, sparse.csr_array(X):
@@ -145,6 +177,7 @@ def test_matern12_keeps_its_digits_for_equal_and_nearly_equal_rows(d, density, l
     K, gram = expected_matrix(kernel, X, X), kernel.gram(layout(X))
     assert_operator(gram, K)
     assert_allclose(cross_matrix(kernel, layout(X[:50]), layout(X)), K[:50], atol=1e-12)
+    assert_allclose(cross_matrix(kernel, layout(X), layout(X[41:44])), K[:, 41:44], atol=1e-12)
     for coef in np.eye(160)[::7]:
         error = gram.product(coef, rows, rows, np.float32) - coef @ K
         assert np.abs(error).max() <= gram.single_error(coef) < 1e-4
@@ -155,7 +188,9 @@ def test_matern12_keeps_its_digits_for_equal_and_nearly_equal_rows(d, density, l
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_row_beyond_the_range_of_floats_is_far_from_all(name, dtype):
     X = thinned(20, 12, 1.0)
-    assert not cross_matrix(Kernel(name), X, np.outer([1e5, 1e30, 1e200], X[1]), dtype).any()
+    for repeats, layout in product([1, 6], [np.asarray, sparse.csr_array]):
+        far = np.outer([1e5, 1e30, 1e200] * repeats, X[1])
+        assert not cross_matrix(Kernel(name), layout(X), layout(far), dtype).any()
 
 
 @pytest.mark.parametrize("name", WIDTH_KERNELS)
@@ -169,7 +204,9 @@ def test_one_gamma_for_each_feature(name, density, width):
     if width:
         X, X_new, gamma = widened(X, width), widened(X_new, width), gamma.repeat(width // 30)
     assert_operator(Kernel(name, gamma).gram(X), K)
-    assert_allclose(cross_matrix(Kernel(name, gamma), X, X_new), K_new, atol=1e-12)
+    for m in 2, 20:
+        found = cross_matrix(Kernel(name, gamma), X, X_new[-m:])
+        assert_allclose(found, K_new[:, -m:], atol=1e-12)
 
 
 @pytest.mark.parametrize("kernel", [Kernel("poly", np.ones(3)), Kernel("rbf", np.ones(2))])
@@ -188,11 +225,12 @@ def test_a_matern_fit_with_copied_rows_equals_that_of_scikit_learns_kernel(name,
     assert_allclose(model.fit(X, y).predict(X), expected.predict(X), atol=1e-7)
 
 
-@pytest.mark.parametrize("name", WIDTH_KERNELS)
+@pytest.mark.parametrize("name", [*WIDTH_KERNELS, "chi2"])
 @pytest.mark.parametrize(("d", "gamma"), [(3, 0.3), (3, 10.0), (200, 0.005), (40, 1.0)])
 def test_the_float32_error_estimate_holds(name, d, gamma):
     rng, rows = np.random.default_rng(0), np.arange(500)
-    gram, coef = Kernel(name, gamma).gram(rng.standard_normal((500, d))), rng.standard_normal(500)
+    X, coef = admissible(name, rng.standard_normal((500, d))), rng.standard_normal(500)
+    gram = Kernel(name, gamma).gram(X)
     error = gram.product(coef, rows, rows, np.float32) - gram.product(coef, rows, rows)
     assert np.abs(error).max() <= gram.single_error(coef)
 
@@ -267,3 +305,153 @@ def test_an_indefinite_sigmoid_kernel_ends_with_a_sensible_model(loss):
     X, y = classes(150)
     model = KernelMarginClassifier(loss=loss, kernel="sigmoid").fit(X, y)
     assert model.score(*classes(500, seed=1)) > 0.65
+
+
+@on_every_instruction_set
+@every_kernel
+def test_a_rows_values_do_not_depend_on_its_batch(name):
+    X, X_new = (admissible(name, thinned(n, 37, 0.2, seed=n)) for n in (131, 40))
+    kernel, sources = Kernel(name, 0.1, 3, 0.5), np.arange(131)[::-2]
+    K, coef = expected_matrix(kernel, X, X_new), thinned(3, len(sources), 1.0)
+    for fitted, new in product([np.asarray, sparse.csr_array], repeat=2):
+        for m in 1, 2, 8, 40:
+            ((_, cross),) = kernel.cross_grams(fitted(X), np.arange(131), new(X_new[:m]), 0, 2**30)
+            assert_allclose(cross.matrix(sources, np.arange(m)), K[sources, :m], atol=1e-12)
+            found = cross.product(coef, sources, np.arange(m))
+            assert_allclose(found, coef @ K[sources, :m], atol=1e-11)
+
+
+@pytest.mark.parametrize("name", ["cosine", "chi2"])
+@pytest.mark.parametrize("width", [30, 300_000])
+def test_cosine_and_chi2_fits_equal_those_on_scikit_learns_matrices(name, width):
+    X, X_new = np.abs(thinned(60, 30, 0.2)), np.abs(thinned(40, 30, 0.3, seed=1))
+    X[:, -5:] = 0  # columns that only new rows use
+    y, kernel = X[:, :15].sum(axis=1), Kernel(name, 0.2)
+    model = KernelMarginRegressor(kernel="precomputed", tol=1e-9)
+    expected = model.fit(expected_matrix(kernel, X, X), y).predict(
+        expected_matrix(kernel, X_new, X)
+    )
+    model.set_params(kernel=name, gamma=0.2)
+    assert_allclose(model.fit(X, y).predict(X_new), expected, atol=1e-7)
+    found = model.fit(widened(X, width), y).predict(widened(X_new, width))
+    assert_allclose(found, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
+def test_the_cosine_ignores_the_size_of_a_row(layout):
+    X = thinned(30, 20, 0.3)
+    scaled = layout(X * np.geomspace(1e-300, 1e300, 30)[:, None])
+    assert_operator(Kernel("cosine").gram(scaled), expected_matrix(Kernel("cosine"), X, X))
+
+
+@pytest.mark.parametrize("name", ["chi2", "laplacian"])
+def test_large_sparse_values_do_not_cancel(name):
+    X = np.abs(thinned(40, 20, 0.2))
+    X[::3, 0] = 1e12
+    K = np.exp(additive_chi2_kernel(X) if name == "chi2" else -cdist(X, X, "cityblock"))
+    for rows in X, sparse.csr_array(X):
+        assert_operator(Kernel(name).gram(rows), K)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
+def test_chi2_refuses_negative_values(layout):
+    X, y = targets(30)
+    model = KernelMarginRegressor(kernel="chi2", gamma=1.0).fit(layout(np.abs(X)), y)
+    for attempt in [
+        lambda: clone(model).fit(layout(X), y),
+        lambda: model.predict(layout(X)),
+        lambda: model.predict(layout(-np.abs(X[:1]))),
+        lambda: scale_gamma(layout(X), np.ones(30), "chi2"),
+    ]:
+        with pytest.raises(ValueError, match="chi-squared kernel: X contains negative values"):
+            attempt()
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(
+    arrays(float, (12, 3), elements=st.just(0.0) | st.floats(1e-9, 1e9)),
+    arrays(int, 12, elements=st.integers(0, 4)).filter(np.any),
+    st.sampled_from([0, 1e9]),
+)
+def test_the_scale_of_chi2_is_the_mean_distance_between_repeated_rows(X, weight, offset):
+    X = X + offset
+    mean = -additive_chi2_kernel(X.repeat(weight, axis=0)).mean()
+    for rows in X, sparse.csr_array(X):
+        found = scale_gamma(rows, weight.astype(float), "chi2")
+        assert found == pytest.approx(1 / mean if mean else 1, rel=1e-8, abs=0)
+
+
+def test_a_thin_linear_kernel_has_the_moments_of_its_rows():
+    X, rows, weight = thinned(90, 200, 0.01), np.arange(0, 90, 2), np.arange(45.0)
+    part = Kernel("linear").gram(sparse.csr_array(X)).take(np.arange(90)[::-1])
+    second, first = part.features.moments(rows, weight)
+    assert_allclose(second, X[::-1][rows].T * weight @ X[::-1][rows], atol=1e-12)
+    assert_allclose(first, weight @ X[::-1][rows], atol=1e-12)
+
+
+def test_cached_and_low_rank_operators():
+    X, kernel = thinned(1100, 70, 1.0), Kernel("rbf", 0.01)
+    K = expected_matrix(kernel, X, X)
+    for n_bytes in 2**20, 2**24:
+        assert_operator(kernel.gram(X, n_bytes), K)
+    features = choose_basis(kernel.gram(X[:200]), 80, np.random.default_rng(0))
+    columns = K[:200, features.basis]
+    assert_operator(
+        FeatureGram(features), columns @ np.linalg.solve(columns[features.basis], columns.T)
+    )
+
+
+def test_a_low_rank_factor_needs_little_memory_beside_itself():
+    gram = Kernel("rbf", 0.1).gram(thinned(30_000, 10, 1.0))
+    tracemalloc.start()
+    factor = pivoted_cholesky(gram, 100, np.random.default_rng(0)).factor
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.4 * factor.nbytes
+
+
+class CountingKernel:
+    entries = 0
+
+    def __call__(self, A, B):
+        self.entries += len(A) * len(B)
+        return np.exp(-0.3 * cdist(A, B, "sqeuclidean"))
+
+
+@pytest.mark.parametrize("n", [1, 300, 1100])
+def test_all_parts_of_a_callables_matrix_share_its_entries(n):
+    X, function = thinned(n, 3, 1.0), CountingKernel()
+    K, gram = rbf_kernel(X, gamma=0.3), Kernel(function).gram(X, 8 * n * n)
+    for part in np.arange(n)[::5], np.arange(n)[::-2], np.arange(n):
+        assert_operator(gram.take(part), K[np.ix_(part, part)])
+    assert function.entries <= max(1, 0.8 * n * n)
+    assert_operator(pickle.loads(pickle.dumps(gram)), K)
+
+
+def test_threads_share_a_callables_entries():
+    X, function = thinned(1100, 3, 1.0), CountingKernel()
+    gram, parts = Kernel(function).gram(X, 2**24), [np.arange(i, 1100, 3) for i in range(3)]
+    with ThreadPoolExecutor(2) as pool:
+        blocks = list(pool.map(lambda rows: gram.matrix(rows, rows), parts))
+    for rows, block in zip(parts, blocks, strict=True):
+        assert_allclose(block, rbf_kernel(X[rows], gamma=0.3), atol=1e-12)
+    assert function.entries <= 0.6 * 1100**2
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "log_loss"])
+@pytest.mark.parametrize(("n_classes", "loo"), [(2, "exact"), (3, None)])
+def test_refits_and_class_pairs_share_a_callables_entries(loss, n_classes, loo):
+    function = CountingKernel()
+    KernelMarginClassifier(kernel=function, loss=loss, loo=loo).fit(
+        *classes(90, n_classes=n_classes)
+    )
+    assert 0 < function.entries <= 90**2
+
+
+def test_an_error_inside_a_callable_says_how_its_rows_differ():
+    def tanimoto(A, B):
+        return np.unpackbits(A, axis=1) @ np.unpackbits(B, axis=1).T
+
+    with pytest.raises(TypeError) as caught:
+        KernelMarginClassifier(kernel=tanimoto).fit(np.eye(6, dtype=np.uint8), np.arange(6) % 2)
+    assert "integers and booleans arrive as int64" in caught.value.__notes__[0]

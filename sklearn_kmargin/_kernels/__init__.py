@@ -4,7 +4,8 @@ from .basis import BasisFeatures, choose_basis, pivoted_cholesky
 from .features import FeatureGram, Features, LinearFeatures
 from .forms import WIDTH_KERNELS
 from .gram import Gram, ShiftedGram
-from .kernel import KERNEL_NAMES, Kernel, scale_gamma
+from .kernel import KERNEL_NAMES, Kernel
+from .scale import scale_gamma
 
 __all__ = [
     "KERNEL_NAMES",

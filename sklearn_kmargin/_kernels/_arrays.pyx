@@ -2,7 +2,9 @@
 
 from cython cimport floating
 from cython.parallel cimport prange
+from libc.math cimport M_LN2, M_SQRT2, expm1, ldexp
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 import numpy as np
 
@@ -54,6 +56,78 @@ def row_moments(const floating[:, ::1] X, double origin):
                 squares += x * x
             out[0, i], out[1, i] = total, squares
     return out.base
+
+
+cdef enum:
+    # The integral below is sampled from t = 2^-16 to t = 2^40, for values of at most 1.
+    FIRST_OCTAVE = -16
+    N_OCTAVES = 56
+
+
+def mean_chi_squared(
+    const double[::1] values, const double[::1] shares, const int64_t[::1] starts, int64_t n_rows
+):
+    """The mean of (x - z)^2 / (x + z) over all pairs of rows, summed over some CSC columns.
+
+    `shares` holds the weight of each value's row. The weights of all `n_rows` rows sum to 1.
+    """
+    cdef int64_t j, count
+    cdef double total = 0
+    with nogil:
+        for j in range(starts.shape[0] - 1):
+            count = starts[j + 1] - starts[j]
+            total += column_chi_squared(
+                &values[starts[j]], &shares[starts[j]], count, count < n_rows
+            )
+    return total
+
+
+cdef double column_chi_squared(
+    const double* values, const double* shares, int64_t count, bint has_zeros
+) noexcept nogil:
+    """One column's mean, to about nine digits, in time linear in its values.
+
+    As 1 / (x + z) is the integral of exp(-t x) exp(-t z) over t > 0, the mean over pairs is the
+    integral of 2 (m0 m2 - m1^2), where mk is the mean of (x - lowest)^k exp(-t x) over the rows.
+    The trapezoid rule in log t needs only two points an octave for that.
+    """
+    cdef double moments[N_OCTAVES][2][3]
+    cdef double* m
+    cdef double drop[2]
+    cdef double highest = 0, lowest = 0 if has_zeros else values[0], zero_share = 1
+    cdef double x, excess, decayed, term, total = 0
+    cdef int64_t i
+    cdef int octave, half
+    for i in range(count):
+        highest, lowest = max(highest, values[i]), min(lowest, values[i])
+        zero_share -= shares[i]
+    if highest == lowest:
+        return 0
+    zero_share = max(zero_share, 0) if has_zeros else 0
+
+    memset(moments, 0, sizeof(moments))
+    for i in range(count):
+        x, excess = ldexp(values[i] / highest, FIRST_OCTAVE), (values[i] - lowest) / highest
+        # Doubling t squares exp(-t x). Keeping its difference from 1 preserves the digits.
+        drop[0], drop[1] = expm1(-x), expm1(-M_SQRT2 * x)
+        for octave in range(N_OCTAVES):
+            for half in range(2):
+                m, decayed = moments[octave][half], shares[i] * (1 + drop[half])
+                m[0] += decayed
+                m[1] += decayed * excess
+                m[2] += decayed * excess * excess
+                drop[half] *= 2 + drop[half]
+            if drop[0] < -1 + 1e-15:
+                break
+
+    for octave in range(N_OCTAVES):
+        for half in range(2):
+            m = moments[octave][half]
+            term = ldexp((m[0] + zero_share) * m[2] - m[1] * m[1], FIRST_OCTAVE + octave)
+            total += term * M_SQRT2 if half else term
+            if octave == 0 and half == 0:
+                total += term / (M_SQRT2 - 1)  # the integrand is constant for smaller t
+    return M_LN2 * total * highest
 
 
 ctypedef fused result:

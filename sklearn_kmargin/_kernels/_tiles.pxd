@@ -4,6 +4,11 @@ from libc.stdint cimport int32_t, int64_t
 cdef extern from "tiles.h" namespace "km" nogil:
     cdef struct Formula:
         int metric, link, degree
+        bint by_pairs
+
+    cdef cppclass Weights[T]:
+        T shared
+        const T* by_feature
 
     cdef struct Rows:
         const void* values
@@ -21,6 +26,7 @@ cdef extern from "tiles.h" namespace "km" nogil:
         const void* coef
         double* product
         int64_t n_outputs
+        bint symmetric
 
     cdef struct Scratch:
         void* strip
@@ -34,6 +40,8 @@ cdef extern from "tiles.h" namespace "km" nogil:
     void pack_strips[T](int isa, const Rows& rows, T* strips)
     void row_from_strips[T](int isa, const Formula& formula, const Rows& rows, int64_t row,
                             const T* strips, T* out)
+    void run_pairs(int isa, const Job& job, const Weights[double]& weights, double rate,
+                   double constant, double* spread)
 
 
 cdef class Block:

@@ -23,7 +23,7 @@ class Points:
     ) -> None: ...
 
 def evaluate(
-    formula: tuple[int, int, int],
+    formula: tuple[int, int, int, bool],
     sources: Points,
     source_rows: Indices,
     targets: Points,
@@ -31,16 +31,27 @@ def evaluate(
     begin: int,
     end: int,
     n_threads: int,
+    symmetric: bool,
     matrix: Floats | None = None,
     coef: Floats | None = None,
     product: Floats | None = None,
     mirror: Floats | None = None,
 ) -> None: ...
+def evaluate_pairs(
+    formula: tuple[int, int, int, bool],
+    sources: Points,
+    source_rows: Indices,
+    targets: Points,
+    target_rows: Indices,
+    gamma: Floats,
+    rate: float,
+    constant: float,
+) -> Floats: ...
 
 class Block:
     size: int
     values: Floats
     def __init__(self, size: int, dtype: Precision) -> None: ...
     def compute_on_demand(
-        self, formula: tuple[int, int, int], points: Points, rows: Indices
+        self, formula: tuple[int, int, int, bool], points: Points, rows: Indices
     ) -> None: ...

@@ -38,6 +38,12 @@ cdef inline char* aligned(void* pointer) noexcept nogil:
     return <char*>((<uintptr_t>pointer + 63) // 64 * 64)
 
 
+cdef Formula as_formula(tuple fields) except *:
+    cdef Formula formula
+    formula.metric, formula.link, formula.degree, formula.by_pairs = fields
+    return formula
+
+
 cdef class Points:
     """Shifted and scaled rows in one precision: dense, or CSR if `indptr` is given."""
 
@@ -75,14 +81,15 @@ cdef run(Job* job, Points targets, int64_t begin, int64_t end, int n_threads, do
     cdef int32_t[:, ::1] slots = np.zeros(
         (n_threads, 1 if targets.indptr is None else targets.n_features + 1), np.int32
     )
-    # A mirror sums over strips, so each takes a fixed share of them to keep its bits repeatable.
+    # Each mirror adds up many strips. It gets a fixed share of them, whichever thread runs it,
+    # so that the order of the additions, and with it the result, is the same in every run.
     cdef int64_t share, n_shares = n_threads if mirror else (end - begin + width - 1) // width
     for share in prange(n_shares, nogil=True, num_threads=n_threads, schedule="dynamic"):
         thread = threadid()
         run_share(
             job, isa, single, begin + share * width, end, n_shares * width,
             aligned(&memory[thread * (stride + 64)]), strip_bytes, &slots[thread, 0],
-            mirror + share * job.sources.count if mirror else NULL,
+            mirror + share * job.n_outputs * job.sources.count if mirror else NULL,
         )
 
 
@@ -104,21 +111,50 @@ cdef void run_share(
 def evaluate(
     tuple formula, Points sources, const int64_t[::1] source_rows,
     Points targets, const int64_t[::1] target_rows, int64_t begin, int64_t end, int n_threads,
-    matrix=None, coef=None, product=None, mirror=None,
+    bint symmetric, matrix=None, coef=None, product=None, mirror=None,
 ):
     """Fill `matrix` with K[sources, targets], or add `coef @ K` to `product`, or both.
 
-    Only the targets begin..end are done; `begin` is a multiple of 128. With a `mirror` of one
-    row per thread, sources and targets are the same and the result is product + sum(mirror).
+    Only the targets begin..end are done; `begin` is a multiple of 128. If `symmetric`, sources
+    and targets are the same rows and each pair is computed once. A product then needs a `mirror`,
+    which holds zeros like `product` for each thread, and the result is product + sum(mirror).
     """
     cdef Job job
-    job.formula.metric, job.formula.link, job.formula.degree = formula
+    job.formula, job.symmetric = as_formula(formula), symmetric
     job.sources, job.targets = sources.select(source_rows), targets.select(target_rows)
     job.matrix = address(matrix)
     job.matrix_stride = 0 if matrix is None else matrix.shape[1]
     job.coef, job.product = address(coef), <double*>address(product)
     job.n_outputs = 0 if coef is None else coef.size // job.sources.count
     run(&job, targets, begin, end, n_threads, <double*>address(mirror))
+
+
+def evaluate_pairs(
+    tuple formula, Points sources, const int64_t[::1] source_rows,
+    Points targets, const int64_t[::1] target_rows,
+    const double[::1] gamma, double rate, double constant,
+):
+    """K[sources, targets].T for float64 rows that were neither shifted nor scaled.
+
+    Each feature's term is weighted by `gamma`, which holds one value or one for each feature.
+    The link is applied to `rate` times their sum, plus `constant`.
+    """
+    cdef Job job
+    cdef Weights[double] weights
+    weights.shared = gamma[0]
+    weights.by_feature = &gamma[0] if gamma.shape[0] > 1 else NULL
+    job.formula = as_formula(formula)
+    job.sources, job.targets = sources.select(source_rows), targets.select(target_rows)
+    job.matrix_stride = (job.sources.count // WIDEST_STRIP + 1) * WIDEST_STRIP
+    values = np.zeros((job.targets.count, job.matrix_stride))
+    job.matrix = address(values)
+    # Spreading a sparse target over all columns pays only if they do not far outnumber the values.
+    is_spread = sources.indptr is not None and sources.n_features <= 4 * sources.values.size
+    zeros = np.zeros(sources.n_features) if is_spread else None
+    cdef double* spread = <double*>address(zeros)
+    with nogil:
+        run_pairs(active_isa, job, weights, rate, constant, spread)
+    return values[:, :job.sources.count]
 
 
 cdef class Block:
@@ -142,7 +178,7 @@ cdef class Block:
         cdef unsigned char[::1] strips = np.empty(
             (points.n_features + 1) * self._row_bytes + 64, np.uint8
         )
-        self._formula.metric, self._formula.link, self._formula.degree = formula
+        self._formula = as_formula(formula)
         self._rows = points.select(rows)
         self._owners = points, rows, strips
         self._strips = aligned(&strips[0])

@@ -54,13 +54,13 @@ def pivoted_cholesky(
         chosen = chosen[: max_rank - rank]
         new, count = drawn[chosen], len(chosen)
 
-        columns = gram.matrix(rows, new)
-        linalg.add_product(columns, factor[:, :rank], known[chosen], -1.0, transpose_b=True)
-        linalg.whiten(columns, corner[:count, :count])
-        for part in chunks(gram.size, 4096):  # touching new pages is slow, and holds up Ctrl-C
-            factor[part, rank : rank + count] = columns[part]
+        # Pieces keep the temporary columns small beside the factor, and let Ctrl-C through.
+        for part in chunks(gram.size, 4096):
+            columns = gram.matrix(rows[part], new)
+            linalg.add_product(columns, factor[part, :rank], known[chosen], -1.0, transpose_b=True)
+            factor[part, rank : rank + count] = linalg.whiten(columns, corner[:count, :count])
+            remainder[part] -= row_squares(columns)
         pivots[rank : rank + count] = new
-        remainder -= row_squares(columns)
         remainder[new] = 0
         remainder[remainder <= _IN_SPAN * diagonal] = 0
         rank += count
@@ -135,11 +135,11 @@ class BasisFeatures(Features):
         return expansion @ self._factor
 
     def apply(self, weights: Floats, rows: Indices) -> Floats:
-        return self._gram.product(self.expansion(weights), self.basis, self._rows[rows])
+        return self._gram.product(self.expansion(weights).T, self.basis, self._rows[rows]).T
 
     def collect(self, coef: Floats, rows: Indices) -> Floats:
         sums = self._gram.product(coef, self._rows[rows], self.basis)
-        return linalg.triangular_solve(self._factor, sums)
+        return linalg.triangular_solve(self._factor, sums.T).T
 
 
 def choose_basis(gram: Gram, n_basis: int, rng: np.random.Generator) -> BasisFeatures:

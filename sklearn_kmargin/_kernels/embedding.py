@@ -10,21 +10,22 @@ from .._utils.threads import thread_count
 from . import _arrays
 from ._tiles import Points
 from .forms import (
+    CHI_SQUARED,
     DOT,
-    FORMS,
-    IDENTITY,
     MANHATTAN,
     MATERN12,
     POWER,
     SQUARED_DISTANCE,
     TANH,
-    WIDTH_KERNELS,
+    BuiltIn,
+    row_sums,
 )
 
 _SAMPLE_ROWS = 63
 # Skipping zeros pays below this density, given enough features.
 _SPARSE_DENSITY, _SPARSE_FEATURES = 0.35, 16
-# Beyond this many columns, those that no source uses are merged into one.
+# Sparse rows with more columns than this drop those that no source uses, so that time and
+# memory follow the nonzeros.
 _WIDE = 2**16
 # With so few features, near pairs are too common to be computed twice.
 _NEAR_PAIR_FEATURES = 10
@@ -44,18 +45,12 @@ class Embedding:
     cancelling, and it gives one-hot columns their zeros back after standardisation.
     """
 
-    def __init__(
-        self, name: str, gamma: float | Floats, degree: int, coef0: float, X: Matrix
-    ) -> None:
-        self.form = form = FORMS[name]
-        self.metric, self.link, self.degree = form.metric, form.link, degree
-        self.constant = coef0 / 2 if self.link in (POWER, TANH) else 0.0
-        if np.ndim(gamma) and (name not in WIDTH_KERNELS or np.shape(gamma) != X.shape[1:]):
-            raise ValueError(
-                f"gamma has shape {np.shape(gamma)}. It must be a number, or for the kernels "
-                f"{WIDTH_KERNELS} one value for each of the {X.shape[1]} features."
-            )
-        self._gamma = np.broadcast_to(1.0 if self.link == IDENTITY else gamma, X.shape[1:])
+    def __init__(self, kernel: BuiltIn, X: Matrix) -> None:
+        self._kernel, self.form = kernel, kernel.form
+        self.metric, self.link, self.degree = self.form.metric, self.form.link, kernel.degree
+        self.constant = kernel.coef0 / 2  # each of a pair's two offsets holds half
+        self._gamma = np.broadcast_to(kernel.gamma, X.shape[1:])
+        self._by_differences = False
         self.used_columns: Indices | None = None
         if sparse.issparse(X) and X.shape[1] > _WIDE:
             self.used_columns = np.unique(X.indices).astype(np.int64)
@@ -64,27 +59,37 @@ class Embedding:
         self.sources = self.points(X)
         # A row's reach is the factor by which its kernel values magnify rounding errors. It
         # grows with the distance from the centre, since larger terms then cancel in the sum.
-        self.reach = -form.steepness * self.sources.offsets
-        if form.is_radial and not self.reach.max() < self._largest_reach(X):
-            self.metric = SQUARED_DISTANCE
+        self.reach = -self.form.steepness * self.sources.offsets
+        may_cancel = self.form.is_radial or (self.is_sparse and self.metric != DOT)
+        if may_cancel and not self.reach.max() < self._largest_reach(X):
+            self._by_differences = True
             self.is_sparse &= sparse.issparse(X)
+            if self.form.is_radial:
+                self.metric, self.reach = SQUARED_DISTANCE, np.sqrt(self.reach)
             self.sources = self.points(X)
-            self.reach = np.sqrt(self.reach)
         elif self.link == MATERN12:
             self.reach += 4 * np.sqrt(self.reach)  # for the nearest pairs that are not redone
-        elif self.metric == MANHATTAN and not self.is_sparse:
+        if self.metric in (MANHATTAN, CHI_SQUARED) and not self.is_sparse:
             self.reach = np.abs(self.sources.values).max(axis=1)
         if self.metric != DOT and not np.isfinite(self.sources.values).all():
             raise overflow_error()
 
     @property
-    def formula(self) -> tuple[int, int, int]:
-        return self.metric, self.link, self.degree
+    def formula(self) -> tuple[int, int, int, bool]:
+        """The fields of a Formula in tiles.h."""
+        return self.metric, self.link, self.degree, self._by_differences
+
+    @property
+    def work_per_term(self) -> float:
+        """Roughly the arithmetic operations that one value of a source costs in a kernel entry."""
+        if self.is_sparse and self._by_differences:
+            return 100  # merging rows uses no vector instructions
+        return (8 if self.metric == CHI_SQUARED else 2) * (1 + self.is_sparse)
 
     def _scale(self, columns: Indices | slice) -> Floats:
         """What these columns of the caller's X are multiplied by."""
         gamma = self._gamma[columns]
-        if self.metric == MANHATTAN:
+        if self.metric in (MANHATTAN, CHI_SQUARED):
             return self.form.rate * gamma
         rate = self.form.rate / 2 if self.metric == SQUARED_DISTANCE else self.form.rate
         return math.sqrt(rate) * np.sqrt(gamma)
@@ -121,13 +126,13 @@ class Embedding:
         sample = X[:: -(-n // _SAMPLE_ROWS)]
         self.centre = np.zeros(d)
         if sparse.issparse(X):
-            if self.form.decays:
+            if self.form.ignores_shifts:
                 # Shifting a column that is more than half full at most doubles its entries.
                 full = np.flatnonzero(np.bincount(X.indices, minlength=d) > n / 2)
                 self.centre[full] = _medians(sample[:, full].toarray())
             density = X.nnz / (n * d)
         else:
-            if self.form.decays:
+            if self.form.ignores_shifts:
                 self.centre[:] = _medians(sample)
             density = np.count_nonzero(sample != self.centre) / sample.size
         few_zeros = d < _SPARSE_FEATURES or density >= _SPARSE_DENSITY
@@ -135,7 +140,7 @@ class Embedding:
 
     def points(self, X: Matrix) -> Points:
         """Embed a dense array or a canonical CSR matrix."""
-        used = self.used_columns
+        X, used = self._kernel.prepared(X), self.used_columns
         with np.errstate(over="ignore", invalid="ignore"):
             scale = self._scale(slice(None)) if used is None else np.append(self._scale(used), 1)
             embed = self._sparse_points if self.is_sparse else self._dense_points
@@ -144,7 +149,7 @@ class Embedding:
     def _dense_points(self, X: Matrix, scale: Floats) -> Points:
         X = np.ascontiguousarray(X.toarray() if sparse.issparse(X) else X)
         values = _arrays.shift(X, self.centre, scale, thread_count(8 * X.size))
-        if self.form.decays and self.metric == DOT:
+        if self.form.is_radial and not self._by_differences:
             offsets = -0.5 * row_squares(values)
         else:
             offsets = np.full(len(values), self.constant)
@@ -155,14 +160,15 @@ class Embedding:
         if sparse.issparse(X):
             if self.centre.any():
                 X = _subtract_from_rows(X, self.centre)
-            values = np.multiply(X.data, scale[X.indices], dtype=np.float64)
             columns, indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+            values = scale.take(columns)
+            values *= X.data
         else:
             X = np.ascontiguousarray(X)
             values, columns, indptr = _arrays.shift_to_csr(X, self.centre, scale)
         offsets = np.full(n, self.constant)
-        if self.form.decays and self.metric != SQUARED_DISTANCE:
-            sizes = np.abs(values) if self.metric == MANHATTAN else 0.5 * values * values
+        if (self.form.decays or self.metric != DOT) and not self._by_differences:
+            sizes = 0.5 * values * values if self.metric == DOT else np.abs(values)
             offsets = -row_sums(sizes, indptr)
         return Points(values, offsets, d, indptr, columns)
 
@@ -170,12 +176,14 @@ class Embedding:
         points = self.sources
         if self.form.decays:
             return np.ones(len(points.offsets))
+        if self.metric == CHI_SQUARED:
+            return np.zeros(len(points.offsets))
         with np.errstate(over="ignore", invalid="ignore"):
             if self.is_sparse:
                 squares = row_sums(points.values**2, points.indptr)
             else:
                 squares = row_squares(points.values)
-            # No entry exceeds this one, and solvers multiply two entries.
+            # No entry exceeds this bound, whose square must be finite: solvers multiply entries.
             bound = (squares.max() + 2 * abs(self.constant)) ** (
                 self.degree if self.link == POWER else 1
             )
@@ -188,14 +196,10 @@ class Embedding:
 
 
 def to_single(points: Points) -> Points:
+    """The same points in float32."""
     with np.errstate(over="ignore"):  # a target this far from every source has kernel value 0
         values, offsets = points.values.astype(np.float32), points.offsets.astype(np.float32)
     return Points(values, offsets, points.n_features, points.indptr, points.columns)
-
-
-def row_sums(values: Floats, indptr: Indices) -> Floats:
-    sums = np.add.reduceat(np.append(values, 0.0), indptr[:-1])
-    return np.where(indptr[1:] > indptr[:-1], sums, 0.0)
 
 
 def _medians(sample: Floats) -> Floats:

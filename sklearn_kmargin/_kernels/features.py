@@ -12,6 +12,11 @@ from .._utils.arrays import Floats, Indices, Matrix, Precision, chunks, row_squa
 from .embedding import overflow_error
 from .gram import BLOCK_ENTRIES, Gram
 
+# Below this density, a product of sparse matrices beats BLAS on their dense copies.
+_THIN = 0.03
+# From this rank on, copying one triangle of a matrix is cheaper than computing it.
+_WORTH_MIRRORING = 64
+
 
 class Features(ABC):
     """A matrix Phi of shape (size, rank), so that f = Phi @ weights and ||f|| = |weights|."""
@@ -28,11 +33,11 @@ class Features(ABC):
 
     @abstractmethod
     def apply(self, weights: Floats, rows: Indices) -> Floats:
-        """Phi[rows] @ weights."""
+        """Phi[rows] @ weights, for a vector or a matrix."""
 
     @abstractmethod
     def collect(self, coef: Floats, rows: Indices) -> Floats:
-        """coef @ Phi[rows]."""
+        """coef @ Phi[rows], for a vector or a matrix."""
 
     def squares_bound(self) -> float | None:
         """A bound on the rows' squared norms, where that is far cheaper than the norms."""
@@ -80,9 +85,18 @@ class LinearFeatures(Features):
     def collect(self, coef: Floats, rows: Indices) -> Floats:
         if self._worth_gathering(rows):
             return coef @ self._X[rows]
-        spread = np.zeros(self.size)
-        spread[rows] = coef
+        spread = np.zeros((*coef.shape[:-1], self.size))
+        spread[..., rows] = coef
         return spread @ self._X
+
+    def moments(self, rows: Indices, weight: Floats) -> tuple[Floats, Floats]:
+        if not (sparse.issparse(self._X) and self._X.nnz < _THIN * self.size * self.rank):
+            return super().moments(rows, weight)
+        second = np.zeros((self.rank, self.rank))
+        for part in chunks(len(rows), 8 * self.rows_per_block()):
+            block = sparse.csr_array(self._X[rows[part]])
+            second += (block.T @ block.multiply(weight[part, None])).toarray()
+        return second, self.collect(weight, rows)
 
 
 class FeatureGram(Gram):
@@ -114,15 +128,27 @@ class FeatureGram(Gram):
     def fill(self, out: Floats, sources: Indices, targets: Indices) -> None:
         step = self.features.rows_per_block()
         out[:, : len(targets)] = 0
+        if self.features.rank >= _WORTH_MIRRORING and np.array_equal(sources, targets):
+            return self._fill_symmetric(out, sources)
         for right in chunks(len(targets), step):
             columns = self.features.block(targets[right])
             for left in chunks(len(sources), step):
                 rows = self.features.block(sources[left])
                 linalg.add_product(out[left, right], rows, columns, transpose_b=True)
 
+    def _fill_symmetric(self, out: Floats, rows: Indices) -> None:
+        parts = list(chunks(len(rows), self.features.rows_per_block()))
+        for index, right in enumerate(parts):
+            columns = self.features.block(rows[right])
+            linalg.add_gram(out[right, right], columns)
+            for left in parts[index + 1 :]:
+                block = self.features.block(rows[left])
+                linalg.add_product(out[left, right], block, columns, transpose_b=True)
+        for part in chunks(len(rows), 64):
+            out[: part.start, part] = out[part, : part.start].T
+            out[part, part] = np.tril(out[part, part]) + np.tril(out[part, part], -1).T
+
     def product(
         self, coef: Floats, sources: Indices, targets: Indices, dtype: Precision = np.float64
     ) -> Floats:
-        if coef.ndim > 1:
-            return np.array([self.product(row, sources, targets) for row in coef])
-        return self.features.apply(self.features.collect(coef, sources), targets)
+        return self.features.apply(self.features.collect(coef, sources).T, targets).T

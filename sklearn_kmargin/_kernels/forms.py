@@ -3,8 +3,13 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+from scipy import sparse
+
+from .._utils.arrays import Floats, Indices, Matrix, row_squares
+
 # The enums of tiles.h.
-DOT, MANHATTAN, SQUARED_DISTANCE = range(3)
+DOT, MANHATTAN, SQUARED_DISTANCE, CHI_SQUARED = range(4)
 IDENTITY, EXP2, POWER, TANH, MATERN12, MATERN32, MATERN52 = range(7)
 
 _LN_2 = math.log(2)
@@ -18,6 +23,7 @@ class Form(NamedTuple):
     rate: float = 1.0
     # How strongly an error in that sum changes the kernel's value, relative to the rbf kernel.
     steepness: float = 1.0
+    has_unit_rows: bool = False
 
     @property
     def decays(self) -> bool:
@@ -29,6 +35,15 @@ class Form(NamedTuple):
         """Whether it depends on the Euclidean distance alone."""
         return self.decays and self.metric == DOT
 
+    @property
+    def ignores_shifts(self) -> bool:
+        """Whether adding a constant to a column leaves the kernel as it was."""
+        return self.decays and self.metric != CHI_SQUARED
+
+    @property
+    def is_dot_product(self) -> bool:
+        return self.metric == DOT and self.link == IDENTITY
+
 
 # For a radial kernel, the sum is x.z - |x|^2/2 - |z|^2/2, or minus half the squared distance.
 # The rates also turn powers of e into powers of 2, which are cheaper.
@@ -38,6 +53,9 @@ FORMS = {
     "matern12": Form(DOT, MATERN12, 4 / _LN_2**2),
     "matern32": Form(DOT, MATERN32, 12 / _LN_2**2, _LN_2 / 2),
     "matern52": Form(DOT, MATERN52, 20 / _LN_2**2, _LN_2 / 6),
+    "chi2": Form(CHI_SQUARED, EXP2, 1 / _LN_2),
+    "additive_chi2": Form(CHI_SQUARED, IDENTITY),
+    "cosine": Form(DOT, IDENTITY, has_unit_rows=True),
     "linear": Form(DOT, IDENTITY),
     "poly": Form(DOT, POWER),
     "sigmoid": Form(DOT, TANH),
@@ -45,3 +63,61 @@ FORMS = {
 
 # The kernels whose gamma may be an array, with one value for each feature.
 WIDTH_KERNELS = ("rbf", "laplacian", "matern12", "matern32", "matern52")
+
+
+class BuiltIn(NamedTuple):
+    """A form with its parameters. Those that it does not use have neutral values."""
+
+    form: Form
+    gamma: float | Floats
+    degree: int
+    coef0: float
+
+    def prepared(self, X: Matrix) -> Matrix:
+        """The rows that the form applies to, or an error if the kernel is undefined on X."""
+        if self.form.metric == CHI_SQUARED:
+            refuse_negative_values(X)
+        return _unit_rows(X) if self.form.has_unit_rows else X
+
+
+def built_in(name: str, gamma: float | Floats, degree: int, coef0: float, d: int) -> BuiltIn:
+    """The kernel of this name, for rows of d features."""
+    if np.ndim(gamma) and (name not in WIDTH_KERNELS or np.shape(gamma) != (d,)):
+        raise ValueError(
+            f"gamma has shape {np.shape(gamma)}. It must be a number, or for the kernels "
+            f"{WIDTH_KERNELS} one value for each of the {d} features."
+        )
+    form = FORMS[name]
+    gamma = 1.0 if form.link == IDENTITY else gamma
+    return BuiltIn(form, gamma, degree, coef0 if form.link in (POWER, TANH) else 0.0)
+
+
+def refuse_negative_values(X: Matrix) -> None:
+    lowest = (X.data if sparse.issparse(X) else X).min(initial=0)
+    if lowest < 0:
+        raise ValueError(
+            f"Negative values in data passed to a chi-squared kernel: X contains negative values, "
+            f"down to {lowest:.3g}. This kernel compares counts or histograms, so do not centre "
+            "the features. MinMaxScaler(clip=True) keeps them non-negative."
+        )
+
+
+def _unit_rows(X: Matrix) -> Matrix:
+    """Each row over its length, in float64. A row of zeros stays as it is."""
+    X = X.astype(np.float64)
+    # Dividing by the largest entry first keeps the squares from overflowing or vanishing.
+    if sparse.issparse(X):
+        counts = np.diff(X.indptr)
+        peaks = np.maximum.reduceat(np.append(np.abs(X.data), 0.0), X.indptr[:-1])
+        X.data /= np.where(peaks > 0, peaks, 1).repeat(counts)
+        X.data /= np.sqrt(np.maximum(row_sums(X.data**2, X.indptr), 1)).repeat(counts)
+    else:
+        peaks = np.abs(X).max(axis=1)
+        X /= np.where(peaks > 0, peaks, 1)[:, None]
+        X /= np.sqrt(np.maximum(row_squares(X), 1))[:, None]
+    return X
+
+
+def row_sums(values: Floats, indptr: Indices) -> Floats:
+    sums = np.add.reduceat(np.append(values, 0.0), indptr[:-1])
+    return np.where(indptr[1:] > indptr[:-1], sums, 0.0)

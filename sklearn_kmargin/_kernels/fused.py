@@ -2,21 +2,29 @@
 
 import copy
 import math
+from functools import cached_property
+from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from .._utils.arrays import Floats, Indices, Matrix, Precision, chunks, largest
 from .._utils.threads import WORK_PER_CALL, thread_count
 from . import _tiles
 from ._tiles import Block, Points
 from .embedding import Embedding, to_single
-from .forms import TANH
-from .gram import Gram
+from .features import LinearFeatures
+from .forms import CHI_SQUARED, IDENTITY, TANH, row_sums
+from .gram import BLOCK_ENTRIES, Gram
 
-# Up to here, a row computed alone costs little more than its share of a tile.
+# With at most this many features, a block computes each row when a solver first asks for it.
+# With more, a row on its own costs so much more than in a tile that filling the block is faster.
 _ON_DEMAND_FEATURES = 48
-# Rounding errors in float32 add like noise. This is about four times their largest sum seen.
+# Rounding errors in float32 add up like independent noise. This factor puts `single_error` at
+# about four times the largest error that was measured.
 _SINGLE_NOISE = 6 * 2.0**-24
+# A block with fewer rows or columns than this is multiplied faster in tiles than through weights.
+_WORTH_WEIGHTS = 32
 
 
 class _Side:
@@ -33,15 +41,31 @@ class _Side:
             self._single = to_single(self.double)
         return self._single
 
+    @cached_property
+    def features(self) -> LinearFeatures:
+        """The points as the rows of a matrix."""
+        points = self.double
+        if points.indptr is None:
+            return LinearFeatures(points.values)
+        shape = len(points.offsets), points.n_features
+        return LinearFeatures(
+            sparse.csr_array((points.values, points.columns, points.indptr), shape)
+        )
+
 
 class FusedGram(Gram):
+    """A built-in kernel on embedded rows. Every `take` of it shares those rows."""
+
     def __init__(self, embedding: Embedding) -> None:
         points = embedding.sources
         self.size = len(points.offsets)
         n_terms = points.values.size / self.size
-        self.work_per_entry = 30 + 2 * n_terms * (1 + embedding.is_sparse)
+        self.work_per_entry = 30 + n_terms * embedding.work_per_term
         self.allows_single = embedding.form.decays and embedding.reach.max() < 1e4
-        self.is_semidefinite = embedding.link != TANH and embedding.constant >= 0
+        self._is_negative_distance = embedding.metric == CHI_SQUARED and embedding.link == IDENTITY
+        self.is_semidefinite = not (
+            embedding.link == TANH or embedding.constant < 0 or self._is_negative_distance
+        )
         self.is_sparse = embedding.is_sparse
         self._embedding = embedding
         self._sources = self._targets = _Side(points)
@@ -53,7 +77,17 @@ class FusedGram(Gram):
     def diagonal(self) -> Floats:
         return self._diagonal
 
-    def take(self, rows: Indices) -> Gram:
+    @property
+    def largest_entry(self) -> float:
+        if not self._is_negative_distance:
+            return super().largest_entry
+        # The diagonal is zero here. No distance exceeds the sum of both rows' values.
+        points = self._sources.double
+        if points.indptr is None:
+            return 2 * largest(points.values.sum(axis=1))
+        return 2 * largest(row_sums(points.values, points.indptr))
+
+    def take(self, rows: Indices) -> Self:
         part = copy.copy(self)
         part.size, part._rows = len(rows), self._locate(rows)
         part._diagonal, part._noise = self._diagonal[rows], self._noise[rows]
@@ -69,13 +103,13 @@ class FusedGram(Gram):
         return np.ascontiguousarray(rows, np.int64) if self._rows is None else self._rows[rows]
 
     def _evaluate(
-        self, sources: Indices, targets: Indices, single: bool, **outputs: Floats
+        self, sources: Indices, targets: Indices, single: bool, symmetric: bool, **outputs: Floats
     ) -> None:
         work_per_target = len(sources) * self.work_per_entry
         n_threads = thread_count(work_per_target * len(targets))
         if "mirror" in outputs:
             n_threads = len(outputs["mirror"])
-        elif "coef" in outputs:
+        if "coef" in outputs:
             work_per_target += 2 * outputs["coef"].size
         left, right = self._sources.points(single), self._targets.points(single)
         sources, targets = self._locate(sources), self._locate(targets)
@@ -83,22 +117,32 @@ class FusedGram(Gram):
         formula = self._embedding.formula
         for part in chunks(len(targets), 128 * strips_per_call):
             _tiles.evaluate(
-                formula, left, sources, right, targets, part.start, part.stop, n_threads, **outputs
+                formula,
+                left,
+                sources,
+                right,
+                targets,
+                part.start,
+                part.stop,
+                n_threads,
+                symmetric,
+                **outputs,
             )
 
     def fill(self, out: Floats, sources: Indices, targets: Indices) -> None:
-        self._evaluate(sources, targets, out.itemsize == 4, matrix=out)
+        symmetric = self._sources is self._targets and np.array_equal(sources, targets)
+        self._evaluate(sources, targets, out.itemsize == 4, symmetric, matrix=out)
 
     def _multiply(
         self, coef: Floats, sources: Indices, targets: Indices, dtype: Precision, **mirror: Floats
     ) -> Floats:
         out = np.zeros((*coef.shape[:-1], len(targets)))
         single = dtype is np.float32
-        scale = largest(coef) if single else 1.0  # float32 has a narrow range
+        scale = largest(coef) if single else 1.0  # so that no coefficient overflows float32
         if not (out.size and coef.size and scale):
             return out
         coef = np.ascontiguousarray(coef / scale if single else coef, dtype)
-        self._evaluate(sources, targets, single, coef=coef, product=out, **mirror)
+        self._evaluate(sources, targets, single, bool(mirror), coef=coef, product=out, **mirror)
         if mirror:
             out += mirror["mirror"].sum(axis=0)
         return np.multiply(out, scale, out=out) if single else out
@@ -111,8 +155,11 @@ class FusedGram(Gram):
     def symmetric_product(
         self, coef: Floats, rows: Indices, dtype: Precision = np.float64
     ) -> Floats:
+        if coef.size > len(rows) * self.work_per_entry / 4:
+            # With this many rows of coefficients, mirroring costs more than the values it saves.
+            return self._multiply(coef, rows, rows, dtype)
         n_threads = thread_count(len(rows) ** 2 * self.work_per_entry / 2)
-        return self._multiply(coef, rows, rows, dtype, mirror=np.zeros((n_threads, len(rows))))
+        return self._multiply(coef, rows, rows, dtype, mirror=np.zeros((n_threads, *coef.shape)))
 
     def block(self, rows: Indices, dtype: Precision) -> Block:
         points = self._sources.points(dtype is np.float32)
@@ -139,3 +186,30 @@ class FusedGram(Gram):
                 keys.append(values[values != 0].tobytes() + columns[values != 0].tobytes())
         labels: dict[bytes, int] = {}
         return np.array([labels.setdefault(key, len(labels)) for key in keys], np.int64)
+
+
+class DotProductGram(FusedGram):
+    """A plain dot product of the points. Its products take time linear in their nonzeros."""
+
+    def take(self, rows: Indices) -> Self:
+        part = super().take(rows)
+        if self.features is not None:
+            part.features = self.features.take(rows)
+        return part
+
+    def product(
+        self, coef: Floats, sources: Indices, targets: Indices, dtype: Precision = np.float64
+    ) -> Floats:
+        # The weights are dense, so many of them over many columns would outgrow the data.
+        points = self._sources.double
+        n_weights = math.prod(coef.shape[:-1]) * points.n_features
+        is_large = n_weights > max(points.values.size, 16 * BLOCK_ENTRIES)
+        if is_large or min(len(sources), len(targets)) < _WORTH_WEIGHTS:
+            return super().product(coef, sources, targets)
+        weights = self._sources.features.collect(coef, self._locate(sources))
+        return self._targets.features.apply(weights.T, self._locate(targets)).T
+
+    def symmetric_product(
+        self, coef: Floats, rows: Indices, dtype: Precision = np.float64
+    ) -> Floats:
+        return self.product(coef, rows, rows)

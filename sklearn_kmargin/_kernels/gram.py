@@ -18,13 +18,14 @@ BLOCK_ENTRIES = 2**17
 class Gram(ABC):
     """K[source, target], addressed by arrays of row indices.
 
-    Asking for float32 permits it; `single_error` says what that may cost.
+    "Single" means float32 throughout. A caller who passes that dtype permits float32 arithmetic,
+    which is used where `allows_single`; `single_error` then estimates the error.
     """
 
     size: int
     work_per_entry: float = 30.0  # arithmetic operations, roughly
     allows_single = False
-    is_semidefinite = False  # for certain, whatever the data
+    is_semidefinite = False  # True only where the kernel's formula guarantees it
     features: "Features | None" = None  # an explicit map with K = Phi @ Phi.T, if there is one
 
     @property
@@ -63,7 +64,7 @@ class Gram(ABC):
     def symmetric_product(
         self, coef: Floats, rows: Indices, dtype: Precision = np.float64
     ) -> Floats:
-        """coef @ K[rows, rows]."""
+        """coef @ K[rows, rows], which may cost half of `product`. `coef` may be a matrix."""
         return self.product(coef, rows, rows, dtype)
 
     def apply(self, coef: Floats, targets: Indices, dtype: Precision = np.float64) -> Floats:
@@ -72,6 +73,7 @@ class Gram(ABC):
         return self.product(coef[sources], sources, targets, dtype)
 
     def block(self, rows: Indices, dtype: Precision) -> Block:
+        """K[rows, rows] in the padded layout that the compiled solvers read."""
         block = Block(len(rows), dtype)
         block.values[:, len(rows) :] = 0
         self.fill(block.values, rows, rows)
@@ -82,7 +84,11 @@ class Gram(ABC):
         return 0.0
 
     def copy_labels(self, rows: Indices) -> Indices | None:
-        """Equal labels for equal rows, if the kernel is strictly positive definite on others."""
+        """A label for each row, shared by its copies, or None.
+
+        Only kernels that are strictly positive definite give labels. For them, rows with
+        different labels are linearly independent, which spares the caller a rank test.
+        """
         return None
 
 

@@ -7,11 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.arrays import Floats, Indices, Matrix, chunks
-from . import _arrays
-from .embedding import Embedding, row_sums
+from .._utils.threads import memory_share
+from .embedding import Embedding
 from .features import FeatureGram, LinearFeatures
-from .fused import FusedGram
+from .forms import BuiltIn, built_in
+from .fused import DotProductGram, FusedGram
 from .gram import Gram
+from .pairwise import PairwiseGram, suits_pairs
+from .remembered import KnownRows, RememberedGram
 from .stored import CachedGram, CallableGram, PrecomputedGram
 
 KERNEL_NAMES = (
@@ -20,41 +23,54 @@ KERNEL_NAMES = (
     "linear",
     "laplacian",
     "sigmoid",
+    "cosine",
+    "chi2",
     "matern12",
     "matern32",
     "matern52",
     "precomputed",
 )
 
-# Cheaper entries are recomputed about as fast as memory could deliver them.
+# Entries that take fewer operations than this are recomputed as fast as a cache delivers them.
 _WORTH_CACHING = 150
+# A problem with no more rows than this is solved from one block, which a cache would only copy.
 _SMALL_PROBLEM = 1024
-# Sparse rows are made dense a block at a time only if they are this narrow.
+# Solvers that work on explicit features form a dense matrix of them, so sparse rows offer their
+# columns as features only up to this many.
 _EXPLICIT_SPARSE_FEATURES = 1024
 _PREDICTION_BYTES = 2**25
 
 
 class Kernel(NamedTuple):
+    """A kernel by its name or as a callable k(X, Z), with its parameters."""
+
     function: str | Callable[..., Matrix]
     gamma: float | Floats = 1.0  # an array holds one value a feature, for WIDTH_KERNELS
     degree: int = 3
     coef0: float = 0.0
 
+    def _built_in(self, X: Matrix) -> BuiltIn:
+        return built_in(str(self.function), self.gamma, self.degree, self.coef0, X.shape[1])
+
     def _fused(self, X: Matrix) -> FusedGram:
-        return FusedGram(Embedding(str(self.function), self.gamma, self.degree, self.coef0, X))
+        embedding = Embedding(self._built_in(X), X)
+        return DotProductGram(embedding) if embedding.form.is_dot_product else FusedGram(embedding)
 
     def gram(self, X: Matrix, cache_bytes: float = 0) -> Gram:
         """The Gram matrix of the rows of X, which may keep `cache_bytes` of itself."""
         if self.function == "precomputed":
             return PrecomputedGram(X)
-        if self.function == "linear" and not (
-            sparse.issparse(X) and X.shape[1] > _EXPLICIT_SPARSE_FEATURES
-        ):
-            X = X.astype(np.float64) if sparse.issparse(X) else np.ascontiguousarray(X, np.float64)
-            return FeatureGram(LinearFeatures(X))
         if callable(self.function):
+            if 8 * X.shape[0] ** 2 <= cache_bytes * memory_share():
+                return RememberedGram(KnownRows(CallableGram(self.function, X)))
             return CachedGram(CallableGram(self.function, X), cache_bytes)
+        if self.function == "linear" and not sparse.issparse(X):
+            return FeatureGram(LinearFeatures(np.ascontiguousarray(X, np.float64)))
         gram = self._fused(X)
+        if self.function == "linear" and X.shape[1] <= _EXPLICIT_SPARSE_FEATURES:
+            gram.features = LinearFeatures(X.astype(np.float64))
+        if isinstance(gram, DotProductGram):
+            return gram
         if cache_bytes and gram.work_per_entry >= _WORTH_CACHING and gram.size > _SMALL_PROBLEM:
             return CachedGram(gram, cache_bytes)
         return gram
@@ -71,6 +87,11 @@ class Kernel(NamedTuple):
             width = len(columns)
         elif callable(self.function):
             width = 1
+        elif suits_pairs(centres, X.shape[0]) and (
+            X.shape[0] * (bytes_per_row + 8 * centres.shape[0]) <= n_bytes
+        ):
+            yield slice(0, X.shape[0]), PairwiseGram(self._built_in(X), centres, X)
+            return
         else:
             fused = self._fused(centres)
             stays_sparse = sparse.issparse(X) and fused.is_sparse
@@ -88,29 +109,3 @@ class Kernel(NamedTuple):
 
 def _select_columns(values: Floats, columns: Indices) -> Floats:
     return values[:, columns]
-
-
-def scale_gamma(X: Matrix, weight: Floats) -> float:
-    """1 / (n_features * X.var()), with each row counted as often as its weight says."""
-    d = X.shape[1]
-    share = weight / (weight.sum() * d)
-    with np.errstate(over="ignore", invalid="ignore"):
-        if sparse.issparse(X):
-            values = X.data.astype(np.float64)
-            mean = share @ row_sums(values, X.indptr)
-            zeros = d - np.diff(X.indptr)
-            variance = share @ (row_sums((values - mean) ** 2, X.indptr) + zeros * mean**2)
-        else:
-            # Sums about a point inside the data do not cancel, as sums about zero could.
-            X = np.ascontiguousarray(X)
-            origin = float(np.sort(X[np.argmax(weight)])[d // 2])
-            mean, mean_square = _arrays.row_moments(X, origin) @ share
-            variance = mean_square - mean**2
-        gamma = 1 / (d * variance) if variance > 0 else 1.0
-    vanishes = variance <= 0 and 0 < abs(X).max() < 1e-100
-    if vanishes or not (np.isfinite(variance) and np.isfinite(gamma)):
-        raise ValueError(
-            'gamma="scale" cannot be computed: the variance of X overflows or underflows. '
-            "Scale the features."
-        )
-    return float(gamma)

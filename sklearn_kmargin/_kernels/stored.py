@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from .._utils import linalg
 from .._utils.arrays import Floats, Indices, Matrix, Precision, chunks
 from .._utils.threads import WORK_PER_CALL, memory_share, thread_count
 from . import _arrays
@@ -13,15 +14,24 @@ from ._tiles import Block
 from .gram import BLOCK_ENTRIES, Gram
 
 
-def _gather(matrix: Floats, rows: Indices, columns: Indices, out: Floats, into: Indices) -> None:
+def gather(matrix: Floats, rows: Indices, columns: Indices, out: Floats, into: Indices) -> None:
+    """Copy matrix[rows][:, columns] to the leading columns of out[into]."""
+    if not len(columns):
+        return
     columns = np.ascontiguousarray(columns)
     for part in chunks(len(rows), WORK_PER_CALL / 40 / len(columns)):
         n_threads = thread_count(40 * len(rows) * len(columns))
         _arrays.gather(matrix, rows[part], columns, out, into[part], n_threads)
 
 
-def _combine(matrix: Floats, rows: Indices, coef: Floats) -> Floats:
-    total = np.zeros(matrix.shape[1])
+def combine(matrix: Floats, rows: Indices, coef: Floats) -> Floats:
+    """coef @ matrix[rows], summed in float64."""
+    total = np.zeros((*coef.shape[:-1], matrix.shape[1]))
+    if coef.ndim > 1:
+        for part in chunks(len(rows), max(32, BLOCK_ENTRIES / matrix.shape[1])):
+            block = matrix[rows[part]].astype(np.float64, copy=False)
+            linalg.add_product(total, np.ascontiguousarray(coef[:, part], np.float64), block)
+        return total
     coef = np.ascontiguousarray(coef)
     for part in chunks(len(rows), WORK_PER_CALL / 10 / len(total)):
         n_threads = thread_count(10 * len(rows) * len(total))
@@ -48,19 +58,29 @@ class PrecomputedGram(Gram):
 
     def fill(self, out: Floats, sources: Indices, targets: Indices) -> None:
         into = np.arange(len(sources))
-        _gather(self._values, self._rows[sources], self._rows[targets], out, into)
+        gather(self._values, self._rows[sources], self._rows[targets], out, into)
 
     def product(
         self, coef: Floats, sources: Indices, targets: Indices, dtype: Precision = np.float64
     ) -> Floats:
-        if coef.ndim > 1 or 8 * len(targets) < len(self._values):
+        if 8 * len(targets) < len(self._values):
             return super().product(coef, sources, targets)
-        return _combine(self._values, self._rows[sources], coef)[self._rows[targets]]
+        return combine(self._values, self._rows[sources], coef)[..., self._rows[targets]]
 
 
 def call_kernel(function: Callable[..., Matrix], X: Matrix, Z: Matrix) -> Floats:
     """A user's k(X, Z), checked."""
-    values = function(X, Z)
+    try:
+        values = function(X, Z)
+    except Exception as error:
+        error.add_note(
+            f"This error arose inside the kernel callable, which was given {_described(X)} and "
+            f"{_described(Z)}. These may differ from the rows that you passed: integers and "
+            "booleans arrive as int64, data frames and lists as NumPy arrays, sparse matrices in "
+            "CSR form, and the rows come in pieces and in any order. If the callable needs another "
+            "type, convert inside it, as in A.astype(np.uint8)."
+        )
+        raise
     values = np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
     if values.shape != (X.shape[0], Z.shape[0]):
         raise ValueError(
@@ -72,7 +92,13 @@ def call_kernel(function: Callable[..., Matrix], X: Matrix, Z: Matrix) -> Floats
     return values
 
 
+def _described(rows: Matrix) -> str:
+    return f"{type(rows).__name__} of shape {rows.shape} and dtype {rows.dtype}"
+
+
 class CallableGram(Gram):
+    """A user's function between the rows of X and those of Z, called anew for every block."""
+
     work_per_entry = 500.0
 
     def __init__(self, function: Callable[..., Matrix], X: Matrix, Z: Matrix = None) -> None:
@@ -124,6 +150,10 @@ class CachedGram(Gram):
     def take(self, rows: Indices) -> Gram:
         return CachedGram(self._base.take(rows), self._n_bytes)
 
+    @property
+    def largest_entry(self) -> float:
+        return self._base.largest_entry
+
     def single_error(self, coef: Floats) -> float:
         return self._base.single_error(coef)
 
@@ -131,11 +161,14 @@ class CachedGram(Gram):
         return self._base.copy_labels(rows)
 
     def _serves(self, dtype: object) -> bool:
+        """Whether the stored values are precise enough for a request in this precision."""
         return self._dtype is np.float64 or dtype == np.float32
 
     def _admit(self, rows: Indices) -> None:
         first = self._n_stored
         new = rows[self._slot[rows] < 0][: len(self._store) - first]
+        if len(new) == self.size:
+            new = np.arange(self.size)  # in this order, the base can use the matrix's symmetry
         if len(new):
             self._base.fill(self._store[first : first + len(new)], new, np.arange(self.size))
             self._slot[new] = first + np.arange(len(new))
@@ -146,7 +179,9 @@ class CachedGram(Gram):
             return self._base.fill(out, sources, targets)
         slots = self._slot[sources]
         held, missing = (slots >= 0).nonzero()[0], (slots < 0).nonzero()[0]
-        _gather(self._store, slots[held], targets, out, held)
+        if not len(held):
+            return self._base.fill(out, sources, targets)
+        gather(self._store, slots[held], targets, out, held)
         out[missing, : len(targets)] = self._base.matrix(sources[missing], targets, self._dtype)
 
     def block(self, rows: Indices, dtype: Precision) -> Block:
@@ -157,10 +192,10 @@ class CachedGram(Gram):
     def product(
         self, coef: Floats, sources: Indices, targets: Indices, dtype: Precision = np.float64
     ) -> Floats:
-        if coef.ndim > 1 or not self._serves(dtype):
+        if not self._serves(dtype):
             return self._base.product(coef, sources, targets, dtype)
         self._admit(sources)
         slots = self._slot[sources]
         held = slots >= 0
-        total = _combine(self._store, slots[held], coef[held])[targets]
-        return total + self._base.product(coef[~held], sources[~held], targets, dtype)
+        total = combine(self._store, slots[held], coef[..., held])[..., targets]
+        return total + self._base.product(coef[..., ~held], sources[~held], targets, dtype)

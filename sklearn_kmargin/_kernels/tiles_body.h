@@ -73,7 +73,8 @@ template <class T, int metric>
 KM_INLINE Vec<T> add_term(Vec<T> sum, T x, Vec<T> z) {
     if constexpr (metric == DOT) return sum + x * z;
     else if constexpr (metric == MANHATTAN) return sum - magnitude<T>(z - x);
-    else return sum - (z - x) * (z - x);
+    else if constexpr (metric == SQUARED_DISTANCE) return sum - (z - x) * (z - x);
+    else return sum - (z - x) * ((z - x) / (z + (x + std::numeric_limits<T>::min())));
 }
 
 template <class T, int metric>
@@ -124,8 +125,8 @@ KM_INLINE void one_source_sums(const T* x, T offset, int64_t d, const T* strip, 
     KM_UNROLL for (int v = 0; v < strip_vectors; ++v) store(out + v * lanes<T>, sum[v]);
 }
 
-// A sparse source visits its own features only. For the Manhattan metric the offsets hold
-// -|x| and -|z|, the distance if no feature were shared, and each visit corrects that.
+// A sparse source visits its own features only. For the Manhattan and chi-squared metrics the
+// offsets hold -|x| and -|z|, the distance if no feature were shared, and each visit corrects that.
 template <class T, int metric>
 void sparse_sums(const Rows& sources, int64_t first, int count, const T* strip,
                  const int32_t* slots, T* out) {
@@ -141,41 +142,12 @@ void sparse_sums(const Rows& sources, int64_t first, int count, const T* strip,
             KM_UNROLL for (int v = 0; v < strip_vectors; ++v) {
                 const Vec<T> z = load(feature + v * lanes<T>);
                 if constexpr (metric == DOT) sum[v] += x * z;
+                else if constexpr (metric == CHI_SQUARED) sum[v] += 4 * x * (z / (z + (x + std::numeric_limits<T>::min())));
                 else sum[v] += (magnitude<T>(z) + std::fabs(x)) - magnitude<T>(z - x);
             }
         }
         KM_UNROLL for (int v = 0; v < strip_vectors; ++v) store(out + v * lanes<T>, sum[v]);
     }
-}
-
-// Sparse rows so far apart that x.z - |x|^2/2 - |z|^2/2 would cancel: merge them pair by pair.
-template <class T>
-T merged_squared_distance(const Rows& a, int64_t i, const Rows& b, int64_t j) {
-    const T *x = static_cast<const T*>(a.values), *z = static_cast<const T*>(b.values);
-    int64_t p = a.indptr[a.index[i]], q = b.indptr[b.index[j]];
-    const int64_t p_end = a.indptr[a.index[i] + 1], q_end = b.indptr[b.index[j] + 1];
-    T sum = 0;
-    while (p < p_end || q < q_end) {
-        const bool in_x = q == q_end || (p < p_end && a.columns[p] <= b.columns[q]);
-        const bool in_z = p == p_end || (q < q_end && b.columns[q] <= a.columns[p]);
-        const T difference = (in_x ? x[p++] : 0) - (in_z ? z[q++] : 0);
-        sum += difference * difference;
-    }
-    return sum;
-}
-
-template <class T>
-T squared_distance(const Rows& a, int64_t i, const Rows& b, int64_t j) {
-    if (a.indptr) return merged_squared_distance<T>(a, i, b, j);
-    const T *x = dense_row<T>(a, i), *z = dense_row<T>(b, j);
-    Vec<T> sums{};
-    int64_t k = 0;
-    for (; k + lanes<T> <= a.n_features; k += lanes<T>) {
-        sums = add_term<T, SQUARED_DISTANCE>(sums, T(0), load(z + k) - load(x + k));
-    }
-    T sum = -sum_lanes<T>(sums);
-    for (; k < a.n_features; ++k) sum += (z[k] - x[k]) * (z[k] - x[k]);
-    return sum;
 }
 
 // The link MATERN12 takes a square root, which turns a rounding error e in the expanded square
@@ -194,7 +166,7 @@ KM_INLINE void redo_near_pairs(const Rows& sources, int64_t source, const Rows& 
     if (!(sum_lanes<T>(closest - limit) > 0)) return;
     for (int64_t t = 0; t < smaller(width<T>, targets.count - first_target); ++t) {
         if (sums[t] - nearness * strip[t] > limit) {
-            sums[t] = T(-0.5) * squared_distance<T>(sources, source, targets, first_target + t);
+            sums[t] = pair_sum<T>(SQUARED_DISTANCE, sources, source, targets, first_target + t, {0.5, nullptr});
         }
     }
 }
@@ -209,14 +181,19 @@ void batch_sums(const Job& job, int64_t first, int count, int64_t first_target,
     const T* strip = static_cast<const T*>(scratch.strip);
     const Rows& sources = job.sources;
     const int metric = job.formula.metric;
-    if (sources.indptr && metric == SQUARED_DISTANCE) {
+    if (sources.indptr && job.formula.by_pairs) {
         for (int i = 0; i < count * width<T>; ++i) {
-            const int64_t target = smaller(first_target + i % width<T>, job.targets.count - 1);
-            out[i] = -merged_squared_distance<T>(sources, first + i / width<T>, job.targets, target);
+            const int64_t source = first + i / width<T>, target = first_target + i % width<T>;
+            const bool is_padding = target >= job.targets.count;
+            out[i] = is_padding ? 0 : pair_sum<T>(metric, sources, source, job.targets, target, {1, nullptr});
         }
     } else if (sources.indptr) {
-        if (metric == DOT) sparse_sums<T, DOT>(sources, first, count, strip, scratch.slots, out);
-        else sparse_sums<T, MANHATTAN>(sources, first, count, strip, scratch.slots, out);
+        const int32_t* slots = scratch.slots;
+        if (metric == DOT) sparse_sums<T, DOT>(sources, first, count, strip, slots, out);
+        else if (metric == MANHATTAN) sparse_sums<T, MANHATTAN>(sources, first, count, strip, slots, out);
+        else sparse_sums<T, CHI_SQUARED>(sources, first, count, strip, slots, out);
+    } else if (metric == CHI_SQUARED) {
+        dense_sums<T, CHI_SQUARED>(sources, first, count, strip, out);
     } else if (metric == DOT) {
         dense_sums<T, DOT>(sources, first, count, strip, out);
     } else if (metric == MANHATTAN) {
@@ -226,62 +203,6 @@ void batch_sums(const Job& job, int64_t first, int count, int64_t first_target,
     }
     for (int r = 0; loses_near_pairs(job.formula) && r < count; ++r) {
         redo_near_pairs<T>(sources, first + r, job.targets, first_target, strip, out + r * width<T>);
-    }
-}
-
-// ---- Links, in place on whole strips. ----
-
-// The sums are -u^2, and the kernel is 2^-u times a polynomial in u ln 2.
-template <class T, int link>
-void apply_matern(T* values, const T* end) {
-    constexpr int n = 4;
-    constexpr T ln2 = 0.6931471805599453, far = 1e7;
-    for (; values < end; values += n * lanes<T>) {
-        Vec<T> u[n];
-        KM_UNROLL for (int v = 0; v < n; ++v) {
-            // Rounding can make a square negative, and overflow can make it infinite or NaN.
-            Vec<T> square = -load(values + v * lanes<T>);
-            square = square < far ? square : splat(far);
-            u[v] = square_root<T>(square > T(0) ? square : Vec<T>{});
-            store(values + v * lanes<T>, -u[v]);
-        }
-        two_to_the<T, n>(values);
-        KM_UNROLL for (int v = 0; link != MATERN12 && v < n; ++v) {
-            const Vec<T> slope = link == MATERN32 ? splat(ln2) : u[v] * (ln2 * ln2 / 3) + ln2;
-            store(values + v * lanes<T>, load(values + v * lanes<T>) * (u[v] * slope + T(1)));
-        }
-    }
-}
-
-template <class T>
-void apply_link(const Formula& formula, T* values, int64_t count) {
-    T* const end = values + count;
-    if (formula.link == EXP2) {
-        for (; values < end; values += 4 * lanes<T>) two_to_the<T, 4>(values);
-    } else if (formula.link == MATERN12) {
-        apply_matern<T, MATERN12>(values, end);
-    } else if (formula.link == MATERN32) {
-        apply_matern<T, MATERN32>(values, end);
-    } else if (formula.link == MATERN52) {
-        apply_matern<T, MATERN52>(values, end);
-    } else if (formula.link == POWER) {
-        for (; values < end; values += lanes<T>) {
-            Vec<T> base = load(values), power = formula.degree & 1 ? base : splat(T(1));
-            for (int bits = formula.degree >> 1; bits; bits >>= 1) {
-                base *= base;
-                if (bits & 1) power *= base;
-            }
-            store(values, power);
-        }
-    } else if (formula.link == TANH) {
-        for (; values < end; values += lanes<T>) {
-            const Vec<T> u = load(values);
-            store(values, magnitude<T>(u) * T(-2.8853900817779268));
-            two_to_the<T, 1>(values);
-            const Vec<T> decay = load(values);  // e^-2|u|
-            const Vec<T> size = (T(1) - decay) / (T(1) + decay);
-            store(values, u < T(0) ? -size : size);
-        }
     }
 }
 
@@ -298,8 +219,11 @@ KM_INLINE void add_combination(const T* coef, int count, const T* values, double
     for (int t = 0; t < width<T>; ++t) total[t] += partial[t];  // long sums need double
 }
 
+// In a symmetric product, the strip's targets also act as sources for the batch's rows.
 template <class T>
-KM_INLINE void add_mirrored(const T* target_coef, int count, const T* values, double* mirror) {
+KM_INLINE void add_mirrored(const T* coef, int64_t n_targets, int count, const T* values, double* mirror) {
+    T target_coef[width<T>] = {};
+    std::memcpy(target_coef, coef, n_targets * sizeof(T));
     for (int r = 0; r < count; ++r, values += width<T>) {
         Vec<T> sum{};
         KM_UNROLL for (int v = 0; v < width<T>; v += lanes<T>) sum += load(target_coef + v) * load(values + v);
@@ -307,8 +231,15 @@ KM_INLINE void add_mirrored(const T* target_coef, int count, const T* values, do
     }
 }
 
-// The whole job for the strip of targets that begins at `first`. With a mirror, sources and
-// targets are the same rows, and only the sources up to the strip's end are visited.
+template <class T>
+KM_INLINE void write_transposed(const T* values, int count, int64_t n_targets, T* out, int64_t stride) {
+    for (int64_t t = 0; t < n_targets; ++t, out += stride) {
+        for (int r = 0; r < count; ++r) out[r] = values[r * width<T> + t];
+    }
+}
+
+// The whole job for the strip of targets that begins at `first`. A symmetric job visits only the
+// sources up to the strip's end, and uses the values of those before the strip twice.
 template <class T>
 void run_strip(const Job& job, int64_t first, const Scratch& scratch) {
     const int64_t n_targets = smaller(width<T>, job.targets.count - first);
@@ -319,24 +250,28 @@ void run_strip(const Job& job, int64_t first, const Scratch& scratch) {
     const T* coef = static_cast<const T*>(job.coef);
     double* sums = static_cast<double*>(scratch.sums);
     std::memset(sums, 0, job.n_outputs * width<T> * sizeof(double));
-    T target_coef[width<T>] = {};
-    if (scratch.mirror) std::memcpy(target_coef, coef + first, n_targets * sizeof(T));
+    T* matrix = static_cast<T*>(job.matrix);
 
     alignas(64) T values[batch_rows * width<T>];
-    const int64_t stop = scratch.mirror ? first + n_targets : job.sources.count;
+    const int64_t stop = job.symmetric ? first + n_targets : job.sources.count;
     for (int64_t begin = 0; begin < stop;) {
-        const bool mirrored = scratch.mirror && begin < first;
+        const bool mirrored = job.symmetric && begin < first;
         const int count = int(smaller(batch_rows, (mirrored ? first : stop) - begin));
         batch_sums<T>(job, begin, count, first, scratch, values);
         apply_link<T>(job.formula, values, count * width<T>);
-        for (int r = 0; job.matrix && r < count; ++r) {
-            T* row = static_cast<T*>(job.matrix) + (begin + r) * job.matrix_stride + first;
+        for (int r = 0; matrix && r < count; ++r) {
+            T* row = matrix + (begin + r) * job.matrix_stride + first;
             std::memcpy(row, values + r * width<T>, n_targets * sizeof(T));
         }
-        for (int64_t o = 0; o < job.n_outputs; ++o) {
-            add_combination<T>(coef + o * job.sources.count + begin, count, values, sums + o * width<T>);
+        if (matrix && mirrored) {
+            T* corner = matrix + first * job.matrix_stride + begin;
+            write_transposed<T>(values, count, n_targets, corner, job.matrix_stride);
         }
-        if (mirrored) add_mirrored<T>(target_coef, count, values, scratch.mirror + begin);
+        for (int64_t o = 0; o < job.n_outputs; ++o) {
+            const int64_t start = o * job.sources.count;
+            add_combination<T>(coef + start + begin, count, values, sums + o * width<T>);
+            if (mirrored) add_mirrored<T>(coef + start + first, n_targets, count, values, scratch.mirror + start + begin);
+        }
         begin += count;
     }
 
@@ -366,6 +301,7 @@ void row_from_strips(const Formula& formula, const Rows& rows, int64_t row, cons
         const T* strip = strips + first * (d + 1);
         if (formula.metric == DOT) one_source_sums<T, DOT>(x, offset, d, strip, out + first);
         else if (formula.metric == MANHATTAN) one_source_sums<T, MANHATTAN>(x, offset, d, strip, out + first);
+        else if (formula.metric == CHI_SQUARED) one_source_sums<T, CHI_SQUARED>(x, offset, d, strip, out + first);
         else one_source_sums<T, SQUARED_DISTANCE>(x, offset, d, strip, out + first);
         if (loses_near_pairs(formula)) redo_near_pairs<T>(rows, row, rows, first, strip, out + first);
     }

@@ -26,17 +26,25 @@ struct Data {
         for (int i = 0; i <= n; ++i) indptr[i] = i * d;
         for (int p = 0; p < n * d; ++p) {
             columns[p] = p % d;
+            if (p >= (n - 20) * d) values[p] = values[p - 20 * d];  // copies of earlier rows
+            if (metric == km::CHI_SQUARED) values[p] = std::fabs(values[p]);
             if (metric == km::DOT) offsets[p / d] -= values[p] * values[p] / 2;
         }
     }
 
     double entry(const km::Formula& formula, int i, int j) const {
-        double sum = offsets[index[i]] + offsets[index[j]];
+        double sum = offsets[index[i]] + offsets[index[j]], squares = 0;
         for (int k = 0; k < d; ++k) {
             const double x = values[index[i] * d + k], z = values[index[j] * d + k];
+            squares += (x - z) * (x - z);
             if (formula.metric == km::DOT) sum += x * z;
+            else if (formula.metric == km::CHI_SQUARED) sum -= (x - z) * (x - z) / (x + z);
             else sum -= formula.metric == km::MANHATTAN ? std::fabs(x - z) : (x - z) * (x - z);
         }
+        const double r = std::log(2.0) * std::sqrt(formula.metric == km::DOT ? squares / 2 : squares);
+        if (formula.link == km::MATERN12) return std::exp(-r);
+        if (formula.link == km::MATERN32) return (1 + r) * std::exp(-r);
+        if (formula.link == km::MATERN52) return (1 + r + r * r / 3) * std::exp(-r);
         if (formula.link == km::EXP2) return std::exp2(sum);
         return formula.link == km::TANH ? std::tanh(sum) : std::pow(sum, formula.degree);
     }
@@ -50,7 +58,7 @@ double tile_error(int isa, km::Formula formula, bool sparse, bool symmetric) {
     std::vector<double> product(n), mirror(n), sums(128);
     std::vector<T> strip(128 * (d + 2));
     std::vector<int32_t> slots(d);
-    const km::Job job{formula, rows, rows, nullptr, 0, data.coef.data(), product.data(), 1};
+    const km::Job job{formula, rows, rows, nullptr, 0, data.coef.data(), product.data(), 1, symmetric};
     const km::Scratch scratch{strip.data(), sums.data(), slots.data(), symmetric ? mirror.data() : nullptr};
     for (int first = 0; first < n; first += km::strip_width<T>(isa)) km::run_strip<T>(isa, job, first, scratch);
 
@@ -87,14 +95,16 @@ bool scans_agree(int isa) {
 
 template <class T>
 int count_failures(int isa) {
-    const km::Formula formulas[] = {{km::DOT, km::EXP2, 0},  {km::SQUARED_DISTANCE, km::EXP2, 0},
-                                    {km::DOT, km::POWER, 3}, {km::MANHATTAN, km::EXP2, 0},
-                                    {km::DOT, km::TANH, 0}};
+    const km::Formula formulas[] = {
+        {km::DOT, km::EXP2, 0, false},     {km::SQUARED_DISTANCE, km::EXP2, 0, true},
+        {km::DOT, km::POWER, 3, false},    {km::MANHATTAN, km::EXP2, 0, true},
+        {km::DOT, km::TANH, 0, false},     {km::CHI_SQUARED, km::EXP2, 0, true},
+        {km::DOT, km::MATERN12, 0, false}, {km::SQUARED_DISTANCE, km::MATERN12, 0, true},
+        {km::DOT, km::MATERN32, 0, false}, {km::DOT, km::MATERN52, 0, false}};
     int failures = !scans_agree<T>(isa);
     for (const km::Formula& formula : formulas) {
         for (int variant = 0; variant < 4; ++variant) {
             const bool sparse = variant & 1, symmetric = variant & 2;
-            if (sparse && formula.metric == km::MANHATTAN) continue;  // it takes other offsets
             const double error = tile_error<T>(isa, formula, sparse, symmetric);
             failures += !(error < 20 * std::numeric_limits<T>::epsilon());
         }
