@@ -6,7 +6,7 @@ from pathlib import Path
 from joblib import effective_n_jobs
 
 from sklearn_kmargin import KernelMarginRegressor
-from sklearn_kmargin._utils import threads
+from sklearn_kmargin._utils import _openmp, threads
 
 
 def note_visit(folder):
@@ -49,8 +49,9 @@ class VisitingRegressor(KernelMarginRegressor):
         return self
 
 
-def pretend_cores(n_cores):
-    threads._physical_cores = threads.max_threads = lambda: n_cores
+def pretend_cores(n_cores, omp_num_threads=None):
+    threads._physical_cores = lambda: n_cores
+    threads.max_threads = (lambda: omp_num_threads) if omp_num_threads else _openmp.max_threads
 
 
 def threads_of_job(_):

@@ -41,8 +41,9 @@ def cluster_client(tmp_path_factory):
         "silence_logs": logging.CRITICAL,
     }
     # Starting workers sets thread variables in this process too.
+    others = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
     with (
-        mock.patch.dict(os.environ),
+        mock.patch.dict(os.environ, others, clear=True),
         distributed.LocalCluster(**options) as cluster,
         distributed.Client(cluster) as client,
     ):
@@ -121,13 +122,23 @@ def test_cells_send_only_their_rows(client, sent, tmp_path, tmp_path_factory):
     assert {cell.nested_jobs_ for cell in remote.estimators_} == {1}
 
 
-def test_workers_on_one_host_divide_its_cores(client):
-    client.run(pretend_cores, 8)
+@pytest.mark.parametrize(("omp_num_threads", "each"), [(None, 1), (3, 3), (8, 4)])
+def test_workers_use_one_thread_or_divide_their_hosts_cores(client, omp_num_threads, each):
+    assert set(client.run(os.getenv, "OMP_NUM_THREADS").values()) == {"1"}  # Dask's default
+    client.run(pretend_cores, 8, omp_num_threads)
     try:
         with parallel_config(backend="dask"):
-            assert list(run_jobs(threads_of_job, [(i,) for i in range(4)], None)) == [4] * 4
+            assert list(run_jobs(threads_of_job, [(i,) for i in range(4)], None)) == [each] * 4
     finally:
         client.run(pretend_cores, 1)
+
+
+def test_starting_a_cluster_leaves_the_callers_thread_count_alone(client, monkeypatch):
+    assert os.environ["OMP_NUM_THREADS"] == "1"
+    monkeypatch.setattr(threads, "_count_was_chosen", False)
+    monkeypatch.setattr(threads, "_physical_cores", lambda: 4)
+    monkeypatch.setattr(threads, "max_threads", lambda: 8)
+    assert threads.thread_count() == 4
 
 
 @pytest.mark.parametrize("fit", [fit_cells, fit_search])

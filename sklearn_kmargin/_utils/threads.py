@@ -34,6 +34,8 @@ class _Share(threading.local):
 
 _share = _Share()
 _forked = False
+# OpenMP reads this once, and so do we: starting a Dask cluster sets it in the caller's process too.
+_count_was_chosen = bool(os.environ.get("OMP_NUM_THREADS"))
 
 
 def _after_fork() -> None:
@@ -57,7 +59,7 @@ def thread_count(work: float = float("inf")) -> int:
         return 1
     if _share.n_threads is not None:
         return _share.n_threads
-    if os.environ.get("OMP_NUM_THREADS"):
+    if _count_was_chosen:
         return max_threads()
     return min(max_threads(), _physical_cores())
 
