@@ -86,6 +86,7 @@ def matern(folder):
     n, names, rng = 4000, ["rbf", "matern12", "matern32", "matern52"], np.random.default_rng(0)
     rows, coef = np.arange(n), rng.normal(size=n)
     tables = {f"{d} features": rng.normal(size=(n, d)) for d in (2, 8, 20, 100)}
+    tables["30, in clusters"] = rng.normal(size=(5, 30))[rows % 5] + rng.normal(0, 0.03, (n, 30))
     tables["20 of 2,000"] = sparse.random(n, 2000, 0.01, "csr", random_state=rng)
     print_row("rows", "precision", "rbf, ns an entry", *names[1:])
     for label, X in tables.items():

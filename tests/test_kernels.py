@@ -169,16 +169,21 @@ def test_the_exponential_is_accurate_down_to_underflow():
 
 @on_every_instruction_set
 @pytest.mark.parametrize(("d", "density"), [(3, 1.0), (37, 1.0), (300, 0.05)])
+@pytest.mark.parametrize("n_copied", [1, 20])  # rare and common near pairs take different paths
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
-def test_matern12_keeps_its_digits_for_equal_and_nearly_equal_rows(d, density, layout):
+def test_matern12_keeps_its_digits_for_equal_and_nearly_equal_rows(d, density, n_copied, layout):
     rng, kernel, rows = np.random.default_rng(0), Kernel("matern12", 2 / d), np.arange(160)
     nudges = np.repeat([0, 0, 1e-9, 1e-6, 1e-4, 1e-3, 1e-2, 0.1], 20)[:, None]
-    X = np.tile(thinned(20, d, density), (8, 1)) * (1 + nudges * rng.standard_normal((160, d)))
+    X = np.tile(thinned(20, d, density)[::-1], (8, 1)) * (
+        1 + nudges * rng.standard_normal((160, d))
+    )
+    is_other = rows % 20 >= n_copied
+    X[is_other] = thinned(160, d, density, seed=1)[is_other]
     K, gram = expected_matrix(kernel, X, X), kernel.gram(layout(X))
     assert_operator(gram, K)
     assert_allclose(cross_matrix(kernel, layout(X[:50]), layout(X)), K[:50], atol=1e-12)
-    assert_allclose(cross_matrix(kernel, layout(X), layout(X[41:44])), K[:, 41:44], atol=1e-12)
-    for coef in np.eye(160)[::7]:
+    assert_allclose(cross_matrix(kernel, layout(X), layout(X[40:43])), K[:, 40:43], atol=1e-12)
+    for coef in np.eye(160)[::10]:
         error = gram.product(coef, rows, rows, np.float32) - coef @ K
         assert np.abs(error).max() <= gram.single_error(coef) < 1e-4
 

@@ -27,8 +27,11 @@ _SPARSE_DENSITY, _SPARSE_FEATURES = 0.35, 16
 # Sparse rows with more columns than this drop those that no source uses, so that time and
 # memory follow the nonzeros.
 _WIDE = 2**16
-# With so few features, near pairs are too common to be computed twice.
-_NEAR_PAIR_FEATURES = 10
+# For matern12, the tiles compute a pair twice if its squared distance is below this share of its
+# squared lengths (`redo_near_pairs`). If such pairs are common, differences for all are faster.
+_NEARNESS, _COMMON_PAIRS = 2.0**-7, 0.005
+# With at most this many features, differences cost no more than looking for those pairs.
+_FEW_FEATURES = 10
 
 
 def overflow_error() -> ValueError:
@@ -101,9 +104,17 @@ class Embedding:
         """
         if self.is_sparse:
             return 1e6 if sparse.issparse(X) else 1e4
-        if self.link == MATERN12 and X.shape[1] <= _NEAR_PAIR_FEATURES:
+        if self.link == MATERN12 and (X.shape[1] <= _FEW_FEATURES or self._has_near_pairs()):
             return 0
         return 64 if X.shape[1] <= 32 else 1e4
+
+    def _has_near_pairs(self) -> bool:
+        """Whether a sample of the dense sources shows many copies or tight clusters."""
+        step = -(-len(self.sources.offsets) // _SAMPLE_ROWS)
+        sample, offsets = self.sources.values[::step], self.sources.offsets[::step]
+        with np.errstate(over="ignore", invalid="ignore"):
+            is_near = sample @ sample.T > (_NEARNESS - 1) * (offsets[:, None] + offsets)
+        return np.count_nonzero(np.tril(is_near, -1)) > _COMMON_PAIRS * is_near.size / 2
 
     def _narrow(self, X: Matrix) -> Matrix:
         """Keep the columns that sources use, and move all other entries to one last column."""
