@@ -1,8 +1,6 @@
 """Kernel values against scikit-learn's, on every instruction set that this machine runs."""
 
-import pickle
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import numpy as np
@@ -10,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from kernel_checks import assert_operator, thinned
 from numpy.testing import assert_allclose, assert_array_equal
 from references import classes, meets_optimality_conditions, output, targets
 from scipy import sparse
@@ -69,14 +68,6 @@ def expected_matrix(kernel, X, Z):
     return pairwise_kernels(X, Z, kernel.function, filter_params=True, **params)
 
 
-def thinned(n, d, density, seed=0):
-    """Dense rows with many zeros; the first is empty."""
-    rng = np.random.default_rng(seed)
-    X = rng.standard_normal((n, d)) * (rng.random((n, d)) < density)
-    X[0] = 0
-    return X
-
-
 def admissible(name, X):
     return np.abs(X) if "chi2" in name else X
 
@@ -93,26 +84,6 @@ def cross_matrix(kernel, centres, X, dtype=np.float64):
     sources = np.arange(centres.shape[0])
     ((_, cross),) = kernel.cross_grams(centres, sources, X, 0, 2**30)
     return cross.matrix(sources, np.arange(X.shape[0]), dtype)
-
-
-def assert_operator(gram, K):
-    """Every way of asking for values gives those of K, in both precisions."""
-    rng, n = np.random.default_rng(0), len(K)
-    sources, rows = rng.permutation(n)[: n - n // 3], rng.permutation(n)
-    coef, block, size = rng.standard_normal((3, len(sources))), K[sources], np.abs(K).max()
-    assert_allclose(gram.diagonal, K.diagonal(), atol=1e-12 * size)
-    for dtype, error in (np.float64, 1e-12 * size), (np.float32, 1e-5 * size):
-        if dtype is np.float32 and not gram.allows_single:
-            continue
-        assert np.abs(gram.matrix(sources, rows, dtype) - block[:, rows]).max() <= error
-        assert np.abs(gram.matrix(rows, rows, dtype) - K[np.ix_(rows, rows)]).max() <= error
-        for found, expected in [
-            (gram.product(coef[0], sources, rows, dtype), coef[0] @ block[:, rows]),
-            (gram.product(coef, sources, rows, dtype), coef @ block[:, rows]),
-            (gram.symmetric_product(coef[0], sources, dtype), coef[0] @ block[:, sources]),
-            (gram.symmetric_product(coef, sources, dtype), coef @ block[:, sources]),
-        ]:
-            assert np.abs(found - expected).max() <= error * np.sqrt(n)
 
 
 @on_every_instruction_set
@@ -413,50 +384,3 @@ def test_a_low_rank_factor_needs_little_memory_beside_itself():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.4 * factor.nbytes
-
-
-class CountingKernel:
-    entries = 0
-
-    def __call__(self, A, B):
-        self.entries += len(A) * len(B)
-        return np.exp(-0.3 * cdist(A, B, "sqeuclidean"))
-
-
-@pytest.mark.parametrize("n", [1, 300, 1100])
-def test_all_parts_of_a_callables_matrix_share_its_entries(n):
-    X, function = thinned(n, 3, 1.0), CountingKernel()
-    K, gram = rbf_kernel(X, gamma=0.3), Kernel(function).gram(X, 8 * n * n)
-    for part in np.arange(n)[::5], np.arange(n)[::-2], np.arange(n):
-        assert_operator(gram.take(part), K[np.ix_(part, part)])
-    assert function.entries <= max(1, 0.8 * n * n)
-    assert_operator(pickle.loads(pickle.dumps(gram)), K)
-
-
-def test_threads_share_a_callables_entries():
-    X, function = thinned(1100, 3, 1.0), CountingKernel()
-    gram, parts = Kernel(function).gram(X, 2**24), [np.arange(i, 1100, 3) for i in range(3)]
-    with ThreadPoolExecutor(2) as pool:
-        blocks = list(pool.map(lambda rows: gram.matrix(rows, rows), parts))
-    for rows, block in zip(parts, blocks, strict=True):
-        assert_allclose(block, rbf_kernel(X[rows], gamma=0.3), atol=1e-12)
-    assert function.entries <= 0.6 * 1100**2
-
-
-@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "log_loss"])
-@pytest.mark.parametrize(("n_classes", "loo"), [(2, "exact"), (3, None)])
-def test_refits_and_class_pairs_share_a_callables_entries(loss, n_classes, loo):
-    function = CountingKernel()
-    KernelMarginClassifier(kernel=function, loss=loss, loo=loo).fit(
-        *classes(90, n_classes=n_classes)
-    )
-    assert 0 < function.entries <= 90**2
-
-
-def test_an_error_inside_a_callable_says_how_its_rows_differ():
-    def tanimoto(A, B):
-        return np.unpackbits(A, axis=1) @ np.unpackbits(B, axis=1).T
-
-    with pytest.raises(TypeError) as caught:
-        KernelMarginClassifier(kernel=tanimoto).fit(np.eye(6, dtype=np.uint8), np.arange(6) % 2)
-    assert "integers and booleans arrive as int64" in caught.value.__notes__[0]

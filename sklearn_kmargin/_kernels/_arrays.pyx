@@ -1,4 +1,4 @@
-"""Single passes over arrays that NumPy would need several passes or a large copy for."""
+"""Loops over arrays that NumPy would need several passes or a large copy for."""
 
 from cython cimport floating
 from cython.parallel cimport prange

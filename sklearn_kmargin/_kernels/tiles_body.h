@@ -111,7 +111,7 @@ void dense_sums(const Rows& sources, int64_t first, int count, const T* strip, T
     }
 }
 
-// One dense source against a strip that was packed as a single panel.
+// One dense source against a strip that was packed as one panel.
 template <class T, int metric>
 KM_INLINE void one_source_sums(const T* x, T offset, int64_t d, const T* strip, T* out) {
     Vec<T> sum[strip_vectors];
