@@ -1,5 +1,6 @@
-"""What we assume of Linux's memory limits and of the BLAS libraries' thread limits."""
+"""What we assume of Linux's memory limits and scheduler, and of the thread limits of BLAS."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -203,3 +204,37 @@ def test_mkl_is_held_in_worker_threads_too(monkeypatch, callers_limit):
             pass
         assert mkl.MKL_Get_Max_Threads() == worker.submit(mkl.MKL_Get_Max_Threads).result() == 1
     assert (mkl.process, mkl.thread.limit) == (8, callers_limit)
+
+
+TWO_THREADS_ON_ONE_CORE = """
+import os, time
+import numpy as np
+from sklearn_kmargin._utils import _blas, _openmp
+from sklearn_kmargin._utils.blas_limit import one_blas_thread
+
+def product():
+    out = np.zeros((301, 301))
+    _blas.add_product(out, 1.0, a, a, False, 2)
+    return out
+
+if _openmp.max_threads() == 1:
+    raise SystemExit(77)
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+a = np.random.default_rng(0).normal(size=(301, 301))
+with one_blas_thread():
+    first = product()
+    while _openmp.team_size(2) == 2:
+        product()
+    assert np.array_equal(product(), first)
+while _openmp.team_size(2) == 1:
+    time.sleep(0.02)
+"""
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="No scheduler statistics.")
+def test_a_thread_without_a_core_rests_and_returns_and_no_bit_changes():
+    command = [sys.executable, "-c", TWO_THREADS_ON_ONE_CORE]
+    status = subprocess.call(command, env=os.environ | {"OMP_NUM_THREADS": "2"}, timeout=120)
+    if status == 77:
+        pytest.skip("Built without OpenMP.")
+    assert status == 0

@@ -9,6 +9,7 @@ from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm
 from scipy.linalg.cython_lapack cimport dpotrf
 
 from scipy_blas_int cimport blas_int
+from sklearn_kmargin._utils._openmp cimport team_size
 
 
 cdef struct View:
@@ -45,7 +46,7 @@ def add_product(out, double alpha, a, b, bint transpose_b, int n_threads):
     """out += alpha * a @ b, or a @ b.T."""
     cdef View out_ = view(out), a_ = view(a), b_ = view(b)
     cdef int first, height = panel_height(out_.rows, n_threads), rows = out_.rows
-    for first in prange(0, rows, height, nogil=True, num_threads=n_threads):
+    for first in prange(0, rows, height, nogil=True, num_threads=team_size(n_threads)):
         product_panel(out_, alpha, a_, b_, transpose_b, first, min(height, rows - first))
 
 
@@ -68,7 +69,7 @@ def add_gram(out, double alpha, a, bint of_columns, int begin, int end, int n_th
     cdef int height = panel_height(end - begin, 1 if n_threads == 1 else 3 * n_threads)
     cdef int first, panel, n_panels = (end - begin + height - 1) // height
     # Longest panels first, for balance. Each has one writer, so the order changes no bit.
-    for panel in prange(n_panels, nogil=True, num_threads=n_threads, schedule="dynamic"):
+    for panel in prange(n_panels, nogil=True, num_threads=team_size(n_threads), schedule="dynamic"):
         first = begin + (n_panels - 1 - panel) * height
         gram_panel(out_, alpha, a_, of_columns, first, min(height, end - first))
 
@@ -83,7 +84,7 @@ def divide(rows, factor, int n_threads):
     """rows <- rows @ inv(factor).T, for a lower triangular factor."""
     cdef View rows_ = view(rows), factor_ = view(factor)
     cdef int first, height = panel_height(rows_.rows, n_threads), count = rows_.rows
-    for first in prange(0, count, height, nogil=True, num_threads=n_threads):
+    for first in prange(0, count, height, nogil=True, num_threads=team_size(n_threads)):
         divide_panel(rows_, factor_, first, min(height, count - first))
 
 

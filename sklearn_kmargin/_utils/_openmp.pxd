@@ -1,0 +1,1 @@
+cpdef int team_size(int n_threads) noexcept nogil
