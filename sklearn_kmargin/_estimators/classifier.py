@@ -59,6 +59,8 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
     <kernel>
     class_weight : dict, "balanced" or None, default=None
         Factors on the cost of each class. ``"balanced"`` gives all classes the same total weight.
+        The factors set the prior of the probabilities too: for those of the unweighted data, wrap
+        the model in ``CalibratedClassifierCV``.
     <loo>
     probability : bool, default=False
         Whether to fit a sigmoid to the leave-one-out values, which gives `predict_proba`.
@@ -80,7 +82,8 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
         The b of each pair. With two classes, positive values mean ``classes_[1]``; with more,
         they mean the first class of the pair.
     coef_ : ndarray of shape (n_pairs, n_features)
-        The weights of the features, for the linear kernel.
+        The weights of the features, for the linear kernel. With `intercept_` they give the raw
+        values, not the log-odds that `decision_function` gives under ``probability=True``.
     n_iter_ : ndarray of shape (n_pairs,)
         The solver's rounds.
     loo_decision_function_ : ndarray of shape (n_samples,) or (n_samples, n_classes)

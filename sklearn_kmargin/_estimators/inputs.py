@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from .._utils.arrays import Floats, Matrix, Precision
+from .dates import counted_in, date_columns
 
 LARGEST_WEIGHT = 1e100
 
@@ -51,9 +52,17 @@ def check_features(
     if precomputed and sparse.issparse(X):
         raise TypeError("Sparse precomputed kernels cannot be used. Pass X.toarray().")
     _refuse_masked("X", X)
+    dates = date_columns(X)
     dtype = np.float32 if _holds_float32(X) else np.float64
     with np.errstate(over="ignore", invalid="ignore"):
         X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=dtype)
+    if dates:
+        # New dates are counted in the unit that the fit's dates had.
+        if reset:
+            estimator._date_types_ = [(j, column.dtype.str) for j, column in dates.items()]
+        X = X.copy()
+        for j in dates.keys() & (types := dict(getattr(estimator, "_date_types_", ()))).keys():
+            X[:, j] = counted_in(dates[j], types[j])
     if precomputed and sparse.issparse(X):  # it was a frame of sparse columns
         X = X.toarray()
     if not sparse.issparse(X):
@@ -116,6 +125,7 @@ def _check_vector(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any) -> 
     is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iub"
     if not (is_plain or _is_clean(y, 1)):
         _refuse_masked("y", y)
+        date_columns(y, "y")
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
     if len(y) != n_rows:
         raise ValueError(

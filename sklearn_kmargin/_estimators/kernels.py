@@ -39,7 +39,7 @@ def resolve_kernel(
     if isinstance(gamma, str):
         uses_gamma = not callable(function) and function not in ("linear", "cosine", "precomputed")
         is_scaled = gamma == "scale" and uses_gamma
-        gamma = scale_gamma(X, weight) if is_scaled else 1 / math.prod(X.shape[1:])
+        gamma = scale_gamma(X, weight, function) if is_scaled else 1 / math.prod(X.shape[1:])
     gamma = np.array(gamma, np.float64) if np.iterable(gamma) else float(gamma)
     if np.shape(gamma) not in ((), X.shape[1:]):
         raise ValueError(f"gamma has {len(gamma)} values, but X has {X.shape[1]} features.")

@@ -1,6 +1,7 @@
 """What the classifier and the regressor share: validate, call the model layer, and store."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +28,8 @@ from .._model import (
     fit_model,
     prepare,
 )
+from .._model.borderline import Verdicts
+from .._model.expansion import compact
 from .._model.model import Readout
 from .._solvers import SOLVER_NAMES, StackPath
 from .._utils.arrays import Floats, Matrix
@@ -172,8 +175,8 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
         model, expansion, margins = fit.model, fit.model.expansion, fit.margins
         self.support_, self.support_vectors_ = expansion.support, expansion.vectors
         self.dual_coef_, self.intercept_ = expansion.dual_coef, expansion.intercept
-        if expansion.weights is not None:
-            self.coef_ = expansion.weights
+        self._weights_ = expansion.weights
+        self._verdicts_ = None if model.verdicts is None else tuple(model.verdicts)
         self.gamma_, self._kernel_ = expansion.kernel.gamma, expansion.kernel._asdict()
         self._has_basis_, self._tol_ = expansion.has_basis, expansion.tol
         self.loss_, self._rounding_ = model.loss, model.resolution
@@ -196,20 +199,42 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
             self.support_vectors_,
             self.dual_coef_,
             self.intercept_,
-            vars(self).get("coef_"),
+            self._weights_,
             self._has_basis_,
             self._tol_,
             self.cache_size * 2.0**20,
         )
         left_out = vars(self).get("_left_out_")
-        return Model(expansion, self._readout(), self.loss_, self._rounding_, left_out)
+        verdicts = None if self._verdicts_ is None else Verdicts(*self._verdicts_)
+        return Model(expansion, self._readout(), self.loss_, self._rounding_, verdicts, left_out)
 
     def _margins(self) -> Margins:
         self._check_fitted()
         rates = self.train_margin_error_, self.loo_margin_error_, self.loo_margin_error_bounds_
         return Margins(self.margin_errors_, *rates, self._counts_)
 
+    def _upgrade(self, saved_format: int) -> None:
+        if self.__sklearn_is_fitted__() and "_weights_" not in vars(self):
+            # Format 1 held coef_ as a dense array, and no verdicts on borderline rows.
+            self._weights_, self._verdicts_ = self.__dict__.pop("coef_", None), None
+            if self._weights_ is not None and sparse.issparse(self.support_vectors_):
+                self._weights_ = compact(sparse.csr_array(self._weights_))
+
     # ---- Using the fit. ----
+
+    @property
+    def coef_(self) -> Floats:
+        self._check_fitted()
+        if self._weights_ is None:
+            raise AttributeError("coef_ is only available when using a linear kernel.")
+        if not sparse.issparse(self._weights_):
+            return self._weights_
+        require_memory(8.0 * math.prod(self._weights_.shape), "coef_", "Use dual_coef_.")
+        return self._weights_.toarray()
+
+    @coef_.setter
+    def coef_(self, weights: Floats) -> None:
+        self._weights_ = weights
 
     def __sklearn_is_fitted__(self) -> bool:
         return "dual_coef_" in vars(self)
@@ -228,6 +253,9 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
         self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
         """The share of rows with positive cost.
+
+        A training row within `tol` of the margin counts as it does in `margin_errors_`, so on the
+        training rows this is `train_margin_error_`.
 
         Parameters
         ----------
@@ -271,5 +299,6 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = is_precomputed(self.kernel)
+        tags.input_tags.positive_only = isinstance(self.kernel, str) and self.kernel == "chi2"
         tags.input_tags.sparse = not is_precomputed(self.kernel)
         return tags

@@ -12,6 +12,7 @@ from .._margins.intervals import residual_quantile
 from .._model import Fit, Subproblems, TargetReadout, Targets
 from .._model.notes import tube_width
 from .._model.posterior import posterior_sd
+from .._model.spread import centre_and_spread
 from .._utils.arrays import Floats, Matrix
 from .._utils.checks import Note, check_flag, check_number, check_option, warn
 from .._utils.saving import public
@@ -35,19 +36,6 @@ def _losses(epsilon: float) -> dict[str, Callable[[], Loss]]:
     }
 
 
-def mean_and_spread(y: Floats, weight: Floats) -> tuple[float, float]:
-    """The weighted mean and standard deviation; exactly zero for equal values."""
-    share, origin = weight / weight.sum(), y[np.argmax(weight)]
-    with np.errstate(over="ignore", invalid="ignore"):
-        offset = share @ (y - origin)
-        spread = math.sqrt(share @ (y - origin - offset) ** 2)
-    if not spread + abs(origin) < 1e100:
-        raise ValueError("The values of y are so large that their squares overflow. Scale y.")
-    if spread < 1e-140 and (y != origin)[weight > 0].any():
-        raise ValueError("The values of y vary so little that their squares underflow. Scale y.")
-    return float(origin + offset), spread
-
-
 @public("sklearn_kmargin")
 @with_shared_docs
 class KernelMarginRegressor(RegressorMixin, KernelMachine[TargetReadout]):
@@ -65,7 +53,8 @@ class KernelMarginRegressor(RegressorMixin, KernelMachine[TargetReadout]):
         from :mod:`sklearn_kmargin.losses`.
     epsilon : "scale" or float, default="scale"
         The tube's half-width for the first three named losses. ``"scale"`` is a tenth of the
-        weighted standard deviation of y. A loss object carries its own.
+        spread of y: its weighted standard deviation, or that of its bulk where a few gross
+        outliers make up most of it. A loss object carries its own.
     <kernel>
     clip : bool, default=False
         Whether to clip predictions to the range of the training targets.
@@ -159,7 +148,7 @@ class KernelMarginRegressor(RegressorMixin, KernelMachine[TargetReadout]):
         if self.loo and len(rows) < 2:
             raise ValueError("loo needs at least 2 rows with weight, but there is 1 sample.")
         problem = Subproblems.one(rows, y[rows])
-        mean, spread = mean_and_spread(problem.y, sample_weight[rows])
+        mean, spread = centre_and_spread(problem.y, sample_weight[rows])
         scale = spread or 1.0
         epsilon = 0.1 * spread if isinstance(self.epsilon, str) else float(self.epsilon)
         loss = self._named_loss(_losses(epsilon))

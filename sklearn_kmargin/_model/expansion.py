@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._kernels import BasisFeatures, Kernel
+from .._kernels import BasisFeatures, Kernel, LinearFeatures
+from .._kernels.centred import CentredGram
 from .._solvers import Solutions, Start
 from .._utils.arrays import Floats, Indices, Matrix, Precision, chunks
 from .._utils.memory import require_memory
@@ -22,7 +23,7 @@ class Expansion(NamedTuple):
     vectors: Matrix  # the rows in `support`
     dual_coef: Floats
     intercept: Floats
-    weights: Matrix | None  # of the features, if the kernel is linear
+    weights: Matrix | None  # of the features if the kernel is linear, dense or sparse
     has_basis: bool
     tol: float
     cache_bytes: float
@@ -34,8 +35,11 @@ class Expansion(NamedTuple):
         if self.weights is not None or not len(self.support):
             for rows in chunks(n, min(cache_bytes / 2, 2**25) / (16 * width + bytes_per_row)):
                 flat = np.zeros((rows.stop - rows.start, layout.n_outputs))
-                values = flat if self.weights is None else X[rows] @ self.weights.T
-                yield rows, values + self.intercept
+                values: Matrix = flat if self.weights is None else X[rows] @ self.weights.T
+                yield (
+                    rows,
+                    (values.toarray() if sparse.issparse(values) else values) + self.intercept,
+                )
             return
         if callable(self.kernel.function):
             bytes_per_row += 16 * (width + len(self.support))  # its argument and its result
@@ -95,6 +99,9 @@ def expansion_of(training: Training, solutions: Solutions) -> Expansion:
     dual_coef, intercept = np.zeros((layout.n_rows, len(support))), parts.constants.copy()
     dual_coef[layout.rows_for(outputs, columns), columns] = coef
     intercept[parts.outputs], weights = solutions.intercept, None
+    if isinstance(training.gram, CentredGram):
+        offsets = training.gram.offsets[targets.live.searchsorted(rows)]
+        intercept -= np.bincount(outputs, coef * offsets, n_outputs)
     if kernel.function == "linear":
         weights = _linear_weights(training, solutions, outputs, rows, coef)
         if training.origin is not None:
@@ -104,6 +111,12 @@ def expansion_of(training: Training, solutions: Solutions) -> Expansion:
     vectors = np.empty((0, 0)) if kernel.function == "precomputed" else training.X[support]
     function = kernel, layout, support, vectors, dual_coef, intercept, weights, has_basis
     return Expansion(*function, training.tol, training.options.cache_bytes)
+
+
+def compact(weights: Matrix) -> Matrix:
+    """Sparse weights stay sparse if most columns are unused; otherwise dense ones are faster."""
+    is_thin = 8 * weights.nnz < math.prod(weights.shape)
+    return sparse.csr_array(weights) if is_thin else weights.toarray()
 
 
 def _terms(training: Training, solutions: Solutions) -> tuple[Indices, Indices, Floats]:
@@ -119,9 +132,12 @@ def _terms(training: Training, solutions: Solutions) -> tuple[Indices, Indices, 
 
 def _linear_weights(
     training: Training, solutions: Solutions, outputs: Indices, rows: Indices, coef: Floats
-) -> Floats:
+) -> Matrix:
     parts, X = training.targets.subproblems, training.X
     shape = len(parts.constants), X.shape[1]
+    if sparse.issparse(X) and not isinstance(training.gram.features, LinearFeatures):
+        terms = sparse.csr_array((coef, (outputs, rows)), (shape[0], X.shape[0]))
+        return compact(terms @ X)
     require_memory(8.0 * shape[0] * shape[1], "coef_", "Use fewer features or classes.")
     weights, is_known = np.zeros(shape), np.zeros(shape[0], bool)
     # A solver's own weights stay accurate where the coefficients of the rows cancel.

@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._margins import MarginRows, margin_rows
+from .._margins import margin_rows
 from .._margins.intervals import risk_bounds
-from .._solvers import StackPath
-from .._utils.arrays import Indices, Mask
+from .._solvers import Solutions, StackPath
+from .._utils.arrays import Floats, Indices, Mask
 from .._utils.checks import Note, check_number
 from .._utils.progress import progress
 from . import left_out
+from .borderline import Verdicts, borderline_entries
 from .expansion import expansion_of
+from .inspection import noise_notes
 from .model import Model
 from .notes import solver_notes, tube_notes
 from .posterior import posterior_state
@@ -51,51 +53,88 @@ class Fit:
     notes: list[Note]
 
 
+class _Findings(NamedTuple):
+    """What the solutions say, before it is put in the model's terms."""
+
+    solutions: Solutions
+    # Five masks over the rows: the margin errors in training; those counted, certain and possible
+    # when left out; and the borderline rows.
+    masks: Mask
+    entries: left_out.LeftOutEntries | None
+    gap: float
+    notes: list[Note]
+
+
 def fit_model(training: Training, lam: float, path: StackPath | None = None) -> Fit:
     """Fit at `lam`. A `path` that has solved this problem at other lam makes that faster."""
     check_number("lam", lam, above=0)
-    targets, options, stack = training.targets, training.options, training.stack(lam)
-    leaves_out = options.loo or options.probability
-    if leaves_out:
+    options, stack = training.options, training.stack(lam)
+    if options.loo or options.probability:
         left_out.refuse_early(stack)
     unit, total = ("rounds", None) if len(stack) == 1 else ("pairs", len(stack))
     with progress(options.verbose, "fit", unit, total) as tick:
         solutions = (path or StackPath()).solve(stack, training.settings, tick)
-    rows, gaps = margin_rows(solutions, training.tol), solutions.relative_gaps()
-    entries = left_out.leave_out(training, solutions, rows) if leaves_out else None
+    return read_fit(training, solutions)
 
-    notes = [*training.notes, *solver_notes(solutions, gaps, options.tol, training.tol)]
-    readout, posterior = targets.readout, None
-    if isinstance(readout, ClassReadout):
-        readout = readout._replace(sigmoids=left_out.sigmoids(training, stack, entries))
-    else:
-        posterior = posterior_state(training, solutions)
+
+def read_fit(training: Training, solutions: Solutions) -> Fit:
+    found = _findings(training, solutions)
+    model = _model(training, found)
+    by_row = None
+    if found.entries and training.options.loo:
+        by_row = left_out.by_row(training, model, solutions.stack, found.entries)
+    return _fit(training, found, model, by_row)
+
+
+def _resolution(targets: Targets) -> Any:
+    return 1e-9 * targets.scale + 1e-14 * abs(targets.centre)
+
+
+def _findings(training: Training, solutions: Solutions) -> _Findings:
+    targets, options, tol = training.targets, training.options, training.tol
+    rows, gaps = margin_rows(solutions, tol), solutions.relative_gaps()
+    notes, entries = solver_notes(solutions, gaps, options.tol, tol), None
+    if not isinstance(targets.readout, ClassReadout):
         notes += tube_notes(solutions)
-    resolution = 1e-9 * targets.scale + 1e-14 * abs(targets.centre)
-    model = Model(expansion_of(training, solutions), readout, targets.loss, resolution)
-    n_iter = np.ones(len(targets.subproblems.constants), np.int64)
-    n_iter[targets.subproblems.outputs] = solutions.n_iter
-    return Fit(
-        training,
-        model,
-        _margins(targets, rows, entries.errors if entries else None),
-        left_out.by_row(training, model, stack, entries) if entries and options.loo else None,
-        posterior,
-        n_iter,
-        float(gaps.max()),
-        notes + (entries.notes if entries else []),
-    )
+    if options.loo or options.probability:
+        entries = left_out.leave_out(training, solutions, rows)
+        notes += entries.notes
+    counted = rows.support if entries is None or entries.errors is None else entries.errors
+    borderline = borderline_entries(solutions, rows.errors, _resolution(targets), tol)
+    by_entry = rows.errors, counted, rows.certain, rows.possible | counted, borderline
+    masks = np.zeros((len(by_entry), len(targets.y)), bool)
+    for mask, chosen in zip(masks, by_entry, strict=True):
+        mask[targets.subproblems.rows[chosen]] = True  # a row counts if it does in any subproblem
+    return _Findings(solutions, masks, entries, float(gaps.max()), notes)
 
 
-def _margins(targets: Targets, rows: MarginRows, refit_errors: Mask | None) -> Margins:
-    """A row counts if it does in any of its subproblems."""
-    counted = rows.support if refit_errors is None else refit_errors
-    by_entry = rows.errors, counted, rows.certain, rows.possible | counted
-    errors, _, certain, possible = masks = np.zeros((4, len(targets.y)), bool)
-    for mask, entries in zip(masks, by_entry, strict=True):
-        mask[targets.subproblems.rows[entries]] = True
-    weight = targets.sample_weight[targets.live]
+def _model(training: Training, found: _Findings) -> Model:
+    targets, readout = training.targets, training.targets.readout
+    if isinstance(readout, ClassReadout):
+        sigmoids = left_out.sigmoids(training, found.solutions.stack, found.entries)
+        readout = readout._replace(sigmoids=sigmoids)
+    weight = targets.sample_weight * (targets.weight > 0)
+    verdicts = Verdicts.of(training.X, targets.y, weight, found.masks[4], found.masks[0])
+    expansion = expansion_of(training, found.solutions)
+    return Model(expansion, readout, targets.loss, _resolution(targets), verdicts)
+
+
+def _fit(
+    training: Training, found: _Findings, model: Model, by_row: left_out.LeftOut | None
+) -> Fit:
+    solutions, parts = found.solutions, training.targets.subproblems
+    n_iter = np.ones(len(parts.constants), np.int64)
+    n_iter[parts.outputs] = solutions.n_iter
+    has_classes = isinstance(model.readout, ClassReadout)
+    posterior = None if has_classes else posterior_state(training, solutions)
+    notes = [*training.notes, *noise_notes(training.dropped_noise, solutions.stack.lam)]
+    margins = _margins(training.targets, found.masks[:4])
+    return Fit(training, model, margins, by_row, posterior, n_iter, found.gap, notes + found.notes)
+
+
+def _margins(targets: Targets, masks: Mask) -> Margins:
+    weight: Floats = targets.sample_weight[targets.live]
     train, loo, low, high = (float(weight[m[targets.live]].sum() / weight.sum()) for m in masks)
-    counts = len(weight), int(np.count_nonzero(certain)), int(np.count_nonzero(possible))
+    counts = len(weight), int(np.count_nonzero(masks[2])), int(np.count_nonzero(masks[3]))
     is_even = weight.min() == weight.max()
-    return Margins(errors.nonzero()[0], train, loo, (low, high), counts if is_even else None)
+    return Margins(masks[0].nonzero()[0], train, loo, (low, high), counts if is_even else None)

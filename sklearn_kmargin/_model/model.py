@@ -11,6 +11,7 @@ from .._kernels.embedding import overflow_error
 from .._utils.arrays import Floats, Mask, Matrix
 from .._utils.threads import serial_blas
 from ..losses import Loss
+from .borderline import Verdicts, has_cost
 from .expansion import Expansion
 from .readout import ClassReadout, TargetReadout
 
@@ -43,6 +44,7 @@ class Model(Generic[Readout]):
     readout: Readout
     loss: Loss
     resolution: float  # a value this near to a kink of the cost counts as on it
+    verdicts: Verdicts | None = None
     left_out: LeftOutRows | None = None  # answers in the expansion's place, if given
 
     def evaluate(
@@ -73,10 +75,10 @@ class Model(Generic[Readout]):
     def has_cost(self, values: Floats, y: Floats) -> Mask:
         """Which rows are margin errors, given their raw values."""
         y, values = self.readout.own_values(values, y)
-        # A kinked cost puts rows on the margin, and rounding must not make errors of their copies.
-        shifts = [0.0] if self.loss.differentiable else [0.0, -self.resolution, self.resolution]
-        costs = np.min([self.loss.value(y, values + shift) for shift in shifts], axis=0)
-        return (costs > 0).any(axis=1)
+        return np.logical_or.reduce(has_cost(self.loss, y, values, self.resolution), axis=1)
 
     def margin_error(self, X: Matrix, y: Floats, weight: Floats) -> float:
-        return float(weight[self.evaluate(X, self.has_cost, y)].sum() / weight.sum())
+        errors = self.evaluate(X, self.has_cost, y)
+        if self.verdicts is not None and self.left_out is None:
+            errors = self.verdicts.applied(X, self.readout.encoded(y), errors)
+        return float((weight * errors)[errors > 0].sum() / weight.sum())

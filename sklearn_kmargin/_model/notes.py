@@ -1,11 +1,8 @@
 """Warnings about a fit, each with its likely cause."""
 
-import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._kernels import Gram
 from .._solvers import Solutions, Stop
-from .._utils import linalg
 from .._utils.arrays import Floats
 from .._utils.checks import Note
 from ..losses import Loss
@@ -21,7 +18,6 @@ _CAUSES = {
         "raise lam (lower C), or raise tol."
     ),
 }
-_SAMPLE_ROWS = 128
 IN_SAMPLE: Note = (
     "The kernel is not positive definite, so the probabilities were fitted to training "
     "values and may be too confident. CalibratedClassifierCV uses held-out values.",
@@ -65,22 +61,5 @@ def tube_notes(solutions: Solutions) -> list[Note]:
     message = (
         f"Every target lies inside the tube of half-width epsilon={epsilon:g}, so the "
         "model is a constant. Lower epsilon, which is in the units of y."
-    )
-    return [(message, UserWarning)]
-
-
-def kernel_notes(gram: Gram) -> list[Note]:
-    """Check a sample of a kernel that the user supplied."""
-    rows = np.arange(gram.size)[:: -(-gram.size // _SAMPLE_ROWS)]
-    block = gram.matrix(rows, rows)
-    rounding = 1e-5 * np.abs(block).max() + 1e-300  # allows for values made in float32
-    if np.abs(block - block.T).max() > 10 * rounding:
-        return [("The kernel matrix is not symmetric, so it is no Gram matrix.", UserWarning)]
-    linalg.add_to_diagonal(block, rounding * len(rows))
-    if linalg.cholesky(block) and gram.diagonal.min() > -rounding:
-        return []
-    message = (
-        "The kernel matrix is not positive semi-definite, so the fit may be poor. If it holds "
-        "distances or dissimilarities, pass similarities instead, such as exp(-gamma * D**2)."
     )
     return [(message, UserWarning)]

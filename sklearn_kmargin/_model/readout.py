@@ -17,6 +17,9 @@ class TargetReadout(NamedTuple):
     def predictions(self, values: Floats) -> Floats:
         return values[:, 0].clip(*self.target_range) if self.clip else values[:, 0]
 
+    def encoded(self, y: Floats) -> Floats:
+        return y
+
     def own_values(self, values: Floats, y: Floats) -> tuple[Floats, Floats]:
         """Each row's targets and raw values in the problems that it takes part in, as columns."""
         return y[:, None], values
@@ -48,11 +51,14 @@ class ClassReadout(NamedTuple):
     def scores(self, values: Floats) -> Floats:
         return self.combined(self.calibrated(values))
 
+    def encoded(self, y: Floats) -> Indices:
+        """Each label's place among the classes, or -1."""
+        known = {label: index for index, label in enumerate(self.classes.tolist())}
+        return np.array([known.get(label, -1) for label in y.tolist()])
+
     def own_values(self, values: Floats, y: Floats) -> tuple[Floats, Floats]:
         """As for targets. A label that the fit never saw gets a value on the wrong side."""
-        n_classes = len(self.classes)
-        known = {label: index for index, label in enumerate(self.classes.tolist())}
-        labels = np.array([known.get(label, -1) for label in y.tolist()])
+        n_classes, labels = len(self.classes), self.encoded(y)
         if n_classes == 2:
             signs = np.where(labels == 1, 1.0, -1.0)[:, None]
         else:

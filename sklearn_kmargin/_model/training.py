@@ -14,8 +14,8 @@ from .._solvers import Settings, Stack
 from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import Note
 from ..losses import Loss
+from .inspection import checked_gram, copy_notes, dropped_noise
 from .layout import Subproblems
-from .notes import kernel_notes
 from .readout import ClassReadout, TargetReadout
 
 # Up to this many rows, the dual solver goes on past tol to the optimum itself.
@@ -67,6 +67,7 @@ class Training:
     origin: Floats | None  # what was subtracted from X for the linear kernel
     tol: float  # in the units of y
     notes: tuple[Note, ...]
+    dropped_noise: float = 0.0
 
     def stack(self, lam: float) -> Stack:
         targets, parts, live = self.targets, self.targets.subproblems, self.targets.live
@@ -108,9 +109,12 @@ def prepare(X: Matrix, targets: Targets, kernel: Kernel, options: Options) -> Tr
     gram = kernel.gram(X if origin is None else X - origin, cache_bytes)
     gram = gram.take(targets.live) if len(targets.live) < gram.size else gram
     if kernel.function == "precomputed" or callable(kernel.function):
-        notes += tuple(kernel_notes(gram))
+        gram, kernel_notes = checked_gram(gram, options.fit_intercept and options.n_basis is None)
+        notes += tuple(kernel_notes)
+    if options.loo or options.probability:
+        notes += tuple(copy_notes(X, targets.y, targets.live))
     if options.n_basis is not None:
         rng = np.random.default_rng(options.basis_seed)
         gram = FeatureGram(choose_basis(gram, options.n_basis, rng))
     tol = max(float(options.tol * targets.scale), 1e-300)
-    return Training(X, targets, kernel, options, gram, origin, tol, notes)
+    return Training(X, targets, kernel, options, gram, origin, tol, notes, dropped_noise(kernel, X))

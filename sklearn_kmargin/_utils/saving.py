@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 Class = TypeVar("Class", bound=type)
 
-# Raise this when saved state changes, and migrate the older formats in `__setstate__`.
+# Raise this when saved state changes, and migrate the older formats in `_upgrade`.
 FORMAT = 1
 _FORMAT_KEY = "_kmargin_format"
 
@@ -43,6 +43,11 @@ class Saved:
             for name, default in _defaults(vars(cls).get("__init__")).items():
                 if not hasattr(self, name):
                     setattr(self, name, default)
+        if saved_format <= FORMAT:
+            self._upgrade(saved_format)
+
+    def _upgrade(self, saved_format: int) -> None:
+        """Bring state that was loaded from an older format up to the current one."""
 
 
 @cache
