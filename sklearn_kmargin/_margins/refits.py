@@ -27,7 +27,7 @@ def refit_values(
     """
     values, box, n = solution.fitted.copy(), problem.box, len(problem.y)
     if is_ridge(box) and solution.is_regular:
-        return one_step_values(problem, solution, settings.tol), 0
+        return one_step_values(problem, solution, settings), 0
     if (
         box is not None
         and solution.is_regular

@@ -1,5 +1,6 @@
 """Each row's values without it, and the predictions and probabilities that follow from them."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,14 @@ from ..losses import LogLoss
 from .model import Model
 from .notes import IN_SAMPLE, refit_notes
 from .readout import ClassReadout, winners
-from .training import Training
+from .training import Options, Training
 
 # The log-odds of a verdict that is not in doubt.
 _CERTAIN = 30.0
+# One factor of this many curved rows is as cheap as neighbourhoods.
+_CHEAP_ROWS = 1024
+# Beyond this many, it costs several fits.
+_COSTLY_ROWS = 3000
 
 
 class LeftOutEntries(NamedTuple):
@@ -49,8 +54,17 @@ def _only_of_class(stack: Stack) -> Mask:
     return n_alike == 1
 
 
-def refuse_early(stack: Stack) -> None:
-    """If every row is sure to enter the leave-one-out factor, check its memory before the fit."""
+def _whole_rows(options: Options) -> float:
+    """The most curved rows that go into one factor. More are cut into neighbourhoods."""
+    if options.loo is None:  # only probabilities need the values
+        return max(_CHEAP_ROWS, min(_COSTLY_ROWS, math.sqrt(options.cache_bytes / 9)))
+    return _CHEAP_ROWS if options.loo == "local" else math.inf
+
+
+def refuse_early(stack: Stack, options: Options | None = None) -> None:
+    """If every row is sure to enter one leave-one-out factor, check its memory before the fit."""
+    if options is None or _whole_rows(options) < math.inf:
+        return
     loss, box = stack.loss, stack.box
     is_bounded = box is not None and np.isfinite(box.upper[0] - box.lower[0])
     is_curved_everywhere = loss.differentiable and not (loss.partially_insensitive or is_bounded)
@@ -72,7 +86,7 @@ def leave_out(training: Training, solutions: Solutions, rows: MarginRows) -> Lef
             values[part], n_failed = refit_values(problem, solution, chosen, settings, tick)
             return n_failed
         try:
-            leverage[part] = leverages(problem, solution, settings.tol)
+            leverage[part] = leverages(problem, solution, settings, _whole_rows(training.options))
             values[part] -= solution.coef * leverage[part]
         except ValueError:  # the kernel is indefinite
             if loo:

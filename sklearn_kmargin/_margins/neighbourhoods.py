@@ -1,0 +1,80 @@
+"""Cells of similar rows, each with the rows around it, found from kernel values alone.
+
+Rows go to the most similar of some random centres, and crowded cells are split again. Each cell
+inherits only the part of its parent's surroundings that lies near it, which keeps the work linear.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._kernels import Gram
+from .._utils.arrays import Floats, Indices, chunks
+
+CELL_ROWS = 128
+_AROUND_ROWS = 2048
+_MOST_CENTRES = 256
+# A row that is less similar than this to every centre has no cell yet. Its neighbours, whose
+# similarity has not underflowed either, can then still find it.
+_FAINT = 1e-200
+
+
+def greatest(values: Floats, count: int) -> Indices:
+    """The positions of the `count` greatest values, in no order."""
+    if count >= len(values):
+        return np.arange(len(values))
+    return np.argpartition(-values, count)[:count]
+
+
+def neighbourhoods(
+    gram: Gram, rows: Indices, others: Indices, rng: np.random.Generator
+) -> Iterator[tuple[Indices, Indices]]:
+    """Cut `rows` into cells, and give each with a bounded number of the `others` around it."""
+    lengths = np.sqrt(np.maximum(np.abs(gram.diagonal), 1e-100))
+
+    def similarity(centres: Indices, targets: Indices) -> Floats:
+        values = np.abs(gram.matrix(centres, targets))
+        values /= lengths[centres, None]
+        values /= lengths[targets]
+        return values
+
+    def nearest(centres: Indices, targets: Indices) -> tuple[Indices, Floats]:
+        """Each target's centre, which is one past the last if it has none, and how near it is."""
+        owner, best = np.empty(len(targets), np.int64), np.empty(len(targets))
+        for part in chunks(len(targets), 2**17 / len(centres)):
+            values = similarity(centres, targets[part])
+            owner[part], best[part] = values.argmax(axis=0), values.max(axis=0)
+        return np.where(best < _FAINT, len(centres), owner), best
+
+    def split(cell: Indices, around: Indices) -> Iterator[tuple[Indices, Indices]]:
+        centres = rng.choice(cell, min(-(-len(cell) // CELL_ROWS), _MOST_CENTRES), replace=False)
+        owner, best = nearest(centres, cell)
+        sizes = np.bincount(owner, minlength=len(centres) + 1)
+        if sizes.max() > 0.9 * len(cell):  # the rows are all alike, or all unlike
+            for half in np.array_split(cell[np.argsort(best, kind="stable")], 2):
+                yield half, around
+            return
+        # A small cell costs nearly as much as a full one.
+        is_kept = sizes[:-1] >= CELL_ROWS // 3
+        if not is_kept.all() and np.count_nonzero(is_kept) > 1:
+            centres = centres[is_kept]
+            owner, _ = nearest(centres, cell)
+        home, best = nearest(centres, around)
+        n_at_home = np.bincount(home, minlength=len(centres) + 1)
+        for part in chunks(len(centres), 2**19 / len(around)):
+            closeness = similarity(centres[part], around) / np.maximum(best, _FAINT)
+            for index, values in enumerate(closeness, part.start):
+                count = _AROUND_ROWS * max(1, n_at_home[index] / _AROUND_ROWS * 3)
+                yield cell[owner == index], around[greatest(values, int(count))]
+        yield cell[owner == len(centres)], around[greatest(-best, _AROUND_ROWS + 2 * n_at_home[-1])]
+
+    pending = [(rows, others)]
+    while pending:
+        cell, around = pending.pop()
+        if len(cell) > 2 * CELL_ROWS:
+            pending += (child for child in split(cell, around) if len(child[0]))
+        elif len(around) > _AROUND_ROWS:
+            closeness = gram.product(1 / lengths[cell], cell, around) / lengths[around]
+            yield cell, around[greatest(np.abs(closeness), _AROUND_ROWS)]
+        elif len(cell):
+            yield cell, around
