@@ -1,6 +1,6 @@
 """A `Problem` goes in and a `Solution` comes out. Each algorithm has a file of its own."""
 
-from .choose import SOLVER_NAMES, solve
+from .choose import SOLVER_NAMES, solve, solve_ridges
 from .optimality import is_optimal
 from .problem import Costs, Problem, Settings, Solution, Start, Stop, Unbounded
 from .stack import Solutions, Stack, StackPath
@@ -19,4 +19,5 @@ __all__ = [
     "Unbounded",
     "is_optimal",
     "solve",
+    "solve_ridges",
 ]

@@ -1,7 +1,9 @@
 """Picks a solver from what the cost can do and the problem's shape."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import zip_longest
 from typing import TypeAlias
 
 import numpy as np
@@ -12,16 +14,62 @@ from .dual import solve_dual
 from .optimality import is_optimal
 from .primal import solve_primal
 from .problem import Problem, Settings, Solution, Start, Stop, Unbounded
+from .ridge import Ridges, suits_a_factor
+from .spectral import is_ridge
 
 SOLVER_NAMES = ("auto", "dual", "primal")
 
 _FEW_ROWS = 1000
+_ITERATIVE_ROWS = 8000
 
 
 Solver: TypeAlias = Callable[[Problem, Settings, Start | None], Solution]
 
 
 def solve(problem: Problem, settings: Settings, start: Start | None = None) -> Solution:
+    if is_ridge(problem.box) and _suits_the_ridge_solver(problem, settings):
+        return solve_ridges([problem], [settings], [start] if start else [])[0]
+    return _finished(problem, settings, _solve_any_cost(problem, settings, start))
+
+
+def solve_ridges(
+    problems: Sequence[Problem],
+    settings: Sequence[Settings],
+    starts: Sequence[Start] = (),
+    *,
+    with_leverage: bool = False,
+) -> list[Solution]:
+    """Solve problems with plain squared error together, for little more than the cost of one.
+
+    They share `gram`, `weight`, `lam` and `fit_intercept`, and their settings differ only in
+    `tol`. `starts` has a guess for each, or is empty. `with_leverage` asks for a direct solve if
+    the machine has the memory, which then sets `Solution.leverage`.
+    """
+    found: Sequence[Solution | None] = [None] * len(problems)
+    if settings[0].solver == "auto":
+        with suppress(Unbounded):  # the general solvers know what to do with such a kernel
+            found = Ridges(problems, settings).solve(starts, with_leverage)
+    solutions = []
+    for problem, own, solution, start in zip_longest(problems, settings, found, starts):
+        if solution is None or solution.stop is not Stop.CONVERGED:
+            second = _solve_any_cost(problem, own, start)
+            if solution is None or not solution.violation < second.violation:
+                solution = second
+        solutions.append(_finished(problem, own, solution))
+    return solutions
+
+
+def _suits_the_ridge_solver(problem: Problem, settings: Settings) -> bool:
+    """Whether it is faster for one target than decomposition, or Newton steps in the weights."""
+    if settings.solver != "auto" or problem.gram.features is not None:
+        return False
+    n = len(problem.y)
+    if suits_a_factor(problem, settings):
+        return n**3 / 3 <= settings.finish_work  # or decomposition may stop at tol, and sooner
+    return n >= _ITERATIVE_ROWS
+
+
+def _solve_any_cost(problem: Problem, settings: Settings, start: Start | None) -> Solution:
     box, features, n = problem.box, problem.gram.features, len(problem.y)
     if settings.solver == "dual" and box is None:
         raise ValueError(
@@ -37,6 +85,11 @@ def solve(problem: Problem, settings: Settings, start: Start | None = None) -> S
             # Weights stay accurate where the coefficients of the rows cancel.
             second = _solve_or_shift(solve_primal, problem, settings, None)
             solution = second if second.violation < solution.violation else solution
+    return solution
+
+
+def _finished(problem: Problem, settings: Settings, solution: Solution) -> Solution:
+    features = problem.gram.features
     _drop_rounding(problem, solution, settings.tol)
     if features is not None and solution.weights is None:
         support = solution.coef.nonzero()[0]

@@ -6,10 +6,11 @@ import numpy as np
 
 from .._kernels import LinearFeatures, pivoted_cholesky
 from .._kernels.basis import LowRank
-from .._utils.arrays import Floats, Indices, Precision, largest
+from .._utils.arrays import Floats, Indices, Precision
 from .._utils.threads import memory_share
+from .iterative import IterativeSystem
 from .newton_step import Point
-from .problem import Problem, Settings, Unbounded
+from .problem import Problem, Settings
 from .systems import DenseSystem, LowRankSystem, RidgeSystem
 
 _DIRECT_ROWS = 1200
@@ -95,11 +96,7 @@ class RowSpace:
     def solve(
         self, rows: Indices, ridge: Floats, rhs: Floats, total: float, goal: float, dtype: Precision
     ) -> tuple[Floats, Floats, float]:
-        """x, K x and b with (K + diag(ridge)) x + b = rhs, and sum(x) = total for an intercept.
-
-        By conjugate gradients. The preconditioner is a nearby system that keeps the sum, so every
-        iterate does. With an exact factor they amount to one solve and its refinement.
-        """
+        """x, K x and b with (K + diag(ridge)) x + b = rhs, and sum(x) = total for an intercept."""
         gram, is_direct = self.gram, len(rows) <= self.max_direct
         nearby: RidgeSystem
         if is_direct:
@@ -107,35 +104,13 @@ class RowSpace:
             goal = min(goal, 1e-6 * self.problem.scale)
         else:
             nearby = self.low_rank_system(rows, ridge)
-        x, product, residual, intercept = np.zeros(len(rows)), np.zeros(len(rows)), rhs, 0.0
-        if nearby.fit_intercept:  # the start must have the right sum already
-            x = nearby.solve(rhs, total)[0]
-            product = gram.symmetric_product(x, rows, dtype)
-            residual = rhs - product - ridge * x
-
-        direction, energy_before = np.zeros(len(rows)), math.inf
-        for iteration in range(4 if is_direct else _MAX_ITERATIONS):
-            scaled, level = nearby.solve(residual)
-            residual, intercept = residual - level, intercept + level
-            if (iteration or nearby.fit_intercept) and largest(residual) <= goal:
-                break
-            energy = float(residual @ scaled)
-            if not energy > 0:
-                break
-            direction = scaled + energy / energy_before * direction
-            image = gram.symmetric_product(direction, rows, dtype)
-            bend = direction @ (image + ridge * direction)
-            if not bend > 0:
-                if not gram.is_semidefinite:
-                    raise Unbounded
-                self.single = False
-                break
-            length, energy_before = energy / bend, energy
-            x, product = x + length * direction, product + length * image
-            residual = residual - length * (image + ridge * direction)
-        if iteration > 20:
+        found = IterativeSystem(gram, rows, ridge, nearby).descend(
+            rhs[None], goal, dtype, 4 if is_direct else _MAX_ITERATIONS, total=total
+        )
+        self.single = self.single and not found.is_blocked
+        if found.n_steps > 20:
             self.wanted_rank = min(self.max_rank, 2 * self.wanted_rank)
-        return x, product, intercept
+        return found.coef[0], found.product[0], float(found.intercept[0])
 
     def low_rank_system(self, rows: Indices, ridge: Floats) -> RidgeSystem:
         """The system with K replaced by a low-rank factor plus what that leaves of the diagonal."""

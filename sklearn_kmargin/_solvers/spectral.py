@@ -50,7 +50,7 @@ class SpectralSystem(RidgeSystem):
         self._spectrum, self.values = spectrum, spectrum.values + shift
 
     def divide(self, rhs: Floats) -> Floats:
-        return self._spectrum.vectors @ (rhs @ self._spectrum.vectors / self.values)
+        return (rhs @ self._spectrum.vectors / self.values) @ self._spectrum.vectors.T
 
     def inverse_diagonal(self) -> Floats:
         return self._with_intercept(self._spectrum.squares @ (1 / self.values))

@@ -21,11 +21,23 @@ class RidgeSystem(ABC):
 
     @abstractmethod
     def divide(self, rhs: Floats) -> Floats:
-        """inv(K + diag(ridge)) @ rhs, as if there were no intercept."""
+        """inv(K + diag(ridge)) @ rhs, as if there were no intercept.
 
-    @abstractmethod
+        `rhs` is a vector, or a matrix with one right-hand side in each row.
+        """
+
     def inverse_diagonal(self) -> Floats:
         """How much each a_i changes per unit of r_i, with the intercept free to follow."""
+        diagonal = np.empty(self.size)
+        for part in chunks(self.size, 64):
+            units = np.eye(part.stop - part.start, self.size, part.start)
+            diagonal[part] = self.divide(units).diagonal(part.start)
+        return self._with_intercept(diagonal)
+
+    def leverage(self, ridge: Floats) -> Floats:
+        """How far each fitted value falls, per unit of its a_i that is taken away."""
+        # The subtraction cancels for a row that outweighs all others.
+        return np.maximum(1 / np.maximum(self.inverse_diagonal(), 1e-100) - ridge, 0)
 
     @cached_property
     def divided_ones(self) -> Floats:
@@ -38,20 +50,25 @@ class RidgeSystem(ABC):
 
     def solve(self, rhs: Floats, total: float = 0.0) -> tuple[Floats, float]:
         """a and b. With an intercept sum(a) is `total`; without one b is 0."""
+        coef, intercept = self.solve_each(rhs[None], total)
+        return coef[0], float(intercept[0])
+
+    def solve_each(self, rhs: Floats, total: float = 0.0) -> tuple[Floats, Floats]:
+        """`solve` for each row of a matrix."""
         if not self.fit_intercept:
-            return self.divide(rhs), 0.0
+            return self.divide(rhs), np.zeros(len(rhs))
         # Taking the level out first keeps a large common offset from cancelling in a.
-        level = float(self.shares @ rhs)
-        coef = self.divide(rhs - level)
-        missing = total - coef.sum()
-        return coef + missing * self.shares, level - missing / self.divided_ones.sum()
+        level = rhs @ self.shares
+        coef = self.divide(rhs - level[:, None])
+        missing = total - coef.sum(axis=1)
+        return coef + missing[:, None] * self.shares, level - missing / self.divided_ones.sum()
 
     def _with_intercept(self, diagonal: Floats) -> Floats:
         """`inverse_diagonal`, from the diagonal of inv(K + diag(ridge))."""
         return diagonal - self.divided_ones * self.shares if self.fit_intercept else diagonal
 
 
-def _factorise(matrix: Floats, scale: Floats, jitter: float) -> Floats:
+def factorise(matrix: Floats, scale: Floats, jitter: float) -> Floats:
     """Cholesky in place, with as little as it takes of `scale` added to the diagonal."""
     diagonal = matrix.diagonal().copy()
     while jitter < 1e-4:
@@ -79,15 +96,26 @@ class DenseSystem(RidgeSystem):
         self._lift = float(diagonal.mean()) if fit_intercept and not ridge.all() else 0.0
         if self._lift:
             matrix += self._lift
+        self._diagonal = matrix.diagonal().copy()
         linalg.add_to_diagonal(matrix, ridge)
-        self._factor = _factorise(matrix, diagonal + self._lift, jitter)
+        self._factor = factorise(matrix, diagonal + self._lift, jitter)
 
     def divide(self, rhs: Floats) -> Floats:
-        return linalg.cholesky_solve(self._factor, rhs)
+        return linalg.cholesky_solve(self._factor, rhs.T).T
 
-    def solve(self, rhs: Floats, total: float = 0.0) -> tuple[Floats, float]:
-        coef, intercept = super().solve(rhs, total)
+    def solve_each(self, rhs: Floats, total: float = 0.0) -> tuple[Floats, Floats]:
+        coef, intercept = super().solve_each(rhs, total)
         return coef, intercept + self._lift * total
+
+    def kernel_product(self, coef: Floats) -> Floats:
+        """coef @ K for a matrix `coef`, from the triangle that the factor left as it was."""
+        out = coef * self._diagonal
+        for part in chunks(self.size, 128):
+            corner = np.triu(self._factor[part, part], 1)
+            beside, rest = self._factor[part, part.stop :], slice(part.stop, None)
+            out[:, part] += coef[:, part] @ (corner + corner.T) + coef[:, rest] @ beside.T
+            out[:, rest] += coef[:, part] @ beside
+        return out - self._lift * coef.sum(axis=1, keepdims=True)
 
     def inverse(self) -> Floats:
         """The whole matrix of which `inverse_diagonal` is the diagonal."""
@@ -127,13 +155,13 @@ class LowRankSystem(RidgeSystem):
         linalg.add_to_diagonal(matrix, 1.0)
         if fit_intercept:
             matrix = np.block([[matrix, sums[:, None]], [sums, curvature.sum()]])
-        self._factor = _factorise(matrix, matrix.diagonal().copy(), 0.0)
+        self._factor = factorise(matrix, matrix.diagonal().copy(), 0.0)
 
     def divide(self, rhs: Floats) -> Floats:
         features, rows, rank = self._features, self._rows, self._features.rank
         pull = features.collect(self._curvature * rhs, rows)
-        weights = linalg.cholesky_solve(self._factor[:rank, :rank], pull)
-        return self._curvature * (rhs - features.apply(weights, rows))
+        weights = linalg.cholesky_solve(self._factor[:rank, :rank], pull.T)
+        return self._curvature * (rhs - features.apply(weights, rows).T)
 
     def inverse_diagonal(self) -> Floats:
         curvature = self._curvature
