@@ -23,6 +23,8 @@ from sklearn_kmargin.losses import Huber
 
 solvers = pytest.mark.parametrize("solver", ["dual", "primal"])
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*of the rows are copies")
+
 
 def assert_identity(model, X, y, weight=None):
     left_out = refit_errors(model.fit(X, y, weight), X, y, weight)

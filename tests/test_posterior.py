@@ -1,14 +1,18 @@
 """`return_std` against scikit-learn's Gaussian process."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from references import targets, uneven_weights
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, DotProduct, Matern
 
 from sklearn_kmargin import KernelMarginRegressor
+from sklearn_kmargin._model import posterior
 from sklearn_kmargin.losses import SquaredError
 
 NEW = 1.5 * np.random.default_rng(9).standard_normal((25, 3))
@@ -77,3 +81,48 @@ def test_sd_is_refused_where_there_is_none(params):
     X, y = targets(10)
     with pytest.raises(ValueError, match="return_std needs"):
         ridge(**params).fit(X @ X.T, y).predict(X @ X.T, return_std=True)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "matern52"])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_the_covariance_is_that_of_a_gaussian_process(kernel, fit_intercept):
+    (X, y), new = targets(30), targets(7, seed=1)[0]
+    model = KernelMarginRegressor(
+        0.2, loss="squared_error", kernel=kernel, gamma=0.5, fit_intercept=fit_intercept
+    ).fit(X, y)
+    prior = {"rbf": RBF(1.0), "linear": DotProduct(0.0, "fixed"), "matern52": Matern(1.0, nu=2.5)}[
+        kernel
+    ]
+    prior = prior + ConstantKernel(1e6) if fit_intercept else prior  # nearly flat
+    process = GaussianProcessRegressor(prior, alpha=0.1, optimizer=None).fit(X, y)
+    amplitude = y @ process.alpha_ / (30 - fit_intercept)
+    expected = amplitude * process.predict(new, return_cov=True)[1]
+    assert_allclose(model.predict(new, return_cov=True)[1], expected, atol=1e-6)
+    noisy = model.predict(new, return_cov=True, include_noise=True)[1]
+    assert_allclose(noisy, expected + 0.1 * amplitude * np.eye(7), atol=1e-6)
+    assert_allclose(model.predict(new, True, include_noise=True)[1] ** 2, noisy.diagonal())
+
+
+@pytest.mark.parametrize(("cache_size", "n_factors"), [(1024, 1), (0.01, 8)])
+def test_the_factor_is_kept_while_it_fits_and_shared_by_threads(cache_size, n_factors, monkeypatch):
+    X, y = targets(200)
+    model = KernelMarginRegressor(loss="squared_error", cache_size=cache_size).fit(X, y)
+    built, build = [], posterior._Factor
+    monkeypatch.setattr(posterior, "_Factor", lambda *args: built.append(1) or build(*args))
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda i: model.predict(X[[i]], True)[1][0], range(8)))
+    assert len(built) == n_factors
+    assert_allclose(found, model.predict(X[:8], True)[1])
+    assert_allclose(
+        model.fit(X[:50], y[:50]).predict(X, True),
+        clone(model).fit(X[:50], y[:50]).predict(X, True),
+    )
+
+
+@pytest.mark.parametrize(
+    "asked", [{"return_std": True, "return_cov": True}, {"include_noise": True}]
+)
+def test_arguments_that_make_no_sense_together_are_refused(asked):
+    model = KernelMarginRegressor(loss="squared_error").fit(*targets(9))
+    with pytest.raises(ValueError, match=r"return_std.*return_cov"):
+        model.predict(targets(2)[0], **asked)

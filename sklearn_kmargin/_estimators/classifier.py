@@ -10,8 +10,9 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
 from .._model import ClassReadout, Fit, Layout, Subproblems, Targets
+from .._model.coverage import prediction_sets
 from .._model.readout import log_probabilities, probabilities, winners
-from .._utils.arrays import Floats, Matrix
+from .._utils.arrays import Floats, Mask, Matrix
 from .._utils.checks import check_flag, check_number, check_option
 from .._utils.memory import require_memory
 from .._utils.saving import public
@@ -192,6 +193,8 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
         super()._store(fit)
         self.classes_, self.class_weight_, self._sigmoids_ = fit.model.readout
         self.support_labels_ = self.classes_[fit.training.targets.y[self.support_]]
+        if fit.class_table is not None:
+            self._class_table_ = fit.class_table
         if fit.left_out is not None:
             self.loo_decision_function_ = fit.left_out.scores
 
@@ -274,3 +277,31 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
             In the order of `classes_`.
         """
         return self._decide(X, log_probabilities)
+
+    def predict_set(self, X: Matrix, coverage: float = 0.9) -> Mask:
+        """The classes that each row may have; needs `loo` or ``probability=True``.
+
+        The sets are calibrated on the leave-one-out values, and always hold the predicted class.
+        They hold the true class of about the stated share of new rows, or of more if the model is
+        more accurate than that. This is measured, not proved, and does not hold for each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+        coverage : float, default=0.9
+            The share of new rows whose set should hold their class.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        X = self._check_new(X)
+        check_number("coverage", coverage, above=0, below=1)
+        if not hasattr(self, "_class_table_"):
+            raise ValueError(
+                'predict_set needs a fit with loo="approx" or probability=True. A model that was '
+                "saved by version 0.1 must be fitted again."
+            )
+        return prediction_sets(self._model(), self._class_table_, X, coverage)

@@ -67,7 +67,7 @@ with_shared_docs = fill_docstring(
     gamma_ : float or ndarray of shape (n_features,)
         The gamma that was used.
     loss_ : Loss
-        The cost that was used.
+        The cost that was used; a list of them for several targets.
     dual_gap_ : float
         The duality gap over the primal objective.
     n_features_in_ : int

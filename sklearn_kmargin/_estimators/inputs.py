@@ -127,11 +127,19 @@ def _check_vector(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any) -> 
         _refuse_masked("y", y)
         date_columns(y, "y")
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
+    _check_length(y, n_rows)
+    return y
+
+
+def _check_length(y: Floats, n_rows: int) -> None:
     if len(y) != n_rows:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(y)} targets."
         )
-    return y
+
+
+def _shape_of(values: Any) -> tuple[int, ...]:
+    return tuple(values.shape) if hasattr(values, "shape") else np.asarray(values).shape
 
 
 def check_labels(estimator: BaseEstimator, y: Any, n_rows: int) -> Floats:
@@ -145,7 +153,14 @@ def check_labels(estimator: BaseEstimator, y: Any, n_rows: int) -> Floats:
     return y
 
 
-def check_targets(estimator: BaseEstimator, y: Any, n_rows: int) -> Floats:
+def check_targets(estimator: BaseEstimator, y: Any, n_rows: int, several: bool = False) -> Floats:
+    """A vector; or if `several` are allowed and given, a matrix with a column for each target."""
+    if several and len(shape := _shape_of(y)) == 2 and shape[1] > 1:
+        _refuse_masked("y", y)
+        date_columns(y, "y")
+        y = np.array(check_array(y, dtype=np.float64, input_name="y"), order="C")
+        _check_length(y, n_rows)
+        return y
     return np.array(_check_vector(estimator, y, n_rows, np.float64), dtype=np.float64)
 
 

@@ -31,6 +31,7 @@ from .._model import (
 from .._model.borderline import Verdicts
 from .._model.expansion import compact
 from .._model.model import Readout
+from .._model.several import ColumnLosses
 from .._solvers import SOLVER_NAMES, StackPath
 from .._utils.arrays import Floats, Matrix
 from .._utils.checks import check_flag, check_number, check_option, check_verbose, warn
@@ -96,8 +97,8 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Training rows, or their square Gram matrix with ``kernel="precomputed"``.
-        y : array-like of shape (n_samples,)
-            Targets.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Labels or targets. Only the regressor takes several targets.
         sample_weight : array-like of shape (n_samples,), default=None
             Factors on each row's cost. An integer weight acts as that many copies of the row,
             except that leave-one-out drops a row whole.
@@ -179,7 +180,8 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
         self._verdicts_ = None if model.verdicts is None else tuple(model.verdicts)
         self.gamma_, self._kernel_ = expansion.kernel.gamma, expansion.kernel._asdict()
         self._has_basis_, self._tol_ = expansion.has_basis, expansion.tol
-        self.loss_, self._rounding_ = model.loss, model.resolution
+        self.loss_: Any = model.loss.losses if isinstance(model.loss, ColumnLosses) else model.loss
+        self._rounding_ = model.resolution
         self.n_iter_: Any = fit.n_iter
         self.dual_gap_ = fit.gap
         self.margin_errors_, self.train_margin_error_ = margins.errors, margins.train_rate
@@ -204,9 +206,10 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
             self._tol_,
             self.cache_size * 2.0**20,
         )
+        loss = ColumnLosses(self.loss_) if isinstance(self.loss_, list) else self.loss_
         left_out = vars(self).get("_left_out_")
         verdicts = None if self._verdicts_ is None else Verdicts(*self._verdicts_)
-        return Model(expansion, self._readout(), self.loss_, self._rounding_, verdicts, left_out)
+        return Model(expansion, self._readout(), loss, self._rounding_, verdicts, left_out)
 
     def _margins(self) -> Margins:
         self._check_fitted()

@@ -1,20 +1,20 @@
 """The regressor."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import RegressorMixin
+from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from .._margins.intervals import residual_quantile
 from .._model import Fit, Subproblems, TargetReadout, Targets
+from .._model import coverage as intervals
 from .._model.notes import tube_width
-from .._model.posterior import posterior_sd
+from .._model.posterior import Posterior
+from .._model.several import joined
 from .._model.spread import centre_and_spread
 from .._utils.arrays import Floats, Matrix
-from .._utils.checks import Note, check_flag, check_number, check_option, warn
+from .._utils.checks import Note, check_flag, check_number, check_option
 from .._utils.saving import public
 from ..losses import EpsilonInsensitive, Huber, Loss, Pinball, SquaredError
 from ..losses._base import REGRESSION
@@ -38,11 +38,15 @@ def _losses(epsilon: float) -> dict[str, Callable[[], Loss]]:
 
 @public("sklearn_kmargin")
 @with_shared_docs
-class KernelMarginRegressor(RegressorMixin, KernelMachine[TargetReadout]):
+class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[TargetReadout]):
     """A kernel regressor with any convex cost, which knows its leave-one-out margin errors.
 
     It minimises ``sum_i w_i c(y_i, f(x_i) + b) + lam / 2 * ||f||^2``. With a tube, a margin error
     is a row outside it.
+
+    Several targets, as the columns of y, get separate fits that share the kernel work; with squared
+    error they cost little more than one. A row is then a support vector or a margin error if it is
+    one for any target.
 
     Parameters
     ----------
@@ -64,20 +68,20 @@ class KernelMarginRegressor(RegressorMixin, KernelMachine[TargetReadout]):
     Attributes
     ----------
     <attributes>
-    dual_coef_ : ndarray of shape (1, n_support)
-        ``K(X, support_vectors_) @ dual_coef_[0] + intercept_[0]`` is the prediction.
-    intercept_ : ndarray of shape (1,)
+    dual_coef_ : ndarray of shape (n_targets, n_support)
+        ``K(X, support_vectors_) @ dual_coef_.T + intercept_`` is the prediction.
+    intercept_ : ndarray of shape (n_targets,)
         The constant b.
-    coef_ : ndarray of shape (1, n_features)
+    coef_ : ndarray of shape (n_targets, n_features)
         The weights of the features, for the linear kernel.
-    epsilon_ : float
+    epsilon_ : float or ndarray of shape (n_targets,)
         The half-width of the tube that was used; 0 if there is none.
-    n_iter_ : int
+    n_iter_ : int or ndarray of shape (n_targets,)
         The solver's rounds.
-    loo_prediction_ : ndarray of shape (n_samples,)
+    loo_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_targets)
         With `loo`: each row's prediction without it.
     loo_score_ : float
-        With `loo`: their R squared.
+        With `loo`: their R squared, averaged over the targets.
 
     Examples
     --------
@@ -141,9 +145,11 @@ class KernelMarginRegressor(RegressorMixin, KernelMachine[TargetReadout]):
             check_number("epsilon", self.epsilon, at_least=0)
 
     def _check_targets(self, y: Any, n_rows: int) -> Floats:
-        return check_targets(self, y, n_rows)
+        return check_targets(self, y, n_rows, several=True)
 
     def _encode(self, y: Floats, sample_weight: Floats) -> Targets:
+        if y.ndim == 2:
+            return joined([self._encode(column.copy(), sample_weight) for column in y.T], self.clip)
         rows = sample_weight.nonzero()[0]
         if self.loo and len(rows) < 2:
             raise ValueError("loo needs at least 2 rows with weight, but there is 1 sample.")
@@ -163,50 +169,88 @@ class KernelMarginRegressor(RegressorMixin, KernelMachine[TargetReadout]):
 
     def _store(self, fit: Fit) -> None:
         super()._store(fit)
-        self.epsilon_, self.n_iter_ = tube_width(self.loss_), int(fit.n_iter[0])
-        self._target_range_, self._posterior_ = fit.model.readout.target_range, fit.posterior
-        if fit.left_out is not None:
-            targets = fit.training.targets
-            sizes = np.abs(targets.y - fit.left_out.prediction)[targets.live]
-            self._residuals_ = np.stack([sizes, targets.weight[targets.live]])[:, sizes.argsort()]
+        if isinstance(self.loss_, list):
+            self.epsilon_: Any = np.array([tube_width(loss) for loss in self.loss_])
+        else:
+            self.epsilon_, self.n_iter_ = tube_width(self.loss_), int(fit.n_iter[0])
+        self._target_range_ = fit.model.readout.target_range
+        self._posterior_, self._kept_factor_ = fit.posterior, Posterior()
+        # A scorer's view of a fit keeps the calibration of the machine that it was copied from.
+        if fit.left_out is not None and fit.model.left_out is None:
+            self._residuals_ = intervals.residual_tables(fit.training, fit.left_out)
+            self._adaptive_ = intervals.adaptive_state(fit.training, fit.left_out)
 
     def _readout(self) -> TargetReadout:
         return TargetReadout(self._target_range_, self.clip)
 
-    def predict(self, X: Matrix, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
-        """The prediction for each row.
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state.pop("_kept_factor_", None)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__():
+            self._kept_factor_ = Posterior()
+
+    def predict(
+        self,
+        X: Matrix,
+        return_std: bool = False,
+        return_cov: bool = False,
+        include_noise: bool = False,
+    ) -> Floats | tuple[Floats, Floats]:
+        """The prediction for each row and, for squared error, a Gaussian process's doubt about it.
+
+        That is the posterior of f + b. The prior on b is flat, the noise is ``lam / (2 w_i)``
+        relative to the kernel, and the amplitude of both is fitted by maximum likelihood. The first
+        call factorises a dense matrix of the training rows, which is kept for later calls if it
+        fits in `cache_size`.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Rows, or their kernel values against the training rows if that is precomputed.
         return_std : bool, default=False
-            For squared error: also return the Gaussian-process posterior standard deviation of
-            f + b. The prior on b is flat, the noise is ``lam / (2 w_i)`` relative to the kernel,
-            and the amplitude of both is fitted by maximum likelihood. Each such call factorises
-            a dense matrix of the training rows.
+            Whether to return the posterior standard deviation too.
+        return_cov : bool, default=False
+            Whether to return the posterior covariance instead.
+        include_noise : bool, default=False
+            Whether to add the noise of a row of weight 1. Without it the result describes the
+            function, and is too narrow for new targets.
 
         Returns
         -------
-        prediction : ndarray of shape (n_samples,)
+        prediction : ndarray of shape (n_samples,) or (n_samples, n_targets)
             float32 for float32 input, else float64.
-        std : ndarray of shape (n_samples,)
+        std : ndarray of shape (n_samples,) or (n_samples, n_targets)
             Only with `return_std`.
+        cov : ndarray of shape (n_samples, n_samples) or (n_samples, n_samples, n_targets)
+            Only with `return_cov`.
         """
+        if return_std and return_cov:
+            raise ValueError("At most one of return_std and return_cov can be requested.")
+        if include_noise and not (return_std or return_cov):
+            raise ValueError("include_noise needs return_std=True or return_cov=True.")
         X, model = self._check_new(X), self._model()
         dtype = output_precision(X)
         prediction = model.evaluate(
             X, lambda values: model.readout.predictions(values).astype(dtype), allow_float32=True
         )
-        if not return_std:
+        if not (return_std or return_cov):
             return prediction
-        return prediction, posterior_sd(model, self._posterior_, X).astype(dtype)
+        spread = self._kept_factor_.spread(
+            model, self._posterior_, X, joint=return_cov, noisy=include_noise
+        )
+        return prediction, spread.astype(dtype, copy=False)
 
-    def predict_interval(self, X: Matrix, coverage: float = 0.9) -> Floats:
+    def predict_interval(
+        self, X: Matrix, coverage: float = 0.9, *, width: str = "constant"
+    ) -> Floats:
         """Intervals for new targets, from the leave-one-out residuals; needs `loo`.
 
-        All intervals have the same width. They cover about the stated share of new rows on
-        average, which is measured, not proved, and does not hold for each x.
+        They cover about the stated share of new rows on average. That is measured, not proved,
+        and does not hold for each x.
 
         Parameters
         ----------
@@ -214,22 +258,30 @@ class KernelMarginRegressor(RegressorMixin, KernelMachine[TargetReadout]):
             Rows.
         coverage : float, default=0.9
             The share of new targets that the intervals should hold.
+        width : {"constant", "adaptive"}, default="constant"
+            Whether all intervals are equally wide, or follow the size of the residuals at similar
+            rows and similar predictions.
 
         Returns
         -------
-        ndarray of shape (n_samples, 2)
+        ndarray of shape (n_samples, 2) or (n_samples, n_targets, 2)
             Lower and upper ends.
         """
         self._check_fitted()
         check_number("coverage", coverage, above=0, below=1)
+        check_option("width", width, ("constant", "adaptive"))
         if not hasattr(self, "_residuals_"):
-            raise ValueError('predict_interval needs a fit with loo="approx" or loo="exact".')
-        sizes, weight = self._residuals_
-        if math.isinf(half_width := residual_quantile(sizes, weight, coverage)):
-            half_width = float(sizes[-1])
-            warn(
-                f"{len(sizes)} rows are too few for coverage={coverage}. The intervals use the "
-                "largest leave-one-out residual, and may cover less."
+            raise ValueError(
+                'predict_interval needs a fit with loo="approx", loo="local" or loo="exact".'
             )
-        centre = np.asarray(self.predict(X))
-        return np.stack([centre - half_width, centre + half_width], axis=1)
+        if width == "adaptive" and not hasattr(self, "_adaptive_"):
+            raise ValueError("This model was saved without adaptive widths. Fit it again.")
+        prediction = np.asarray(self.predict(X))
+        centre = prediction.reshape(len(prediction), -1)
+        if width == "constant":
+            half = intervals.constant_widths(self._residuals_, coverage)
+        else:
+            model, X = self._model(), self._check_new(X)
+            half = intervals.adaptive_widths(model, self._adaptive_, X, centre, coverage)
+        ends = np.stack([centre - half, centre + half], axis=-1)
+        return ends.reshape(*prediction.shape, 2).astype(prediction.dtype, copy=False)

@@ -6,6 +6,8 @@ from libc.math cimport M_LN2, M_SQRT2, expm1, ldexp
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
+from sklearn_kmargin._utils._openmp cimport team_size
+
 import numpy as np
 
 
@@ -36,7 +38,7 @@ def shift(
     """(X - centre) * scale, in float64."""
     cdef int64_t i, j
     cdef double[:, ::1] out = np.empty((X.shape[0], X.shape[1]))
-    for i in prange(X.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
+    for i in prange(X.shape[0], nogil=True, num_threads=team_size(n_threads), schedule="static"):
         for j in range(X.shape[1]):
             out[i, j] = (X[i, j] - centre[j]) * scale[j]
     return out.base
@@ -141,7 +143,7 @@ def gather(
 ):
     """out[out_rows, :len(columns)] = matrix[rows][:, columns]."""
     cdef int64_t i, j
-    for i in prange(rows.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
+    for i in prange(rows.shape[0], nogil=True, num_threads=team_size(n_threads), schedule="static"):
         for j in range(columns.shape[0]):
             out[out_rows[i], j] = <result>matrix[rows[i], columns[j]]
 
@@ -151,10 +153,10 @@ def combine_rows(
 ):
     """coef @ matrix[rows], summed in float64."""
     cdef int64_t n = matrix.shape[1], share = (n + n_threads - 1) // n_threads
-    cdef int thread
+    cdef int part
     cdef double[::1] out = np.zeros(n)
-    for thread in prange(n_threads, nogil=True, num_threads=n_threads, schedule="static"):
-        add_rows(matrix, rows, coef, &out[0], thread * share, min(n, (thread + 1) * share))
+    for part in prange(n_threads, nogil=True, num_threads=team_size(n_threads), schedule="static"):
+        add_rows(matrix, rows, coef, &out[0], part * share, min(n, (part + 1) * share))
     return out.base
 
 

@@ -4,6 +4,8 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libc.string cimport memset
 
+from sklearn_kmargin._utils._openmp cimport team_size
+
 import numpy as np
 
 INSTRUCTION_SETS = ("baseline", "avx2", "avx512")[:widest_isa() + 1]
@@ -84,7 +86,7 @@ cdef run(Job* job, Points targets, int64_t begin, int64_t end, int n_threads, do
     # Each mirror adds up many strips. It gets a fixed share of them, whichever thread runs it,
     # so that the order of the additions, and with it the result, is the same in every run.
     cdef int64_t share, n_shares = n_threads if mirror else (end - begin + width - 1) // width
-    for share in prange(n_shares, nogil=True, num_threads=n_threads, schedule="dynamic"):
+    for share in prange(n_shares, nogil=True, num_threads=team_size(n_threads), schedule="dynamic"):
         thread = threadid()
         run_share(
             job, isa, single, begin + share * width, end, n_shares * width,

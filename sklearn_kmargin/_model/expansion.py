@@ -94,7 +94,7 @@ def expansion_of(training: Training, solutions: Solutions) -> Expansion:
 
     has_basis, n_outputs = training.options.n_basis is not None, len(parts.constants)
     layout = Layout(n_outputs, n_outputs)
-    if n_outputs > 1 and not has_basis:
+    if n_outputs > 1 and not (has_basis or targets.columns):
         layout = Layout(n_outputs, int(targets.y.max()), targets.y[support])
     dual_coef, intercept = np.zeros((layout.n_rows, len(support))), parts.constants.copy()
     dual_coef[layout.rows_for(outputs, columns), columns] = coef

@@ -8,10 +8,11 @@ import numpy as np
 from .._margins import margin_rows
 from .._margins.intervals import risk_bounds
 from .._solvers import Solutions, StackPath
+from .._solvers.spectral import is_ridge
 from .._utils.arrays import Floats, Indices, Mask
 from .._utils.checks import Note, check_number
 from .._utils.progress import progress
-from . import left_out
+from . import coverage, left_out
 from .borderline import Verdicts, borderline_entries
 from .expansion import expansion_of
 from .inspection import noise_notes
@@ -19,6 +20,7 @@ from .model import Model
 from .notes import solver_notes, tube_notes
 from .posterior import posterior_state
 from .readout import ClassReadout
+from .several import solve_columns
 from .training import Targets, Training
 
 
@@ -48,6 +50,7 @@ class Fit:
     margins: Margins
     left_out: left_out.LeftOut | None
     posterior: dict[str, Any] | None
+    class_table: Floats | None  # calibrates prediction sets
     n_iter: Indices  # by output
     gap: float
     notes: list[Note]
@@ -68,12 +71,16 @@ class _Findings(NamedTuple):
 def fit_model(training: Training, lam: float, path: StackPath | None = None) -> Fit:
     """Fit at `lam`. A `path` that has solved this problem at other lam makes that faster."""
     check_number("lam", lam, above=0)
-    options, stack = training.options, training.stack(lam)
+    options, path = training.options, path or StackPath()
+    stack = (training.columns or [training])[0].stack(lam)
     if options.loo or options.probability:
         left_out.refuse_early(stack)
+    if training.columns:
+        with progress(options.verbose, "fit", "targets", len(training.columns)) as tick:
+            return _read_columns(training, solve_columns(training, lam, path, tick))
     unit, total = ("rounds", None) if len(stack) == 1 else ("pairs", len(stack))
     with progress(options.verbose, "fit", unit, total) as tick:
-        solutions = (path or StackPath()).solve(stack, training.settings, tick)
+        solutions = path.solve(stack, training.settings, tick)
     return read_fit(training, solutions)
 
 
@@ -83,7 +90,40 @@ def read_fit(training: Training, solutions: Solutions) -> Fit:
     by_row = None
     if found.entries and training.options.loo:
         by_row = left_out.by_row(training, model, solutions.stack, found.entries)
-    return _fit(training, found, model, by_row)
+    if not isinstance(model.readout, ClassReadout):
+        return _fit(training, found, model, by_row, posterior_state(training, [solutions]))
+    table = coverage.class_table(training, model, found.entries, by_row) if found.entries else None
+    return _fit(training, found, model, by_row, None, table)
+
+
+def _read_columns(training: Training, columns: list[Solutions]) -> Fit:
+    """The fit of several targets. A row counts as a margin error if it does for any of them."""
+    solutions = Solutions.unsolved(training.stack(columns[0].stack.lam))
+    share_leverage = all(is_ridge(column.stack.box) for column in columns)
+    each: list[_Findings] = []
+    by_row: list[left_out.LeftOut] = []
+    for j, (one, column) in enumerate(zip(training.columns, columns, strict=True)):
+        if share_leverage and each and each[0].entries and each[0].entries.leverage is not None:
+            column[0].leverage = each[0].entries.leverage
+        solutions[j] = column[0]
+        each.append(found := _findings(one, column))
+        if found.entries:
+            by_row.append(left_out.by_row(one, _model(one, found), column.stack, found.entries))
+    notes = [
+        (f"Target {j}: {text}", kind) for j, one in enumerate(each) for text, kind in one.notes
+    ]
+    masks = np.logical_or.reduce([one.masks for one in each])
+    found = _Findings(solutions, masks, None, max(one.gap for one in each), notes)
+    joined = None
+    if by_row:
+        joined = by_row[0]._replace(
+            values=np.column_stack([one.values for one in by_row]),
+            prediction=np.column_stack([one.prediction for one in by_row]),
+            score=float(np.mean([one.score for one in by_row])),
+        )
+    return _fit(
+        training, found, _model(training, found), joined, posterior_state(training, columns)
+    )
 
 
 def _resolution(targets: Targets) -> Any:
@@ -120,16 +160,29 @@ def _model(training: Training, found: _Findings) -> Model:
 
 
 def _fit(
-    training: Training, found: _Findings, model: Model, by_row: left_out.LeftOut | None
+    training: Training,
+    found: _Findings,
+    model: Model,
+    by_row: left_out.LeftOut | None,
+    posterior: dict[str, Any] | None,
+    class_table: Floats | None = None,
 ) -> Fit:
     solutions, parts = found.solutions, training.targets.subproblems
     n_iter = np.ones(len(parts.constants), np.int64)
     n_iter[parts.outputs] = solutions.n_iter
-    has_classes = isinstance(model.readout, ClassReadout)
-    posterior = None if has_classes else posterior_state(training, solutions)
     notes = [*training.notes, *noise_notes(training.dropped_noise, solutions.stack.lam)]
     margins = _margins(training.targets, found.masks[:4])
-    return Fit(training, model, margins, by_row, posterior, n_iter, found.gap, notes + found.notes)
+    return Fit(
+        training,
+        model,
+        margins,
+        by_row,
+        posterior,
+        class_table,
+        n_iter,
+        found.gap,
+        notes + found.notes,
+    )
 
 
 def _margins(targets: Targets, masks: Mask) -> Margins:

@@ -43,7 +43,7 @@ class Model(Generic[Readout]):
     expansion: Expansion
     readout: Readout
     loss: Loss
-    resolution: float  # a value this near to a kink of the cost counts as on it
+    resolution: float | Floats  # a value this near to a kink of the cost counts as on it
     verdicts: Verdicts | None = None
     left_out: LeftOutRows | None = None  # answers in the expansion's place, if given
 

@@ -1,6 +1,6 @@
 """What a model's raw values mean: classes with their scores and probabilities, or targets."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, log_expit
@@ -11,18 +11,22 @@ from .layout import pair_tables
 
 
 class TargetReadout(NamedTuple):
-    target_range: tuple[float, float]
+    target_range: tuple[Any, Any]  # two numbers, or for several targets two arrays
     clip: bool
 
     def predictions(self, values: Floats) -> Floats:
-        return values[:, 0].clip(*self.target_range) if self.clip else values[:, 0]
+        values = values.clip(*self.target_range) if self.clip else values
+        return values[:, 0] if values.shape[1] == 1 else values
 
     def encoded(self, y: Floats) -> Floats:
         return y
 
     def own_values(self, values: Floats, y: Floats) -> tuple[Floats, Floats]:
         """Each row's targets and raw values in the problems that it takes part in, as columns."""
-        return y[:, None], values
+        y = y.reshape(len(y), -1)
+        if y.shape[1] != values.shape[1]:
+            raise ValueError(f"y has {y.shape[1]} targets, but the fit had {values.shape[1]}.")
+        return y, values
 
 
 class ClassReadout(NamedTuple):

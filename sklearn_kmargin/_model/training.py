@@ -1,9 +1,9 @@
 """A prepared problem: all that the fits at different lam have in common."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -32,9 +32,10 @@ class Targets:
     loss: Loss
     subproblems: Subproblems
     readout: ClassReadout | TargetReadout
-    scale: float = 1.0  # the spread of y
-    centre: float = 0.0
+    scale: Any = 1.0  # the spread of y; like the centre, an array for several targets
+    centre: Any = 0.0
     notes: tuple[Note, ...] = ()
+    columns: tuple["Targets", ...] = ()  # each target alone, if there are several
 
     @cached_property
     def live(self) -> Indices:
@@ -69,6 +70,12 @@ class Training:
     notes: tuple[Note, ...]
     dropped_noise: float = 0.0
 
+    @cached_property
+    def columns(self) -> list["Training"]:
+        """The problem of each target alone, on this one's Gram matrix."""
+        each = self.targets.columns
+        return [replace(self, targets=one, tol=_tol_in_y(self.options, one)) for one in each]
+
     def stack(self, lam: float) -> Stack:
         targets, parts, live = self.targets, self.targets.subproblems, self.targets.live
         weight = targets.weight[parts.rows]
@@ -98,6 +105,10 @@ class Training:
         )
 
 
+def _tol_in_y(options: Options, targets: Targets) -> float:
+    return max(float(options.tol * np.min(targets.scale)), 1e-300)
+
+
 def prepare(X: Matrix, targets: Targets, kernel: Kernel, options: Options) -> Training:
     origin, notes = None, targets.notes
     is_plain_linear = kernel.function == "linear" and options.n_basis is None
@@ -116,5 +127,5 @@ def prepare(X: Matrix, targets: Targets, kernel: Kernel, options: Options) -> Tr
     if options.n_basis is not None:
         rng = np.random.default_rng(options.basis_seed)
         gram = FeatureGram(choose_basis(gram, options.n_basis, rng))
-    tol = max(float(options.tol * targets.scale), 1e-300)
+    tol = _tol_in_y(options, targets)
     return Training(X, targets, kernel, options, gram, origin, tol, notes, dropped_noise(kernel, X))

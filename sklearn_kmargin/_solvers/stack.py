@@ -140,6 +140,15 @@ class StackPath:
         self._length = length
         self._paths = {index: LamPath(length, start) for index, start in enumerate(starts)}
         self._matrix: Floats | None = None
+        self._branches: list[StackPath] = []
+
+    def branches(self, count: int) -> list["StackPath"]:
+        """A path of its own for each of `count` problems that do not fit in one stack."""
+        if not self._branches:
+            self._branches = [StackPath(min(self._length, 3)) for _ in range(count)]
+            for index, path in self._paths.items():
+                self._branches[index]._paths[0] = path
+        return self._branches
 
     def solve(self, stack: Stack, settings: Settings, tick: Tick = silent) -> Solutions:
         """`tick` counts the rounds of a lone problem, or else the problems."""

@@ -1,0 +1,126 @@
+"""How large the residuals are near a row: a small ridge regression for the size's logarithm.
+
+Its features are steps in the prediction, for noise that grows with the target, and kernel values
+at a few landmark rows, for noise that depends on the place. Leave-one-out error picks the penalty,
+so where the residuals have one size, so has the result.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import eigh
+from sklearn.utils.extmath import safe_sparse_dot
+
+from .._kernels import Kernel
+from .._utils.arrays import Floats, Indices, Matrix
+from .._utils.threads import serial_blas
+
+_MOST_LANDMARKS, _N_STEPS, _SCORING_STEPS = 96, 12, 2
+_PENALTIES = np.array([1e9, 300, 100, 30, 10, 3, 1, 0.3])
+
+
+class LocalScale(NamedTuple):
+    """The arrays have a first axis over the targets, apart from the first three."""
+
+    landmarks: Matrix  # the rows, or nothing if the kernel is precomputed
+    columns: Indices  # their indices
+    gamma: float | Floats | None  # of a Matérn kernel; None means the model's own kernel
+    landmark_coef: Floats
+    knots: Floats
+    knot_values: Floats
+    limits: Floats  # of the logarithm, beyond which it does not extrapolate
+
+    def at(self, kernel: Kernel, X: Matrix, prediction: Floats, cache_bytes: float) -> Floats:
+        steps = zip(prediction.T, self.knots, self.knot_values, strict=True)
+        logs = np.column_stack([np.interp(*step) for step in steps])
+        kernel = kernel if self.gamma is None else Kernel("matern32", self.gamma)
+        sources, row_bytes = (
+            np.arange(len(self.columns)),
+            16 * (len(self.columns) + len(self.knots)),
+        )
+        with serial_blas():
+            pieces = kernel.cross_grams(self.landmarks, self.columns, X, row_bytes, cache_bytes)
+            for rows, cross in pieces:
+                targets = np.arange(rows.stop - rows.start)
+                logs[rows] += cross.product(self.landmark_coef, sources, targets).T
+        return np.exp(logs.clip(*self.limits.T))
+
+
+def _matern_gamma(kernel: Kernel, landmarks: Matrix) -> float | Floats:
+    """The model's own metric, at a width that the landmarks cover."""
+    gamma = kernel.gamma if np.ndim(kernel.gamma) else 1.0
+    if sparse.issparse(landmarks):
+        points = sparse.csr_array(landmarks, dtype=np.float64, copy=True)
+        points.data *= np.sqrt(np.take(gamma, points.indices, mode="clip"))
+    else:
+        points = (landmarks.astype(np.float64) - landmarks[0]) * np.sqrt(gamma)
+    dots = safe_sparse_dot(points, points.T, dense_output=True)
+    squares = dots.diagonal() + dots.diagonal()[:, None] - 2 * dots
+    apart = squares[squares > 1e-12 * (dots.diagonal() + dots.diagonal()[:, None])]
+    return gamma / float(np.median(apart)) if len(apart) else 0.0
+
+
+def fit_local_scales(
+    kernel: Kernel, X: Matrix, rows: Indices, prediction: Floats, sizes: Floats, weight: Floats
+) -> tuple[LocalScale, Floats]:
+    """The scale, and its value at each of `rows` when fitted without that row."""
+    n_landmarks = min(_MOST_LANDMARKS, math.ceil(2 * math.sqrt(len(rows))), len(rows))
+    places = ((np.arange(n_landmarks) + 0.5) * len(rows) / n_landmarks).astype(np.int64)
+    columns, gamma = rows[places], None
+    landmarks = np.empty((0, 0)) if kernel.function == "precomputed" else X[columns]
+    if not (callable(kernel.function) or kernel.function == "precomputed"):
+        kernel = Kernel("matern32", gamma := _matern_gamma(kernel, landmarks))
+    values = np.empty((len(rows), n_landmarks))
+    if kernel.function == "precomputed":
+        values[:] = X[np.ix_(rows, columns)]
+    else:
+        for part, cross in kernel.cross_grams(landmarks, columns, X[rows], 0, 2**24):
+            values[part] = cross.matrix(np.arange(n_landmarks), np.arange(part.stop - part.start)).T
+    # In these coordinates a ridge penalty is the kernel's own norm, at a diagonal of about one.
+    spectrum, axes = eigh(values[places])
+    is_kept = spectrum > 1e-6 * np.abs(spectrum).max()
+    whitening = axes[:, is_kept] / np.sqrt(spectrum[is_kept] * np.abs(spectrum).mean())
+    features = values @ whitening
+
+    fits = [_fit_one(features, *each, weight) for each in zip(prediction.T, sizes.T, strict=True)]
+    coef, knots, knot_values, limits, held_out = map(np.array, zip(*fits, strict=True))
+    scale = LocalScale(landmarks, columns, gamma, coef @ whitening.T, knots, knot_values, limits)
+    return scale, np.exp(held_out.T)
+
+
+def _fit_one(
+    features: Floats, prediction: Floats, sizes: Floats, weight: Floats
+) -> tuple[Floats, ...]:
+    # Without a floor, the few residuals that happen to be near zero would dominate the logarithms.
+    sizes = sizes + (0.05 * np.median(sizes[sizes > 0]) if sizes.any() else 1.0)
+    knots = np.quantile(prediction, np.linspace(0.005, 0.995, _N_STEPS + 1))
+    widths = np.diff(knots)
+    is_step = widths > 1e-9 * np.abs(knots).max()
+    slopes = np.divide(1, widths, out=np.zeros(_N_STEPS), where=is_step)
+    height = 1 / math.sqrt(_N_STEPS)
+    design = np.hstack(
+        [height * ((prediction[:, None] - knots[:-1]) * slopes).clip(0, 1), features]
+    )
+
+    weight = weight / weight.mean()
+    design -= (means := weight @ design / len(weight))
+    spectrum, axes = eigh((design.T * weight) @ design)
+    rotated, shrinking = design @ axes, 1 / (spectrum[:, None] + _PENALTIES)
+    leverage = weight[:, None] * (1 / len(weight) + rotated**2 @ shrinking)
+    logs = np.log(sizes)
+    for _ in range(1 + _SCORING_STEPS):
+        level = weight @ logs / len(weight)
+        coefs = ((weight * (logs - level)) @ rotated)[:, None] * shrinking
+        fitted = level + rotated @ coefs
+        misses = (logs[:, None] - fitted) / np.maximum(1 - leverage, 1e-9)
+        best = int(np.argmin(weight @ misses**2))
+        held_out = logs - misses[:, best]
+        # The mean size says more of the upper tail than the mean logarithm does. Fisher scoring
+        # for a gamma model moves toward it, and the cap keeps an outlier from widening its region.
+        logs = fitted[:, best] + np.minimum(sizes * np.exp(-fitted[:, best]), 6) - 1
+
+    coef, limits = axes @ coefs[:, best], np.array([fitted[:, best].min(), fitted[:, best].max()])
+    knot_values = level - means @ coef + np.append(0, height * coef[:_N_STEPS] * is_step).cumsum()
+    return coef[_N_STEPS:], knots, knot_values, limits, held_out.clip(*limits)
