@@ -30,7 +30,8 @@ def covers(intervals, y):
 @pytest.mark.parametrize("kernel", ["rbf", "linear", rbf_kernel])
 @pytest.mark.parametrize("name", NOISES)
 def test_adaptive_intervals_cover_at_every_level_of_noise(name, kernel):
-    model = KernelMarginRegressor(kernel=kernel, loo="approx").fit(*draw(NOISES[name], 1200, 0))
+    model = KernelMarginRegressor(loss="squared_error", kernel=kernel, loo="approx")
+    model.fit(*draw(NOISES[name], 1200, 0))
     X, y = draw(NOISES[name], 4000, 1)
     adaptive, constant = (model.predict_interval(X, width=w) for w in ("adaptive", "constant"))
     is_covered = covers(adaptive, y)

@@ -38,7 +38,9 @@ def add_gram(out: Floats, a: Floats, scale: float = 1.0, *, of_columns: bool = F
 
 def whiten(rows: Floats, factor: Floats) -> Floats:
     """Overwrite each row v with inv(factor) @ v."""
-    if rows.size:
+    if len(rows) == 1 and factor.flags.c_contiguous:  # the matrix routine would copy the factor
+        rows[0] = triangular_solve(factor, rows[0])
+    elif rows.size:
         for part in chunks(len(rows), _rows_per_call(factor.size)):
             _blas.divide(rows[part], factor, thread_count(factor.size * len(rows) / 8))
     return rows
