@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
 from sklearn import config_context
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_blobs, make_moons
 from sklearn.dummy import DummyRegressor
@@ -32,7 +32,6 @@ from sklearn_kmargin import (
 from sklearn_kmargin._utils import threads
 from sklearn_kmargin.cells import CellwiseClassifier, CellwiseRegressor
 from sklearn_kmargin.metrics import neg_margin_error
-from sklearn_kmargin.svm import SVC
 
 GRID = {"lam": [0.1, 1.0]}
 
@@ -238,26 +237,7 @@ def test_class_weights_refer_to_all_rows(class_weight):
     assert_allclose(model.decision_function(X), weighted.decision_function(X), atol=1e-8)
 
 
-@pytest.mark.parametrize("estimator", [KernelMarginRegressor(), KernelMarginClassifier(), SVC()])
-def test_a_heap_of_identical_rows_is_thinned(estimator):
-    is_classes = is_classifier(estimator)
-    X, y = wave(2200)
-    X[200:] = 0.25
-    y[200:] = np.random.default_rng(0).normal(3, 1, 2000)
-    if is_classes:
-        y = (y > np.where(np.arange(2200) < 200, 0, 2.5)).astype(int)
-    model = (classifier if is_classes else regressor)(estimator, 100).fit(X, y)
-    cells = model.apply(X)
-    assert_array_equal(cells == cells[-1], np.arange(2200) >= 200)
-    assert max(len(cell.support_) for cell in model.estimators_ if cell is not None) <= 100
-    whole = clone(model.estimator).fit(X[200:], y[200:])
-    method = "decision_function" if is_classes else "predict"
-    assert_allclose(getattr(model, method)(X[-1:]), getattr(whole, method)(X[-1:]), atol=0.02)
-    assert model.train_margin_error_ == pytest.approx(len(model.margin_errors_) / 2200)
-    if not isinstance(estimator, SVC):  # the hinge puts a whole class of the heap on the margin
-        assert model.train_margin_error_ == pytest.approx(model.margin_error(X, y))
-
-
+@pytest.mark.filterwarnings("ignore:.*are copies")
 def test_a_row_alone_in_its_cell():
     X, y = np.append(np.zeros(50), 1)[:, None], np.append(np.arange(50) % 2, 7.0)
     model = regressor(KernelMarginRegressor(loo="approx"), 10).fit(X, y)

@@ -6,23 +6,28 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
 from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from .._estimators.access import check_new, machine_in, model_of
+from .._estimators.access import machine_in
 from .._estimators.inputs import check_features, check_weights
-from .._estimators.pipelines import split_pipeline, through_head
-from .._utils.arrays import Floats, Indices, Mask, Matrix
-from .._utils.checks import check_number, check_verbose
+from .._estimators.pipelines import through_head
+from .._model.inspection import copy_notes
+from .._utils.arrays import Floats, Indices, Matrix
+from .._utils.checks import Note, check_number, check_verbose, warn
 from .._utils.jobs import check_n_jobs
 from .._utils.parallel import run_each
 from .._utils.progress import progress
 from .._utils.saving import Saved, all_or_nothing
 from .._utils.threads import serial_blas
-from .clones import Job, fit_clone, layers, params_named, recorded_warnings, warn_once_each
-from .partition import Partition, split
+from . import metadata
+from .clones import Job, fit_clone, has_steps, last_params, layers, metric_of, params_named
+from .heaps import Cell, runs_of
+from .margins import differs, gather_margins
+from .notes import is_about_copies, recorded_warnings, warn_once_each
+from .partition import Partition, are_alike, split
 
 _OPTIONAL_METHODS = ("decision_function", "predict_proba", "margin_error")
 # With fewer rows than this, in all or of some class, a search may fail through no fault of its own.
@@ -51,14 +56,6 @@ def clones_have(method: str) -> Callable[["Cellwise"], bool]:
         return True
 
     return check
-
-
-def _thinned(rows: Indices, y: Floats, weight: Floats, size: int) -> Indices:
-    """At most `size` of the rows, spread evenly over the targets."""
-    if len(rows) <= size:
-        return rows
-    ranks = ((np.arange(size) + 0.5) * (len(rows) / size)).astype(np.int64)
-    return np.sort(rows[np.lexsort((weight[rows], y[rows]))[ranks]])
 
 
 class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
@@ -93,23 +90,36 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
     def _is_settled(self, y: Floats) -> bool:
         """Whether a cell's targets leave nothing to fit."""
 
+    @abstractmethod
+    def _cell_left_out(self, cell: int, own: Floats | None, y: Floats) -> Floats:
+        """The leave-one-out values of a cell's rows, from its clone's if it has a clone."""
+
+    @abstractmethod
+    def _store_left_out(self, data: Rows, y: Floats, weight: Floats, cells: list[Cell]) -> None: ...
+
     def _cell_params(self, y: Floats) -> dict[str, Any]:
         return {}
 
     # ---- Fitting. ----
 
-    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
+    ) -> Self:
         """Cut the rows into cells, and fit a clone in each.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Training rows. A read-only memory map of floats is never copied whole.
-        y : array-like of shape (n_samples,)
-            Targets.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            Labels or targets.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for the clones, or for the last step of a Pipeline. Rows of weight zero are
             dropped; each other row takes one place in its cell.
+        **params : dict
+            With metadata routing, these and `sample_weight` go to the parts of `estimator` that
+            request them, each clone getting its own rows' values. If they are all that is passed
+            and no part requests them, the weights go to the last step.
 
         Returns
         -------
@@ -120,19 +130,24 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
             self._check_parameters()
             data = self._check_rows(X, reset=True)
             y = self._check_targets(y, data.values.shape[0])
-            weight = check_weights(sample_weight, len(y))
+            owner = type(self).__name__
+            given, routed = metadata.weight_and_routed(owner, self.estimator, sample_weight, params)
+            weight = check_weights(given, len(y))
             rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-            with serial_blas():
-                partition, cells = split(data.values, self._encode(y, weight), self.cell_size, rng)
-            used = [_thinned(rows, y, weight, self.cell_size) for rows in cells]
-            self._partition_ = partition._asdict()
-            self._n_used_ = np.array([len(rows) for rows in used])
-            self._constants_ = y[[rows[0] for rows in used]]  # for the cells without a clone
-            self._fit_cells(data, y, None if sample_weight is None else weight, used, rng)
+            cells = self._cut(data.values, y, weight, rng, may_merge=not params)
+            notes = self._fit_cells(data, y, None if given is None else weight, routed, cells, rng)
             models = [model for model in self.estimators_ if model is not None] or [self.estimator]
             self._methods_ = [m for m in _OPTIONAL_METHODS if all(_has(e, m) for e in models)]
             if "margin_error" in self._methods_:
-                self._store_margins(data, y, weight, cells, used)
+                margins = gather_margins(self.estimators_, cells, data.take, y, weight)
+                self.support_, self.margin_errors_, self.train_margin_error_ = margins[:3]
+                self.loo_margin_error_, self.loo_margin_error_bounds_ = margins[3:]
+            self._store_left_out(data, y, weight, cells)
+            warn_once_each([note for note in notes if not is_about_copies(note)], len(cells))
+            if any(map(is_about_copies, notes)):  # what counts is their share of all the rows
+                codes = np.unique(y, return_inverse=True)[1] if is_classifier(self) else y
+                for note in copy_notes(data.values, codes, weight.nonzero()[0]):
+                    warn(*note)
         return self
 
     def _check_parameters(self) -> None:
@@ -148,37 +163,58 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
 
     def _check_rows(self, X: Any, *, reset: bool) -> Rows:
         values = check_features(self, X, reset=reset)
-        has_steps = any(split_pipeline(layer).head is not None for layer in layers(self.estimator))
-        return Rows(values, X if has_steps and hasattr(X, "columns") else None)
+        return Rows(values, X if hasattr(X, "columns") and has_steps(self.estimator) else None)
+
+    def _cut(
+        self, X: Matrix, y: Floats, weight: Floats, rng: np.random.Generator, may_merge: bool
+    ) -> list[Cell]:
+        metric, model = metric_of(self.estimator, X.shape[1]), layers(self.estimator)[-1]
+        with serial_blas():
+            partition, cells = split(X, self._encode(y, weight), self.cell_size, rng, metric)
+        self._partition_ = partition._asdict()
+        self._n_used_ = np.array([len(rows) for rows in cells])
+        self._constants_ = y[[rows[0] for rows in cells]]  # for the cells without a clone
+
+        def planned(rows: Indices) -> Cell:
+            if len(rows) > self.cell_size and are_alike(X, rows, metric):
+                if machine_in(model) is model:
+                    return Cell(rows, has_one_basis_row=True)
+                if may_merge and has_fit_parameter(model, "sample_weight"):
+                    runs = runs_of(rows, y, weight, self.cell_size, is_classifier(self))
+                    return Cell(rows, runs=runs if len(runs.y) < len(rows) else None)
+            return Cell(rows)
+
+        return [planned(rows) for rows in cells]
 
     def _fit_cells(
         self,
         data: Rows,
         y: Floats,
         weight: Floats | None,
-        cells: list[Indices],
+        routed: dict[str, Any],
+        cells: list[Cell],
         rng: np.random.Generator,
-    ) -> None:
+    ) -> list[Note]:
         verbose = params_named(self.estimator, "verbose")
         seeded = params_named(self.estimator, "random_state")
         unseeded = [key for key, value in seeded.items() if value is None]
         seeds = rng.integers(2**31 - 1, size=len(cells)).tolist()
         is_whole = len(cells) == 1
-        todo = [
-            cell for cell, rows in enumerate(cells) if is_whole or not self._is_settled(y[rows])
-        ]
+        todo = [i for i, cell in enumerate(cells) if is_whole or not self._is_settled(y[cell.rows])]
 
         def job(cell: int) -> Job:
-            rows = cells[cell]
+            rows, has_one_basis_row, runs = cells[cell]
             params = dict.fromkeys(verbose, False) | dict.fromkeys(unseeded, seeds[cell])
-            return Job(
-                self.estimator,
-                params | self._cell_params(y[rows]),
-                data.take(rows),
-                y[rows],
-                None if weight is None else weight[rows],
-                not is_whole and self._group_sizes(y[rows]).min() < _SCARCE_ROWS,
-            )
+            params |= self._cell_params(y[rows])
+            if has_one_basis_row:
+                params |= last_params(self.estimator, n_basis=1, solver="auto")
+            if runs is None:
+                own = data.take(rows), y[rows], None if weight is None else weight[rows]
+            else:
+                own = data.take(runs.firsts), runs.y, runs.weight
+            is_scarce = not is_whole and self._group_sizes(own[1]).min() < _SCARCE_ROWS
+            arguments = metadata.take(routed, rows, len(y)) if runs is None else {}
+            return Job(self.estimator, params, *own, arguments, is_scarce)
 
         is_shown = self.verbose or any(verbose.values())
         with progress(is_shown, "cells", "cells", len(todo)) as tick, recorded_warnings() as notes:
@@ -194,41 +230,43 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         for cell, (model, own_notes) in zip(todo, results, strict=True):
             self.estimators_[cell] = model
             notes += own_notes
-        warn_once_each(notes, len(cells))
+        return notes
 
-    def _store_margins(
-        self, data: Rows, y: Floats, weight: Floats, cells: list[Indices], used: list[Indices]
+    # ---- Leave-one-out values. ----
+
+    def _models(self) -> list[BaseEstimator]:
+        """The model at the end of each clone; the unfitted one, if no cell needed a clone."""
+        clones = [each for each in self.estimators_ if each is not None] or [self.estimator]
+        return [layers(each)[-1] for each in clones]
+
+    def _clones_leave_out(self, attribute: str) -> bool:
+        if all(each is None for each in self.estimators_):
+            return bool(getattr(self._models()[0], "loo", None))
+        return all(hasattr(model, attribute) for model in self._models())
+
+    def _fill_left_out(
+        self,
+        out: Floats,
+        attribute: str,
+        answer: Callable[[int, Any], Floats],
+        data: Rows,
+        y: Floats,
+        cells: list[Cell],
     ) -> None:
-        is_support, is_error = np.zeros((2, len(y)), bool)
-        # The weight of the errors: in training, when left out, and that one's bounds.
-        totals, total = np.zeros(4), 0.0
-        for cell, (rows, own) in enumerate(zip(cells, used, strict=True)):
-            total += weight[rows].sum()
-            if self.estimators_[cell] is not None:
-                model = layers(self.estimators_[cell])[-1]
-                is_support[own[model.support_]] = is_error[own[model.margin_errors_]] = True
-                rates = model.train_margin_error_, model.loo_margin_error_
-                totals += weight[own].sum() * np.array([*rates, *model.loo_margin_error_bounds_])
-            elif len(rows) == 1:  # without it, its cell would know nothing
-                totals[1:] += weight[rows[0]]
-            if len(own) < len(rows):
-                rest = np.setdiff1d(rows, own, assume_unique=True)
-                is_error[rest] = self._heap_errors(cell, data.take(rest[:1]), y[rest])
-                totals += weight[rest] @ is_error[rest]
-        self.support_, self.margin_errors_ = is_support.nonzero()[0], is_error.nonzero()[0]
-        shares = np.minimum(totals / total, 1.0).tolist()
-        self.train_margin_error_, self.loo_margin_error_, low, high = shares
-        self.loo_margin_error_bounds_ = low, high
-
-    def _heap_errors(self, cell: int, point: Any, y: Floats) -> Mask:
-        """Which of these targets, all at one point, are margin errors."""
-        if self.estimators_[cell] is None:
-            return y != self._constants_[cell]
-        last, point = through_head(self.estimators_[cell], point)
-        machine = machine_in(last)
-        assert machine is not None
-        model = model_of(machine)
-        return model.has_cost(model.evaluate(check_new(last, point)).repeat(len(y), axis=0), y)
+        """Fill `out` from the clones' `attribute`, and by `answer` for rows that no clone has."""
+        is_unused, partition = np.ones(len(y), bool), Partition(**self._partition_)
+        for index, (cell, estimator) in enumerate(zip(cells, self.estimators_, strict=True)):
+            rows, is_unused[cell.rows] = cell.rows, False
+            if estimator is not None:
+                own = cell.spread(getattr(layers(estimator)[-1], attribute))
+                out[rows] = self._cell_left_out(index, own, y[rows])
+            elif len(rows) > 1:
+                out[rows] = self._cell_left_out(index, None, y[rows])
+            else:  # without this row, its cell would not have been cut off
+                [(other, _)] = partition.route(data.values, rows, partition.sibling(index))
+                out[rows] = answer(other, data.take(rows))
+        if is_unused.any():
+            self._gather(data, answer, out, is_unused.nonzero()[0])
 
     # ---- Using the fit. ----
 
@@ -236,18 +274,25 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         check_is_fitted(self, "estimators_")
         return self._check_rows(X, reset=False)
 
-    def _route(self, data: Rows) -> list[tuple[int, Indices]]:
-        return list(Partition(**self._partition_).route(data.values))
+    def _route(self, data: Rows, among: Indices | None = None) -> list[tuple[int, Indices]]:
+        rows = np.arange(data.values.shape[0]) if among is None else among
+        return list(Partition(**self._partition_).route(data.values, rows))
 
-    def _gather(self, data: Rows, answer: Callable[[int, Any], Floats], out: Floats) -> Floats:
-        """Fill `out` with each cell's answer for its own rows."""
+    def _gather(
+        self,
+        data: Rows,
+        answer: Callable[[int, Any], Floats],
+        out: Floats,
+        among: Indices | None = None,
+    ) -> Floats:
+        """Fill `out` with each cell's answer for its own rows, or for its own `among` those."""
 
         def store(part: tuple[int, Indices]) -> None:
             cell, rows = part
             out[rows] = answer(cell, data.take(rows))
 
-        parts = self._route(data)
-        run_each(store, parts, n_rows=len(out) / len(parts))
+        parts = self._route(data, among)
+        run_each(store, parts, n_rows=len(out if among is None else among) / len(parts))
         return out
 
     def _predict_cell(self, cell: int, X: Any) -> Floats:
@@ -283,7 +328,7 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Rows.
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
             Their targets. A label that a cell never saw is a margin error there, and so is any
             target but its own in a cell without a clone.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -297,17 +342,29 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         data = self._check_new(X)
         targets = self._check_targets(y, data.values.shape[0])
         weight = check_weights(sample_weight, len(targets))
+        if (count := targets[:1].size) != (fitted := self._constants_[:1].size):
+            raise ValueError(f"y has {count} targets, but the fit had {fitted}.")
 
         def errors(part: tuple[int, Indices]) -> float:
             cell, rows = part
             if self.estimators_[cell] is None or not weight[rows].any():
-                return float(weight[rows] @ (targets[rows] != self._constants_[cell]))
+                return float(weight[rows] @ differs(targets[rows], self._constants_[cell]))
             model, X = through_head(self.estimators_[cell], data.take(rows))
             return float(weight[rows].sum() * model.margin_error(X, targets[rows], weight[rows]))
 
         parts = self._route(data)
         total = sum(run_each(errors, parts, n_rows=len(weight) / len(parts)))
         return min(1.0, total / weight.sum().item())
+
+    def get_metadata_routing(self) -> Any:
+        """Request what `estimator` requests for `fit`, and its last step's weights for `score`.
+
+        Returns
+        -------
+        MetadataRouter or MetadataRequest
+            The routing, with any requests that were set on this object itself.
+        """
+        return metadata.routing(type(self).__name__, super().get_metadata_routing(), self.estimator)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

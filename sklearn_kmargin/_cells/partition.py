@@ -17,23 +17,24 @@ _POWER_STEPS = 8
 # A direction keeps its largest entries only, so that the tree stays small for wide sparse data.
 _DIRECTION_ENTRIES = 1024
 _TILT = 1e-3
+_TILT_ENTRIES = 4096
 _BLOCK_VALUES = 2**16
 
 
 class Partition(NamedTuple):
     """A node is the index of a cut, or `~cell`. The root is cut 0, if there is any cut."""
 
-    # Added to every direction, so that only identical rows tie.
+    # Added to every direction, so that only identical rows tie. See `_tilt_at` for wide X.
     tilt: Floats
-    # One row for each cut.
+    # One row for each cut. Spare entries name the column after the last.
     columns: Indices
     weights: Floats
     thresholds: Floats
     children: Indices
 
-    def route(self, X: Matrix) -> Iterator[tuple[int, Indices]]:
-        """The cells that rows of X fall in, each with those rows in ascending order."""
-        pending = [(0 if len(self.thresholds) else ~0, np.arange(X.shape[0]))]
+    def route(self, X: Matrix, rows: Indices, root: int = 0) -> Iterator[tuple[int, Indices]]:
+        """The cells under `root` that these rows of X fall in, each with its rows in order."""
+        pending = [(root if len(self.thresholds) else ~0, rows)]
         while pending:
             node, rows = pending.pop()
             if node < 0:
@@ -44,13 +45,23 @@ class Partition(NamedTuple):
             sides = zip(self.children[node].tolist(), (~is_above, is_above), strict=True)
             pending += [(child, rows[side]) for child, side in sides if side.any()]
 
+    def sibling(self, cell: int) -> int:
+        """The node on the other side of a cell's last cut."""
+        [[cut, side]] = np.argwhere(self.children == ~cell)
+        return int(self.children[cut, 1 - side])
+
 
 def split(
-    X: Matrix, rows: Indices, cell_size: int, rng: np.random.Generator
+    X: Matrix, rows: Indices, cell_size: int, rng: np.random.Generator, metric: Floats | None
 ) -> tuple[Partition, list[Indices]]:
-    """The tree and each cell's rows. Only a heap of identical rows can exceed `cell_size`."""
+    """The tree and each cell's rows. Only a heap of identical rows can exceed `cell_size`.
+
+    Distances are measured with each column multiplied by its entry in `metric`.
+    """
     n_features = X.shape[1]
-    tilt = rng.standard_normal(n_features) * (_TILT / np.sqrt(n_features))
+    tilt = rng.standard_normal(min(n_features, _TILT_ENTRIES)) * (_TILT / np.sqrt(n_features))
+    if metric is not None:
+        tilt = _tilt_at(tilt, np.arange(n_features)) * metric
     cells: list[Indices] = []
     columns, weights, thresholds = [], [], []
     children: list[list[int]] = []
@@ -60,7 +71,7 @@ def split(
         threshold = None
         if (n_cells := -(-len(rows) // cell_size)) > 1:
             sample = np.sort(rng.choice(rows, min(len(rows), _SAMPLE_ROWS), replace=False))
-            direction = _widest_direction(X[sample], rng)
+            direction = _widest_direction(X[sample], rng, metric)
             heights = _heights(X, rows, tilt, *direction)
             threshold = _threshold(heights, len(rows) * (n_cells // 2) // n_cells)
         if threshold is None:
@@ -77,29 +88,78 @@ def split(
     return Partition(tilt, *map(np.array, (columns, weights, thresholds, children))), cells
 
 
-def _widest_direction(sample: Matrix, rng: np.random.Generator) -> tuple[Indices, Floats]:
+def are_alike(X: Matrix, rows: Indices, metric: Floats | None) -> bool:
+    """Whether rows are identical, and do not merely tie because their sums were rounded."""
+    for part in chunks(len(rows), 16 * _BLOCK_VALUES / (1 + X.size / X.shape[0])):
+        differs = X[rows[part]] != X[np.full_like(rows[part], rows[0])]
+        columns = differs.nonzero()[1]
+        if len(columns) if metric is None else metric[columns].any():
+            return False
+    return True
+
+
+def _widest_direction(
+    sample: Matrix, rng: np.random.Generator, metric: Floats | None
+) -> tuple[Indices, Floats]:
     """The largest entries of the first principal axis, roughly; zero if the rows are all alike."""
+    n_rows, n_features = sample.shape
+    if sparse.issparse(sample):  # only the columns in use take any time
+        used, indices = np.unique(sample.indices, return_inverse=True)
+        values = sample.data * (1.0 if metric is None else metric[sample.indices])
+        sample = sparse.csr_array((values, indices, sample.indptr), (n_rows, max(len(used), 1)))
+    else:
+        used, sample = np.arange(n_features), sample * (1.0 if metric is None else metric)
     sample = sample.astype(np.float64)
     sample /= largest(sample.data if sparse.issparse(sample) else sample) or 1.0
     mean = np.asarray(sample.mean(axis=0)).ravel()
-    axis, scores = np.zeros(len(mean)), rng.standard_normal(sample.shape[0])
+    axis, scores = np.zeros(len(mean)), rng.standard_normal(n_rows)
     for _ in range(_POWER_STEPS):
         axis = sample.T @ scores - mean * scores.sum()
         axis /= np.linalg.norm(axis) or 1.0
         scores = sample @ axis - mean @ axis
-    n_dropped = max(0, len(axis) - _DIRECTION_ENTRIES)
-    columns = np.argpartition(np.abs(axis), n_dropped)[n_dropped:].copy()
-    return columns, axis[columns]
+    n_dropped = max(0, len(used) - _DIRECTION_ENTRIES)
+    kept = np.argpartition(np.abs(axis), n_dropped)[n_dropped : len(used)]
+    weights = axis[kept] * (1.0 if metric is None else metric[used[kept]])
+    spare = 0, min(n_features, _DIRECTION_ENTRIES) - len(kept)
+    columns = np.pad(used[kept].astype(np.int64), spare, constant_values=n_features)
+    return columns, np.pad(weights, spare)
+
+
+def _tilt_at(tilt: Floats, columns: Indices) -> Floats:
+    """Wide data goes round the tilt again, each lap with a factor unrelated to the others'."""
+    laps, places = np.divmod(columns, len(tilt))
+    return tilt[places] * np.cos(laps)
+
+
+def _direction_at(wanted: Indices, tilt: Floats, columns: Indices, weights: Floats) -> Floats:
+    order = columns.argsort()
+    found = order[columns[order].searchsorted(wanted).clip(max=len(order) - 1)]
+    return _tilt_at(tilt, wanted) + np.where(columns[found] == wanted, weights[found], 0.0)
+
+
+def _whole_direction(n_features: int, tilt: Floats, columns: Indices, weights: Floats) -> Floats:
+    whole = tilt if len(tilt) == n_features else _tilt_at(tilt, np.arange(n_features))
+    direction = np.append(whole, 0.0)
+    direction[columns] += weights
+    return direction[:-1]
+
+
+def _sparse_heights(block: Matrix, tilt: Floats, columns: Indices, weights: Floats) -> Floats:
+    if block.shape[1] <= block.nnz:
+        return block @ _whole_direction(block.shape[1], tilt, columns, weights)
+    # With a column for each nonzero, the same sums are made in the same order.
+    direction = np.append(_direction_at(block.indices, tilt, columns, weights), 0.0)
+    entries = block.data, np.arange(block.nnz), block.indptr
+    return sparse.csr_array(entries, (block.shape[0], len(direction))) @ direction
 
 
 def _heights(X: Matrix, rows: Indices, tilt: Floats, columns: Indices, weights: Floats) -> Floats:
-    direction = tilt.copy()
-    direction[columns] += weights
     heights = np.empty(len(rows))
     if sparse.issparse(X):
         for part in chunks(len(rows), 16 * _BLOCK_VALUES / (1 + X.nnz / X.shape[0])):
-            heights[part] = X[rows[part]] @ direction
+            heights[part] = _sparse_heights(X[rows[part]], tilt, columns, weights)
     else:
+        direction = _whole_direction(X.shape[1], tilt, columns, weights)
         for part in chunks(len(rows), _BLOCK_VALUES / X.shape[1]):
             # Unlike BLAS, einsum rounds a row the same way wherever it stands in the block.
             block = np.ascontiguousarray(X[rows[part]], np.float64)

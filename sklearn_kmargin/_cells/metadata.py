@@ -1,0 +1,71 @@
+"""Who gets which of `fit`'s extra arguments, with metadata routing and without."""
+
+from typing import Any
+
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import (
+    MetadataRequest,
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+)
+
+from .._utils.arrays import Indices
+from .clones import layers
+
+
+def _requests_weights(estimator: BaseEstimator, method: str) -> bool:
+    return bool(get_routing_for_object(estimator).consumes(method, ["sample_weight"]))
+
+
+def _fit_router(owner: str, estimator: BaseEstimator) -> MetadataRouter:
+    mapping = MethodMapping().add(caller="fit", callee="fit")
+    return MetadataRouter(owner=owner).add(estimator=estimator, method_mapping=mapping)
+
+
+def routing(owner: str, own: MetadataRequest, estimator: BaseEstimator) -> Any:
+    """The estimator's requests, and those that were made on the cells themselves."""
+    request, model = MetadataRequest(owner=owner), get_routing_for_object(layers(estimator)[-1])
+    alias = own.score.requests.get("sample_weight")
+    if alias is None and isinstance(model, MetadataRequest):
+        alias = model.score.requests.get("sample_weight")
+    request.score.add_request(param="sample_weight", alias=alias)
+    if (alias := own.fit.requests.get("sample_weight")) is not None:
+        request.fit.add_request(param="sample_weight", alias=alias)
+        if not _requests_weights(estimator, "fit"):
+            return request
+    return _fit_router(owner, estimator).add_self_request(request)
+
+
+def weight_and_routed(
+    owner: str, estimator: BaseEstimator, weight: Any, params: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    """The weights that the last step gets, and what the clones' `fit` takes, if that is routed."""
+    if not get_config()["enable_metadata_routing"]:
+        if params:
+            raise TypeError(
+                f"fit got unexpected keyword arguments {list(params)}. To pass them on to the "
+                "estimator, use sklearn.set_config(enable_metadata_routing=True)."
+            )
+        return weight, {}
+    params = {name: value for name, value in params.items() if value is not None}
+    if not (params or _requests_weights(estimator, "fit")):
+        return weight, {}
+    params |= {} if weight is None else {"sample_weight": weight}
+    router = _fit_router(owner, estimator)
+    router.validate_metadata(method="fit", params=params)
+    routed = router.route_params(caller="fit", params=params)["estimator"]["fit"]
+    last = _fit_router(owner, layers(estimator)[-1]).route_params(caller="fit", params=params)
+    return last["estimator"]["fit"].get("sample_weight"), dict(routed)
+
+
+def take(params: dict[str, Any], rows: Indices, n_rows: int) -> dict[str, Any]:
+    """These rows' part of each argument that has a value for every row."""
+
+    def part(value: Any) -> Any:
+        shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+        return _safe_indexing(value, rows) if shape[:1] == (n_rows,) else value
+
+    return {name: part(value) for name, value in params.items()}
