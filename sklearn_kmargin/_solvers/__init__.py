@@ -1,6 +1,7 @@
 """A `Problem` goes in and a `Solution` comes out. Each algorithm has a file of its own."""
 
 from .choose import SOLVER_NAMES, solve, solve_ridges
+from .gaps import gap_limit
 from .optimality import is_optimal
 from .problem import Costs, Problem, Settings, Solution, Start, Stop, Unbounded
 from .stack import Solutions, Stack, StackPath
@@ -17,6 +18,7 @@ __all__ = [
     "Start",
     "Stop",
     "Unbounded",
+    "gap_limit",
     "is_optimal",
     "solve",
     "solve_ridges",

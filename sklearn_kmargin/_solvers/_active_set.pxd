@@ -13,7 +13,7 @@ cdef class ActiveSet:
     cdef Block block
     cdef Part part
     cdef int size, n_free
-    cdef double lift, jitter, work
+    cdef double lift, jitter, work, unit_error
     # By row: the coefficients that the gradient reflects, and who is free or wants to be.
     cdef double[::1] applied, violation
     cdef unsigned char[::1] is_member
@@ -24,7 +24,7 @@ cdef class ActiveSet:
     cdef double[:, ::1] factor
 
     cdef Outcome run(self, Part part, double goal, double max_work, double max_gain) noexcept nogil
-    cdef double rounding(self) noexcept nogil
+    cdef void measure_rounding(self) noexcept nogil
     cdef void enter(self, int64_t row, double direction) noexcept nogil
     cdef double slope_of(self, int p) noexcept nogil
     cdef double damping(self, int64_t row) noexcept nogil
@@ -35,5 +35,6 @@ cdef class ActiveSet:
     cdef void leave(self, int gone) noexcept nogil
     cdef void update_gradient(self) noexcept nogil
     cdef double free_violators(self, double goal) noexcept nogil
+    cdef double error(self, int64_t row) noexcept nogil
     cdef double rise(self, int64_t row) noexcept nogil
     cdef double fall(self, int64_t row) noexcept nogil

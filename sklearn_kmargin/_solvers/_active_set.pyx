@@ -34,6 +34,21 @@ def optimise(
     return outcome
 
 
+cdef double typical_size(const double* values, int count) noexcept nogil:
+    """The mean size, without the values that are far above the mean of the rest."""
+    cdef double limit = INFINITY, mean = 0, total
+    cdef int i, n_kept
+    while True:
+        total, n_kept = 0, 0
+        for i in range(count):
+            if 0 < fabs(values[i]) <= limit:
+                total, n_kept = total + fabs(values[i]), n_kept + 1
+        if n_kept == 0 or total / n_kept == mean:
+            return mean
+        mean = total / n_kept
+        limit = min(30.0, 1 + n_kept / 2.0) * mean
+
+
 @cython.final
 cdef class ActiveSet:
     def __init__(self, Block block):
@@ -48,35 +63,36 @@ cdef class ActiveSet:
         cdef int i, n_factored = 0, fruitless = 0
         cdef double gain, total = 0
         self.part, self.size, self.n_free = part, self.block.size, 0
-        self.lift, self.jitter, self.work = 0, 1e-13, 0
+        self.lift, self.jitter, self.work, self.unit_error = 0, 1e-13, 0, 0
         for i in range(self.size):
             self.applied[i], self.is_member[i] = part.coef[i], False
-            if part.zero_sum:
-                # With sum(coef) fixed, a constant added to K changes nothing but its rank.
-                self.lift += fabs(part.diagonal[i]) / self.size
             if is_free(part.coef[i], part.lower[i], part.upper[i], part.epsilon):
                 self.enter(i, 0)
+        if part.zero_sum:
+            # With sum(coef) fixed, a constant added to K changes nothing but its rank.
+            self.lift = typical_size(part.diagonal, self.size)
         while self.work < max_work and fruitless < 4 and total <= max_gain:
             if not self.factorise(n_factored):
                 return INDEFINITE
             gain = self.descend(max_work)
             n_factored = self.n_free
             self.update_gradient()
-            goal = max(goal, self.rounding())
+            self.measure_rounding()
             if self.free_violators(goal) <= goal:
                 return OPTIMAL
             total += gain
             fruitless = 0 if gain > 1e-15 * total else fruitless + 1
         return UNFINISHED
 
-    cdef double rounding(self) noexcept nogil:
-        """A violation this small could be all rounding, at the coefficients' present size."""
-        cdef double squares = 0, largest = 0, entry
+    cdef void measure_rounding(self) noexcept nogil:
+        cdef double squares = 0
         for i in range(self.size):
-            entry = fabs(self.part.diagonal[i])
-            squares += entry * self.part.coef[i] * self.part.coef[i]
-            largest = max(largest, entry)
-        return 4e-15 * sqrt(squares * largest)
+            squares += fabs(self.part.diagonal[i]) * self.part.coef[i] * self.part.coef[i]
+        self.unit_error = max(self.unit_error, 2e-15 * sqrt(squares))
+
+    cdef double error(self, int64_t row) noexcept nogil:
+        """This much of a row's slope could be all rounding. A gross row has more than others."""
+        return self.unit_error * sqrt(fabs(self.part.diagonal[row]))
 
     cdef void enter(self, int64_t row, double direction) noexcept nogil:
         cdef int p = self.n_free
@@ -214,7 +230,7 @@ cdef class ActiveSet:
 
     cdef double free_violators(self, double goal) noexcept nogil:
         """Free the worst of the rows that want to move, and return the violation."""
-        cdef double top = -INFINITY, bottom = INFINITY, rise, fall, level = 0
+        cdef double top = -INFINITY, bottom = INFINITY, rise, fall, level = 0, trust, total = 0
         cdef int64_t row, worst
         cdef int p
         if not self.part.zero_sum:
@@ -225,9 +241,9 @@ cdef class ActiveSet:
             return top - bottom
         if self.part.zero_sum:
             for p in range(self.n_free):
-                level += self.slope_of(p) / self.n_free
-            if self.n_free == 0:
-                level = (top + bottom) / 2
+                trust = 1 / (fabs(self.part.diagonal[self.free[p]]) + self.lift + 1e-100)
+                level, total = level + trust * self.slope_of(p), total + trust
+            level = level / total if self.n_free else (top + bottom) / 2
         for row in range(self.size):
             rise, fall = self.rise(row) - level, level - self.fall(row)
             if self.is_member[row] or max(rise, fall) <= goal / 4:
@@ -248,8 +264,8 @@ cdef class ActiveSet:
 
     cdef double rise(self, int64_t row) noexcept nogil:
         cdef Part* p = &self.part
-        return p.gradient[row] + rise_offset(p.coef[row], p.upper[row], p.epsilon)
+        return p.gradient[row] + rise_offset(p.coef[row], p.upper[row], p.epsilon) - self.error(row)
 
     cdef double fall(self, int64_t row) noexcept nogil:
         cdef Part* p = &self.part
-        return p.gradient[row] + fall_offset(p.coef[row], p.lower[row], p.epsilon)
+        return p.gradient[row] + fall_offset(p.coef[row], p.lower[row], p.epsilon) + self.error(row)

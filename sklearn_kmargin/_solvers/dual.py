@@ -81,13 +81,17 @@ class _Decomposition:
         self.n_rounds = 0
         self.may_factorise = True
 
-    def view(self, rows: Indices) -> _View:
-        slopes, top, bottom = _smo.slopes(
-            self.box, self.residuals.coef, self.residuals.gradient, rows
-        )
+    def view(self, rows: Indices, leniency: float = 1.0) -> _View:
+        """A gross row's own rounding errors count in its favour, or with -1 against it."""
+        coef = self.residuals.coef
+        (rise, fall), top, bottom = _smo.slopes(self.box, coef, self.residuals.gradient, rows)
+        if (magnification := self.problem.magnification) is not None:
+            slack = 2 * leniency * self.problem.bulk_rounding(coef) * (magnification[rows] - 1)
+            rise, fall = rise - slack, fall + slack
+            top, bottom = rise.max(), fall.min()
         if not self.zero_sum:
             top, bottom = max(top, 0.0), min(bottom, 0.0)
-        return _View(rows, slopes[0], slopes[1], top, bottom)
+        return _View(rows, rise, fall, top, bottom)
 
     def run(self) -> Stop:
         residuals, tol = self.residuals, self.settings.tol
@@ -96,7 +100,7 @@ class _Decomposition:
         while True:
             checkpoint()
             view = self.view(residuals.active)
-            rounding = self.problem.rounding(residuals.coef)
+            rounding = self.problem.bulk_rounding(residuals.coef)
             if view.violation <= max(goal, 4 * rounding):
                 if residuals.wake():
                     continue
@@ -118,7 +122,9 @@ class _Decomposition:
             moved = self.improve(view, max(0.9 * tol, 4 * rounding))
             self.n_rounds, goal = self.n_rounds + 1, 0.9 * tol
             self.settings.tick(f"violation {view.violation / self.problem.scale:.1e}")
-            if not watch.advancing(view.violation, residuals.objective, moved):
+            # One gross target can make up nearly all of the objective, and hide every gain.
+            size = min(abs(residuals.objective), self.problem.scale * np.abs(residuals.coef).sum())
+            if not watch.advancing(view.violation, residuals.objective, size, moved):
                 if not residuals.use_double():
                     return Stop.STALLED
                 watch = _Progress(watch.patience)
@@ -242,7 +248,7 @@ class _Decomposition:
             return math.inf
         if self.box.ridge[0] == 0:
             # The objective tends to 1 / (2 margin^2); float64 cannot tell this margin from none.
-            return 1e12 * largest(self.box.target) ** 2 / max(problem.largest_entry, 1e-100)
+            return 1e12 * largest(self.box.target) ** 2 / max(problem.bulk_entry, 1e-100)
         # The dual of a convex problem stays below every primal value, such as that of f = 0.
         flat = np.full(len(problem.y), problem.centre)
         return 2 * float(problem.cost_weight @ problem.loss.value(problem.y, flat)) + 1e-300
@@ -262,19 +268,20 @@ class _Decomposition:
         harmless = negligible / (problem.largest_entry + 1e-300)
         _smo.snap(self.box, coef, min(1e-11 * largest(coef), harmless))
 
-        view = self.view(problem.rows)
+        view = self.view(problem.rows, leniency=-1.0)
         free = view.rise == view.fall
         intercept, intercept_range = 0.0, None
         if self.zero_sum and free.any():
             intercept = float(view.rise[free].mean())
         elif self.zero_sum:
-            intercept, intercept_range = view.level, (min(view.top, view.bottom), view.bottom)
+            ends = self.view(problem.rows)
+            intercept, intercept_range = ends.level, (min(ends.top, ends.bottom), ends.bottom)
         top, bottom = view.top, view.bottom
         if (doubt := residuals.doubt(negligible)) is not None:
             top = max(top, (view.rise + doubt).max())
             bottom = min(bottom, (view.fall - doubt).min())
         fitted = self.box.target - self.box.ridge * coef - residuals.gradient + intercept
-        violation = max(float(top - bottom), 4 * problem.rounding(coef))
+        violation = max(float(top - bottom), 4 * problem.bulk_rounding(coef))
         if violation <= self.settings.tol:
             stop = Stop.CONVERGED
         elif stop is Stop.CONVERGED:
@@ -292,13 +299,13 @@ class _Progress:
         self.least = self.least_before = math.inf
         self.objective_before = -math.inf
 
-    def advancing(self, violation: float, objective: float, moved: bool) -> bool:
+    def advancing(self, violation: float, objective: float, size: float, moved: bool) -> bool:
         self.n_rounds += 1
         self.n_idle = 0 if moved else self.n_idle + 1
         self.least = min(self.least, violation)
         if self.n_rounds < self.next_check:
             return self.n_idle < 3
-        gained = objective - self.objective_before > 1e-4 * abs(objective)
+        gained = objective - self.objective_before > 1e-4 * size
         closer = self.least < 0.7 * self.least_before
         self.least_before, self.least, self.objective_before = self.least, math.inf, objective
         self.next_check *= 2

@@ -28,6 +28,11 @@ class LamPath:
         self._history.append((problem.lam, solution))
         return solution
 
+    def amend(self, solution: Solution) -> None:
+        """Put a better solution of the last problem in the place of its own."""
+        if self._history:
+            self._history[-1] = self._history[-1][0], solution
+
     def _known(self, problem: Problem, settings: Settings) -> Solution | None:
         """The solution, where it follows from earlier work without iterating."""
         box, n = problem.box, len(problem.y)

@@ -21,6 +21,9 @@ from .._utils.progress import Tick, silent
 from ..losses import Loss
 from ..losses._forms import Box
 
+# A row whose diagonal entry is this many times the median one is gross.
+_GROSS = 1e3
+
 
 @dataclass(frozen=True, kw_only=True)
 class Costs:
@@ -65,6 +68,21 @@ class Problem(Costs):
     def _diagonal_sizes(self) -> Floats:
         return np.abs(self.gram.diagonal)
 
+    @cached_property
+    def bulk_entry(self) -> float:
+        """A bound on the entries among the rows that are not gross."""
+        sizes = self._diagonal_sizes
+        if self.largest_entry <= _GROSS * sizes.min() or not sizes.any():
+            return self.largest_entry
+        return min(self.largest_entry, _GROSS * float(np.median(sizes[sizes > 0])))
+
+    @cached_property
+    def magnification(self) -> Floats | None:
+        """Each row's rounding errors over those of the bulk, or None if no row is gross."""
+        if self.bulk_entry == self.largest_entry:
+            return None
+        return np.sqrt(np.maximum(self._diagonal_sizes / self.bulk_entry, 1))
+
     def take(self, rows: Indices) -> "Problem":
         return replace(self, gram=self.gram.take(rows), y=self.y[rows], weight=self.weight[rows])
 
@@ -74,7 +92,14 @@ class Problem(Costs):
 
     def rounding(self, coef: Floats) -> float:
         """About how far float64 can be trusted in the fitted values of these coefficients."""
-        spread = math.sqrt(self._diagonal_sizes @ (coef * coef) * self.largest_entry)
+        return self._rounding(coef, self.largest_entry)
+
+    def bulk_rounding(self, coef: Floats) -> float:
+        """The same, for the rows that are not gross."""
+        return self._rounding(coef, self.bulk_entry)
+
+    def _rounding(self, coef: Floats, entry: float) -> float:
+        spread = math.sqrt(self._diagonal_sizes @ (coef * coef) * entry)
         return 4 * EPS * (spread + self.scale + abs(self.centre))
 
 

@@ -57,7 +57,7 @@ class Residuals:
         self.coef[rows] = coef
         change = np.zeros(len(self.coef))
         change[rows] = step
-        self._noise += self._problem.rounding(change) ** 2
+        self._noise += self._problem.bulk_rounding(change) ** 2
         if gradient is not None and len(rows) == len(self.active):
             self.gradient[rows] = gradient
         else:
@@ -83,9 +83,11 @@ class Residuals:
 
     def doubt(self, negligible: float) -> Floats | None:
         """A bound on the error that each row has gathered, or None if all are negligible."""
-        if self._noise <= negligible**2:
+        magnification = self._problem.magnification
+        if self._noise <= negligible**2 and magnification is None:
             return None
-        return np.sqrt(self._noise - self._noise_when_exact)
+        doubt = np.sqrt(self._noise - self._noise_when_exact)
+        return doubt if magnification is None else doubt * magnification
 
     def refresh(self, rows: Indices) -> None:
         """Recompute some active rows in float64."""

@@ -17,6 +17,7 @@ from .._utils.parallel import run_each
 from .._utils.progress import Tick, silent
 from .._utils.threads import checkpoint, memory_share
 from . import _batch
+from .gaps import close_gap, gap_goal, gap_limit, gap_terms, least_objectives
 from .path import LamPath
 from .problem import Costs, Problem, Settings, Solution, Start, Stop
 
@@ -81,6 +82,7 @@ class Solutions:
     is_regular: Mask
     n_iter: Indices
     unbatched: dict[int, Solution] = field(default_factory=dict)  # solved one at a time
+    _sums: tuple[Floats, Floats] | None = None
 
     @classmethod
     def unsolved(cls, stack: Stack) -> "Solutions":
@@ -95,6 +97,7 @@ class Solutions:
         self.intercept[i], self.violation[i] = solution.intercept, solution.violation
         self.intercept_range[i] = solution.intercept_range or np.nan
         self.is_regular[i], self.n_iter[i] = solution.is_regular, solution.n_iter
+        self._sums = None
 
     def __getitem__(self, i: int) -> Solution:
         if i in self.unbatched:
@@ -111,26 +114,30 @@ class Solutions:
         solution.intercept_range = None if np.isnan(low) else (low, high)
         return solution
 
-    def relative_gaps(self) -> Floats:
-        """Each problem's duality gap over its primal objective."""
-        stack, t, coef = self.stack, self.fitted, self.coef
-        weight = stack.cost_weight
-        cost = weight * stack.loss.value(stack.y, t)
-        cost[np.isinf(cost)] = 0  # a hard margin, met to within the tolerance
+    def _gaps_and_objectives(self) -> tuple[Floats, Floats]:
+        if self._sums is None:
+            stack = self.stack
+            intercept, violation = stack.spread(self.intercept), stack.spread(self.violation)
+            terms = gap_terms(stack, self.coef, self.fitted, intercept, violation)
+            with np.errstate(over="ignore", invalid="ignore"):
+                gaps, objectives = (np.abs(stack.sums(by_entry)) for by_entry in terms)
+            # Without a support vector both objectives are zero, to within the tolerance.
+            gaps[self.is_regular & ~stack.any(self.coef != 0)] = 0
+            self._sums = gaps, objectives + 1e-300
+        return self._sums
+
+    def strict_gaps(self) -> Floats:
+        """Each problem's duality gap over its primal objective, however small that is."""
         with np.errstate(over="ignore", invalid="ignore"):
-            if stack.box is not None:
-                conjugate = stack.box.penalty(coef)
-            else:
-                reach = stack.spread(np.minimum(2 * self.violation, 1e3 * stack.scale))
-                conjugate = weight * stack.loss._conjugate(
-                    stack.y, -coef / weight, t - reach, t + reach
-                )
-            total, norm = stack.sums(cost), stack.sums(coef * (t - stack.spread(self.intercept)))
-            gaps = np.abs(total + norm + stack.sums(conjugate)) / (
-                total + np.abs(norm) / 2 + 1e-300
-            )
-        # Without a support vector both objectives are zero, to within the tolerance.
-        return np.where(stack.any(coef != 0) | ~self.is_regular, gaps, 0.0)
+            return np.divide(*self._gaps_and_objectives())
+
+    def relative_gaps(self) -> Floats:
+        """The same, but a gap that is large only by rounding counts as small."""
+        strict, (gaps, objectives) = self.strict_gaps(), self._gaps_and_objectives()
+        if not (is_large := (strict > gap_limit(0)) & self.is_regular).any():
+            return strict
+        least = self.stack.sums(least_objectives(self.stack, self.coef, self.fitted))
+        return np.where(is_large, gaps / np.maximum(objectives, least), strict)
 
 
 class StackPath:
@@ -175,7 +182,23 @@ class StackPath:
                 tick()
 
         run_each(solve_one, left, n_rows=_PAIR_DISCOUNT * stack.lengths[left].max(initial=0))
+        self._close_gaps(solutions, settings)
         return solutions
+
+    def _close_gaps(self, solutions: Solutions, settings: Settings) -> None:
+        stack, gaps = solutions.stack, solutions.strict_gaps()
+        is_wide = solutions.is_regular & (gaps > gap_goal(settings.tol / stack.scale))
+
+        def close_one(index: int) -> None:
+            problem = stack.problem(index)
+            solution = close_gap(problem, settings, solutions[index], gaps[index])
+            solutions[index] = solution
+            if index in self._paths:
+                self._paths[index].amend(solution)
+
+        if is_wide.any():
+            n_rows = _PAIR_DISCOUNT * stack.lengths[is_wide].max()
+            run_each(close_one, is_wide.nonzero()[0].tolist(), n_rows=n_rows)
 
     def _solve_batch(self, solutions: Solutions, tol: float) -> None:
         stack, box = solutions.stack, solutions.stack.box
