@@ -7,7 +7,8 @@ and Ghahramani, "Local and global sparse Gaussian process approximations"). A ro
 matters gets a neighbourhood too, within which the kernel is exact.
 """
 
-import math
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,27 +19,50 @@ from .._utils.arrays import Floats, Indices, Precision, chunks, row_squares
 from .._utils.parallel import run_each
 from .neighbourhoods import greatest, neighbourhoods
 
-# The rank of the shared part and the rows that a cell borrows. Large fits can afford the most.
-_RANKS, _BORROWED_ROWS = (128, 192), (192, 320)
+
+class _Effort(NamedTuple):
+    rank: int  # of the shared part
+    n_around: int  # the rows that a cell chooses from
+    n_borrowed: int  # those that it takes
+    jitter: float = 1e-10
+
+
+# A fit of many rows costs more for each row, and so may its leverages.
+_QUICK, _USUAL, _THOROUGH = _Effort(64, 1024, 192), _Effort(128, 2048, 256), _Effort(192, 4096, 512)
+_MANY_ROWS = 8000
+# The work is done again, thoroughly, if extrapolation takes more than this off the residuals.
+_DOUBTFUL = 0.15
 # A row needs no neighbourhood if its remainder is at most this share of its residual.
 _NEGLIGIBLE = 0.05
-# Each doubling of a neighbourhood lowers the log leverage by about this share of the last fall.
-_DECAY = 0.55
+# Rows outside a neighbourhood partly repeat those in it. About this share of what they say is new.
+_NOVELTY = 0.75
+_BLOCK_ROWS = 2048
 
 
 def local_leverages(
-    gram: Gram, ridge: Floats, rows: Indices, fit_intercept: bool, cache_bytes: float
+    gram: Gram, ridge: Floats, coef: Floats, fit_intercept: bool, cache_bytes: float
 ) -> Floats:
-    """The leverages of `rows`, which hold all that are curved. The others' ridge is infinite."""
-    size = np.count_nonzero(np.isfinite(ridge))
-    rank = int(np.clip(size / 64, *_RANKS))
-    # A kernel that was made in float32 needs more jitter. An indefinite one has no shared part.
-    for attempt in (rank, 1e-10), (rank, 1e-6):
-        try:
-            return _Process(gram, ridge, rows, fit_intercept, cache_bytes, *attempt).leverages()
-        except Unbounded:
-            continue
-    return _Process(gram, ridge, rows, fit_intercept, cache_bytes, 0, 1e-6).leverages()
+    """The leverages of the rows that are curved, with a finite ridge, or have a coefficient."""
+    is_curved = np.isfinite(ridge)
+    rows = (is_curved | (coef != 0)).nonzero()[0]
+
+    def attempt(effort: _Effort) -> tuple[Floats, Floats]:
+        return _Process(gram, ridge, rows, fit_intercept, cache_bytes, effort).leverages()
+
+    def with_effort(effort: _Effort) -> tuple[Floats, Floats]:
+        # A kernel that was made in float32 needs more jitter. An indefinite one shares no part.
+        for jitter in effort.jitter, 1e-6:
+            with suppress(Unbounded):
+                return attempt(effort._replace(jitter=jitter))
+        return attempt(effort._replace(rank=0, jitter=1e-6))
+
+    def residual(leverage: Floats) -> float:
+        return float(np.linalg.norm(coef[is_curved] * (ridge + leverage)[is_curved]))
+
+    found, extrapolated = with_effort(_USUAL if is_curved.sum() > _MANY_ROWS else _QUICK)
+    if residual(extrapolated) < (1 - _DOUBTFUL) * residual(found):
+        _, extrapolated = with_effort(_THOROUGH)
+    return extrapolated
 
 
 def _factor(matrix: Floats) -> Floats:
@@ -48,17 +72,18 @@ def _factor(matrix: Floats) -> Floats:
 
 
 def _shared_part(
-    gram: Gram, curved: Indices, rank: int, jitter: float, rng: np.random.Generator
+    gram: Gram, curved: Indices, effort: _Effort, rng: np.random.Generator
 ) -> Features:
-    if not rank:
-        return LinearFeatures(np.empty((gram.size, 0)))
-    sample = np.sort(rng.choice(curved, min(len(curved), 4 * rank), replace=False))
-    pivots, _, remainder = pivoted_cholesky(gram.take(sample), rank, rng)
+    nothing = LinearFeatures(np.empty((gram.size, 0)))
+    if not effort.rank:
+        return nothing
+    sample = np.sort(rng.choice(curved, min(len(curved), 4 * effort.rank), replace=False))
+    pivots, _, remainder = pivoted_cholesky(gram.take(sample), effort.rank, rng)
     basis = sample[pivots]
     # With a little noise the pivots keep a remainder, by which they too find their neighbours.
     corner = gram.matrix(basis, basis)
-    linalg.add_to_diagonal(corner, 0.05 * np.median(remainder) + jitter * corner.diagonal())
-    return BasisFeatures(gram, basis, _factor(corner))
+    linalg.add_to_diagonal(corner, 0.05 * np.median(remainder) + effort.jitter * corner.diagonal())
+    return BasisFeatures(gram, basis, _factor(corner)) if len(basis) else nothing
 
 
 class _Process:
@@ -71,35 +96,36 @@ class _Process:
         rows: Indices,
         fit_intercept: bool,
         cache_bytes: float,
-        rank: int,
-        jitter: float,
+        effort: _Effort,
     ) -> None:
-        self._gram, self._rows, self._fit_intercept = gram, rows, fit_intercept
-        self._rng, self._curved = np.random.default_rng(0), np.isfinite(ridge).nonzero()[0]
-        prior = np.abs(gram.diagonal)
-        floor = jitter * (prior + np.median(prior[self._curved])) + 1e-100
+        self._gram, self._rows, self._effort = gram, rows, effort
+        self._fit_intercept, self._rng = fit_intercept, np.random.default_rng(0)
+        self._curved, prior = np.isfinite(ridge).nonzero()[0], np.abs(gram.diagonal)
+        floor = effort.jitter * (prior + np.median(prior[self._curved])) + 1e-100
         self._ridge = ridge + floor
-        self._shared = shared = _shared_part(gram, self._curved, rank, jitter, self._rng)
+        self._shared = self._rough = shared = _shared_part(gram, self._curved, effort, self._rng)
 
-        is_stored = 8 * gram.size * shared.rank <= cache_bytes / 4
-        stored = np.empty((gram.size if is_stored else 0, shared.rank))
+        is_stored = 12 * gram.size * shared.rank <= cache_bytes / 4
+        stored = np.zeros((gram.size if is_stored else 0, shared.rank))
         self._remainder, self._noise = np.zeros(gram.size), np.full(gram.size, np.inf)
         self._precision = np.diag([1.0] * shared.rank + [0.0] * fit_intercept)
-        for part in chunks(len(rows), 2048):
+        for part in chunks(len(rows), _BLOCK_ROWS):
             some = rows[part]
             design = self._design(some)
             remainder = gram.diagonal[some] - row_squares(design[:, : shared.rank])
-            if rank and (remainder < -100 * floor[some]).any():
+            if shared.rank and (remainder < -100 * floor[some]).any():
                 raise Unbounded
             self._remainder[some] = np.abs(remainder)
             self._noise[some] = self._ridge[some] + self._remainder[some]
+            self._add_evidence(self._precision, some, design, 1.0)
             if is_stored:
                 stored[some] = design[:, : shared.rank]
-            self._add_evidence(self._precision, some, design, 1.0)
+        # To choose neighbours float32 will do, unless its rounding drowns the remainder.
+        is_coarse = gram.allows_single and np.median(self._remainder[rows]) > 1e-4
+        self._dtype: Precision = np.float32 if is_coarse else np.float64
         if is_stored:
             self._shared = LinearFeatures(stored)
-        is_coarse = np.median(self._remainder[rows]) > 1e-4 and gram.allows_single
-        self._dtype: Precision = np.float32 if is_coarse else np.float64
+            self._rough = LinearFeatures(stored.astype(self._dtype, copy=False))
 
     def _design(self, rows: Indices) -> Floats:
         block = self._shared.block(rows)
@@ -109,47 +135,59 @@ class _Process:
         weighted = design / np.sqrt(self._noise[rows])[:, None]
         linalg.add_gram(precision, weighted, sign, of_columns=True)
 
-    def leverages(self) -> Floats:
-        rows, factor = self._rows, _factor(self._precision.copy())
-        variance = np.empty(len(rows))
-        for part in chunks(len(rows), 2048):
-            variance[part] = row_squares(linalg.whiten(self._design(rows[part]), factor))
-        own_share, remainder = variance / self._noise[rows], self._remainder[rows]
-        leverage = np.zeros(self._gram.size)
-        leverage[rows] = variance / np.maximum(1 - own_share, 0.5) + remainder
+    def leverages(self) -> tuple[Floats, Floats]:
+        """As found, and extrapolated to the rows that the neighbourhoods lack."""
+        variance, factor = np.zeros(self._gram.size), _factor(self._precision.copy())
+        for part in chunks(len(self._rows), _BLOCK_ROWS):
+            some = self._rows[part]
+            variance[some] = row_squares(linalg.whiten(self._design(some), factor))
+        own_share = variance / self._noise
+        found = variance / np.maximum(1 - own_share, 0.5) + self._remainder
+        extrapolated = found.copy()
 
-        # A straight row's residual is about as large as the largest of a curved row.
-        ridge = self._ridge[rows]
-        ridge = np.where(np.isfinite(ridge), ridge, np.median(self._ridge[self._curved]))
-        needy = rows[(own_share > 0.5) | (remainder > _NEGLIGIBLE * (ridge + leverage[rows]))]
+        # A straight row's residual is at least about that of a curved row.
+        is_curved = np.isfinite(self._ridge)
+        ridge = np.where(is_curved, self._ridge, np.median(self._ridge[self._curved]))
+        is_needy = (own_share > 0.5) | (self._remainder > _NEGLIGIBLE * (ridge + found))
 
         def refine(cell: Indices, around: Indices) -> None:
-            is_curved = np.isfinite(self._ridge[cell])
-            own, straight = cell[is_curved], cell[~is_curved]
-            borrowed = self._most_telling(cell, around[~np.isin(around, own)])
-            leverage[np.append(own, straight)] = self._within(own, straight, borrowed)
+            own, straight = cell[is_curved[cell]], cell[~is_curved[cell]]
+            cell = np.append(own, straight)
+            borrowed, unheard = self._most_telling(cell, around[~np.isin(around, own)])
+            with_half, found[cell] = self._within(own, straight, borrowed)
+            # The rows that were not borrowed would lower the leverage as the last ones did.
+            last_fall = np.clip(found[cell] / with_half, 0.5, 1)
+            extrapolated[cell] = found[cell] * last_fall ** np.minimum(_NOVELTY * unheard, 4)
 
-        cells = list(neighbourhoods(self._gram, needy, self._curved, self._rng))
+        needy, n_around = is_needy.nonzero()[0], self._effort.n_around
+        cells = list(neighbourhoods(self._gram, needy, self._curved, n_around, self._rng))
         run_each(refine, cells, arguments=lambda pair: pair)
-        return leverage[rows]
+        return found, extrapolated
 
-    def _most_telling(self, cell: Indices, around: Indices) -> Indices:
-        """The rows around a cell that say most about its remainders, in descending order."""
+    def _most_telling(self, cell: Indices, around: Indices) -> tuple[Indices, Floats]:
+        """The rows around a cell that say most about its remainders, in descending order.
+
+        Also how much the others say about each row, over what the second half of these say.
+        """
         dtype = self._dtype
         told = self._gram.matrix(cell, around, dtype)
-        own: Floats = self._shared.block(cell).astype(dtype, copy=False)
-        told -= own @ self._shared.block(around).astype(dtype, copy=False).T
+        own: Floats = self._rough.block(cell).astype(dtype, copy=False)
+        told -= own @ self._rough.block(around).astype(dtype, copy=False).T
         told *= (self._noise[around] ** -0.5).astype(dtype)
         np.square(told, out=told)
         # Each row of the cell has one vote, and a large share of it counts for most.
         told *= 1 / (told.sum(axis=1, keepdims=True) + np.finfo(dtype).tiny)
         votes = np.einsum("ij,ij->j", told, told)
-        count = int(np.clip(len(self._curved) / 32, *_BORROWED_ROWS))
-        chosen = greatest(votes, min(count, len(around) - 1))  # a far row holds the intercept
-        return around[chosen[np.argsort(-votes[chosen], kind="stable")]]
+        # At least one row stays far, to hold the intercept.
+        chosen = greatest(votes, max(0, min(self._effort.n_borrowed, len(around) - 1)))
+        chosen = chosen[np.argsort(-votes[chosen], kind="stable")]
+        groups = np.zeros((2, len(around)), dtype)
+        groups[0], groups[0, chosen], groups[1, chosen[len(chosen) // 2 :]] = 1, 0, 1
+        by_others, by_second_half = groups @ told.T
+        return around[chosen], by_others / (by_second_half + 1e-9)
 
-    def _within(self, own: Indices, straight: Indices, borrowed: Indices) -> Floats:
-        """The leverages of a cell's curved rows, and then of its straight rows."""
+    def _within(self, own: Indices, straight: Indices, borrowed: Indices) -> list[Floats]:
+        """The leverages of a cell's rows, given the first half of the borrowed rows, and all."""
         n_first = len(borrowed) // 2
         near = np.concatenate([borrowed[:n_first], own, borrowed[n_first:]])
         rows, size = np.append(near, straight), len(near)
@@ -165,14 +203,10 @@ class _Process:
         # A factor's leading part is that of the leading rows, so two sizes cost no more than one.
         units = linalg.whiten(np.eye(len(own), size - n_first), factor[n_first:, n_first:])
         cross = linalg.whiten(covariance[size:, :size], factor)
-        with_half, with_all = (
+        return [
             np.append(
                 1 / row_squares(units[:, : end - n_first]) - self._ridge[own],
                 covariance.diagonal()[size:] - row_squares(cross[:, :end]),
             ).clip(min=1e-300)
             for end in (n_first + len(own), size)
-        )
-        # The leverage would go on falling if the neighbourhood went on doubling.
-        doublings = math.log2(len(self._curved) / size)
-        still_to_fall = _DECAY * (1 - _DECAY**doublings) / (1 - _DECAY)
-        return with_all * np.clip(with_all / with_half, 0.5, 1) ** still_to_fall
+        ]

@@ -11,8 +11,7 @@ import numpy as np
 from .._kernels import Gram
 from .._utils.arrays import Floats, Indices, chunks
 
-CELL_ROWS = 128
-_AROUND_ROWS = 2048
+_CELL_ROWS = 128
 _MOST_CENTRES = 256
 # A row that is less similar than this to every centre has no cell yet. Its neighbours, whose
 # similarity has not underflowed either, can then still find it.
@@ -27,9 +26,9 @@ def greatest(values: Floats, count: int) -> Indices:
 
 
 def neighbourhoods(
-    gram: Gram, rows: Indices, others: Indices, rng: np.random.Generator
+    gram: Gram, rows: Indices, others: Indices, n_around: int, rng: np.random.Generator
 ) -> Iterator[tuple[Indices, Indices]]:
-    """Cut `rows` into cells, and give each with a bounded number of the `others` around it."""
+    """Cut `rows` into cells, and give each with at most `n_around` of the `others` around it."""
     lengths = np.sqrt(np.maximum(np.abs(gram.diagonal), 1e-100))
 
     def similarity(centres: Indices, targets: Indices) -> Floats:
@@ -47,7 +46,7 @@ def neighbourhoods(
         return np.where(best < _FAINT, len(centres), owner), best
 
     def split(cell: Indices, around: Indices) -> Iterator[tuple[Indices, Indices]]:
-        centres = rng.choice(cell, min(-(-len(cell) // CELL_ROWS), _MOST_CENTRES), replace=False)
+        centres = rng.choice(cell, min(-(-len(cell) // _CELL_ROWS), _MOST_CENTRES), replace=False)
         owner, best = nearest(centres, cell)
         sizes = np.bincount(owner, minlength=len(centres) + 1)
         if sizes.max() > 0.9 * len(cell):  # the rows are all alike, or all unlike
@@ -55,7 +54,7 @@ def neighbourhoods(
                 yield half, around
             return
         # A small cell costs nearly as much as a full one.
-        is_kept = sizes[:-1] >= CELL_ROWS // 3
+        is_kept = sizes[:-1] >= _CELL_ROWS // 3
         if not is_kept.all() and np.count_nonzero(is_kept) > 1:
             centres = centres[is_kept]
             owner, _ = nearest(centres, cell)
@@ -64,17 +63,17 @@ def neighbourhoods(
         for part in chunks(len(centres), 2**19 / len(around)):
             closeness = similarity(centres[part], around) / np.maximum(best, _FAINT)
             for index, values in enumerate(closeness, part.start):
-                count = _AROUND_ROWS * max(1, n_at_home[index] / _AROUND_ROWS * 3)
-                yield cell[owner == index], around[greatest(values, int(count))]
-        yield cell[owner == len(centres)], around[greatest(-best, _AROUND_ROWS + 2 * n_at_home[-1])]
+                count = max(n_around, 3 * n_at_home[index])
+                yield cell[owner == index], around[greatest(values, count)]
+        yield cell[owner == len(centres)], around[greatest(-best, n_around + 2 * n_at_home[-1])]
 
     pending = [(rows, others)]
     while pending:
         cell, around = pending.pop()
-        if len(cell) > 2 * CELL_ROWS:
+        if len(cell) > 2 * _CELL_ROWS:
             pending += (child for child in split(cell, around) if len(child[0]))
-        elif len(around) > _AROUND_ROWS:
+        elif len(around) > n_around:
             closeness = gram.product(1 / lengths[cell], cell, around) / lengths[around]
-            yield cell, around[greatest(np.abs(closeness), _AROUND_ROWS)]
+            yield cell, around[greatest(np.abs(closeness), n_around)]
         elif len(cell):
             yield cell, around

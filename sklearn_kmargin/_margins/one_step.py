@@ -76,7 +76,7 @@ def leverages(
         leverage = gram.diagonal.copy()
         if gram.features is None and n_curved > whole_rows:
             n_bytes = settings.cache_bytes * memory_share()
-            leverage[rows] = local_leverages(gram, ridge, rows, fit_intercept, n_bytes)
+            leverage = local_leverages(gram, ridge, solution.coef, fit_intercept, n_bytes)
         elif n_curved:
             _fill_from_one_factor(leverage, gram, ridge, rows, fit_intercept)
         return leverage
