@@ -1,15 +1,18 @@
 """What a solution says about margin errors, and about leaving rows out."""
 
 from .counts import MarginRows, margin_rows, refit_errors
-from .one_step import leverages, one_step_values, require_room_for_loo
+from .kinks import stepped_values
+from .one_step import CHEAP_ROWS, Indefinite, leverages, require_room_for_loo
 from .refits import refit_values
 
 __all__ = [
+    "CHEAP_ROWS",
+    "Indefinite",
     "MarginRows",
     "leverages",
     "margin_rows",
-    "one_step_values",
     "refit_errors",
     "refit_values",
     "require_room_for_loo",
+    "stepped_values",
 ]

@@ -8,7 +8,7 @@ switched sides enter through the inverse of a small square of the tableau.
 """
 
 cimport cython
-from libc.math cimport INFINITY, fabs, isfinite
+from libc.math cimport INFINITY, NAN, fabs, isfinite
 from libc.stdint cimport int64_t
 
 from sklearn_kmargin._solvers._box cimport ceiling, fall_offset, floor, rise_offset
@@ -16,13 +16,17 @@ from sklearn_kmargin._utils._vector_blas cimport add_multiple
 
 import numpy as np
 
+# About a hundredth of a second.
+cdef double WORK_PER_REPORT = 2e7
+
 
 @cython.final
 cdef class Homotopy:
     cdef const double[:, ::1] tableau
     cdef const double[::1] lower, upper, full_coef, full_residual
     cdef const unsigned char[::1] full_free
-    cdef double epsilon, slack
+    cdef double epsilon, slack, work
+    cdef object may_go_on
     cdef int size, n_switched
     cdef double[::1] value, low, high, rate, drive, column, response
     cdef unsigned char[::1] free
@@ -41,11 +45,23 @@ cdef class Homotopy:
         self.free, self.switched = np.empty(self.size, np.uint8), np.empty(self.size, np.int64)
         self.inverse = np.empty((min(self.size, 400), min(self.size, 400)))
 
-    def leave_out(self, const int64_t[::1] rows, double[:, ::1] out):
-        """Write each refit's coefficients to `out`. Degenerate ones fail, so check them all."""
+    def leave_out(self, const int64_t[::1] rows, double[:, ::1] out, may_go_on):
+        """Write each refit's coefficients to `out`. Degenerate ones fail, so check them all.
+
+        `may_go_on` is often told the work done since its last call. It can decline, or raise.
+        """
+        self.may_go_on, self.work = may_go_on, 0
+        out[:, :] = NAN
         with nogil:
             for i in range(rows.shape[0]):
-                self.follow(rows[i], &out[i, 0])
+                if not self.follow(rows[i], &out[i, 0]):
+                    out[i, 0] = NAN
+                    break
+        self.report()
+
+    cdef int report(self) except -1 with gil:
+        work, self.work = self.work, 0
+        return bool(self.may_go_on(work))
 
     cdef void hold(self, int64_t row, double a, double residual) noexcept nogil:
         self.free[row], self.value[row] = False, residual
@@ -57,7 +73,8 @@ cdef class Homotopy:
         self.low[row] = a if direction > 0 else floor(a, self.lower[row], self.epsilon)
         self.high[row] = a if direction < 0 else ceiling(a, self.upper[row], self.epsilon)
 
-    cdef void follow(self, int64_t left_out, double* coef) noexcept nogil:
+    cdef int follow(self, int64_t left_out, double* coef) except -1 nogil:
+        """Returns whether to go on to the next row."""
         cdef int64_t row, event
         cdef double remaining = 1, length, room, slack, pull = self.full_coef[left_out]
         cdef bint was_free
@@ -71,9 +88,12 @@ cdef class Homotopy:
         self.free[left_out], self.low[left_out], self.high[left_out] = False, -INFINITY, INFINITY
         coef[left_out] = 0
         if was_free and not self.switch(left_out):
-            return
+            return True
 
         for _ in range(4 * self.inverse.shape[0]):
+            self.work += (self.size + 8.0 * self.n_switched) * (self.n_switched + 16)
+            if self.work > WORK_PER_REPORT and not self.report():
+                return False
             self.find_rates(left_out, pull, was_free)
             length, event = remaining, -1
             for row in range(self.size):
@@ -99,10 +119,11 @@ cdef class Homotopy:
             else:
                 self.release(event, coef[event], self.rate[event])
             if not self.switch(event):
-                return
+                return True
         for row in range(self.size):
             if self.free[row]:
                 coef[row] = self.value[row]
+        return True
 
     cdef void find_rates(self, int64_t left_out, double pull, bint was_free) noexcept nogil:
         """Drive the switched rows so that their old moving quantities now stand still."""

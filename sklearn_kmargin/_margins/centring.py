@@ -46,6 +46,11 @@ def centred(gram: Gram) -> Gram:
     return CentredGram(gram, means - means[sample].mean() / 2)
 
 
+def spreads(gram: Gram) -> Floats:
+    """Each row's squared distance from the middle of the rows, in feature space."""
+    return np.maximum(centred(gram).diagonal, 0)
+
+
 def definite_form(gram: Gram, fit_intercept: bool) -> Gram:
     """The centred kernel, if that changes no fit and a sample shows the need for it."""
     if gram.is_semidefinite or not fit_intercept:

@@ -5,18 +5,42 @@ from scipy.linalg.lapack import dpstrf
 
 from .._kernels import Gram
 from .._solvers import Stack
-from .._utils.arrays import Floats, Indices, Mask
+from .._utils import linalg
+from .._utils.arrays import Floats, Indices, Mask, row_squares
+from .centring import definite_form
+from .neighbourhoods import greatest
 
 # The rank of a larger block costs too much to find.
 _RANK_TEST_ROWS = 2000
+_PIVOTS_PER_CALL = 1024
 
 
 def spanning(block: Floats, fit_intercept: bool) -> Indices:
     """Independent rows of a kernel block that span all of its rows, in ascending order."""
-    if fit_intercept:
-        block = block + (block.diagonal().mean() or 1.0)
-    _, pivots, rank, _ = dpstrf(block, tol=1e-11 * max(block.diagonal().max(), 0))
-    return np.sort(pivots[:rank]).astype(np.int64) - 1
+    if not len(block):
+        return np.empty(0, np.int64)
+    lift = (block.diagonal().mean() or 1.0) if fit_intercept else 0.0
+    remainder = block.diagonal() + lift
+    tol = 1e-11 * max(remainder.max(), 0)
+    if len(block) <= _PIVOTS_PER_CALL:
+        _, pivots, rank, _ = dpstrf(block + lift, tol=tol)
+        return np.sort(pivots[:rank]).astype(np.int64) - 1
+    # One call would hold up Ctrl-C, so the rows with most left to explain go a panel at a time.
+    factor, rank, is_pivot = np.empty(block.shape), 0, np.zeros(len(block), bool)
+    while (top := remainder.max()) > tol:
+        panel = greatest(remainder, _PIVOTS_PER_CALL // 4)
+        columns = np.ascontiguousarray(block[panel].T) + lift
+        linalg.add_product(columns, factor[:, :rank], factor[panel, :rank], -1.0, transpose_b=True)
+        corner, order, count, _ = dpstrf(columns[panel], tol=max(tol, 1e-3 * top), lower=True)
+        if not count:
+            break
+        order = order[:count] - 1
+        new = linalg.whiten(
+            columns.take(order, axis=1), np.array(corner[:count, :count], order="C")
+        )
+        factor[:, rank : rank + count], is_pivot[panel[order]] = new, True
+        remainder, rank = np.where(is_pivot, 0, remainder - row_squares(new)), rank + count
+    return is_pivot.nonzero()[0]
 
 
 def irreplaceable_entries(stack: Stack, among: Mask) -> Mask:
@@ -32,9 +56,10 @@ def irreplaceable_entries(stack: Stack, among: Mask) -> Mask:
         _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
         found[entries[firsts[counts == 1]]] = True
         return found
+    gram = definite_form(stack.gram, stack.fit_intercept)
     for index in stack.any(among).nonzero()[0].tolist():
         entries = stack.bounds[index] + among[stack.part(index)].nonzero()[0]
-        kept = irreplaceable(stack.gram, stack.members[entries], stack.fit_intercept)
+        kept = irreplaceable(gram, stack.members[entries], stack.fit_intercept)
         found[entries[kept]] = True
     return found
 

@@ -12,7 +12,7 @@ import numpy as np
 from .._kernels import Gram
 from .._solvers import Problem, Settings, Solution, Unbounded
 from .._solvers.systems import DenseSystem, LowRankSystem
-from .._utils.arrays import Floats, Indices, chunks
+from .._utils.arrays import Floats, chunks
 from .._utils.memory import require_memory
 from .._utils.threads import memory_share
 from .centring import centred, definite_form
@@ -21,6 +21,12 @@ from .local import local_leverages
 
 # Keeps repeated rows on a kink from making the system singular; each then stands in for the other.
 _JITTER = 1e-11
+# One factor of this many curved rows is as cheap as neighbourhoods.
+CHEAP_ROWS = 1024
+
+
+class Indefinite(ValueError):
+    """The kernel is too far from positive definite for a Newton step."""
 
 
 def require_room_for_loo(n_rows: int) -> None:
@@ -52,11 +58,6 @@ def flexibility(problem: Problem, solution: Solution, tol: float) -> Floats:
     return ridge
 
 
-def one_step_values(problem: Problem, solution: Solution, settings: Settings) -> Floats:
-    """Each row's fitted value without it."""
-    return solution.fitted - solution.coef * leverages(problem, solution, settings)
-
-
 def leverages(
     problem: Problem, solution: Solution, settings: Settings, whole_rows: float = math.inf
 ) -> Floats:
@@ -67,19 +68,21 @@ def leverages(
     if solution.leverage is not None:
         return solution.leverage
     ridge = flexibility(problem, solution, settings.tol) + solution.shift
-    ridge[~(ridge < 1e100)] = np.inf
+    return leverages_for(problem, solution.coef, ridge, settings, whole_rows)
+
+
+def leverages_for(
+    problem: Problem, coef: Floats, ridge: Floats, settings: Settings, whole_rows: float
+) -> Floats:
+    """`leverages`, if the rows had this flexibility."""
+    ridge = np.where(ridge < 1e100, ridge, np.inf)
     fit_intercept, n_curved = problem.fit_intercept, np.count_nonzero(np.isfinite(ridge))
-    rows = (np.isfinite(ridge) | (solution.coef != 0)).nonzero()[0]
 
     def under(gram: Gram) -> Floats:
-        # With no other curved row to say where the intercept goes, it is held.
-        leverage = gram.diagonal.copy()
         if gram.features is None and n_curved > whole_rows:
             n_bytes = settings.cache_bytes * memory_share()
-            leverage = local_leverages(gram, ridge, solution.coef, fit_intercept, n_bytes)
-        elif n_curved:
-            _fill_from_one_factor(leverage, gram, ridge, rows, fit_intercept)
-        return leverage
+            return local_leverages(gram, ridge, coef, fit_intercept, n_bytes)
+        return _from_one_factor(gram, ridge, coef, fit_intercept)
 
     gram = definite_form(problem.gram, fit_intercept)
     with suppress(Unbounded):
@@ -87,17 +90,18 @@ def leverages(
     if fit_intercept and gram is problem.gram and not gram.is_semidefinite:
         with suppress(Unbounded):
             return under(centred(gram))
-    raise ValueError(
+    raise Indefinite(
         "The one-step leave-one-out formula needs a positive definite kernel, and this one is "
         'not. A machine can refit with loo="exact", and a search can hold rows out with cv=5.'
     )
 
 
-def _fill_from_one_factor(
-    leverage: Floats, gram: Gram, ridge: Floats, rows: Indices, fit_intercept: bool
-) -> None:
-    curved, straight = rows[np.isfinite(ridge[rows])], rows[np.isinf(ridge[rows])]
-    ridge = ridge[curved]
+def _from_one_factor(gram: Gram, ridge: Floats, coef: Floats, fit_intercept: bool) -> Floats:
+    curved, straight = np.isfinite(ridge).nonzero()[0], (np.isinf(ridge) & (coef != 0)).nonzero()[0]
+    # With no other curved row to say where the intercept goes, it is held.
+    leverage, ridge = gram.diagonal.copy(), ridge[curved]
+    if not len(curved):
+        return leverage
     system: DenseSystem | LowRankSystem
     if gram.features is not None and len(curved) > gram.features.rank + 1:
         if not ridge.all():
@@ -107,9 +111,10 @@ def _fill_from_one_factor(
     else:
         require_room_for_loo(len(curved))
         system = DenseSystem(gram, curved, ridge, fit_intercept, 0.0 if ridge.all() else _JITTER)
-        for part in chunks(len(straight), max(256, 2**19 / len(curved))):
+        for part in chunks(len(straight), max(256, 2**21 / len(curved))):
             some = straight[part]
             leverage[some] = system.variance(gram.matrix(some, curved), gram.diagonal[some])
     if len(curved) > fit_intercept:
         # The subtraction cancels for a row that outweighs all others in curvature.
         leverage[curved] = np.maximum(1 / np.maximum(system.inverse_diagonal(), 1e-100) - ridge, 0)
+    return leverage

@@ -7,6 +7,42 @@ from .._utils.arrays import Floats, chunks
 
 # On a handful of rows, leave-one-out values can point the wrong way. The model must not flip.
 _LEAST_SLOPE = 1e-3
+# A class with fewer rows is too small to overrule the model by more than this much mean recall.
+_FEW_ROWS, _LOST_RECALL = 10, 0.1
+# The intercept's recoil matters from this share of the spread of the fitted values.
+_RECOIL = 0.25
+
+
+def calibrate(left_out: Floats, fitted: Floats, y: Floats, weight: Floats) -> tuple[float, float]:
+    """The sigmoid for a model with these leave-one-out and `fitted` values.
+
+    A row that is left out of a class of very few takes much of that class with it. If the sigmoid
+    would then give up rows that the model gets right, the fitted values have a say too.
+    """
+
+    def recall(log_odds: Floats) -> float:
+        is_right = y * log_odds > 0
+        return float(is_right[y > 0].mean() + is_right[y < 0].mean()) / 2
+
+    slope, offset = fit_sigmoid(left_out, y, weight)
+    if 0 < min(np.count_nonzero(y > 0), np.count_nonzero(y < 0)) < _FEW_ROWS:
+        for values in (left_out + fitted) / 2, fitted:
+            if recall(slope * fitted + offset) < recall(fitted) - _LOST_RECALL:
+                slope, offset = fit_sigmoid(values, y, weight)
+        if recall(slope * fitted + offset) < recall(fitted) - _LOST_RECALL:
+            offset = 0.0
+    return slope, offset
+
+
+def without_recoil(left_out: Floats, fitted: Floats, reach: Floats) -> Floats:
+    """Leave-one-out values that lie within `reach` of the fitted ones, if many lie far beyond.
+
+    Leaving a row out tips the intercept against its class. In a very smooth model that outweighs
+    the values' own differences and turns them round, though no new row would ever meet it.
+    """
+    steadied = left_out.clip(fitted - reach, fitted + reach)
+    is_material = np.sqrt(np.mean((steadied - left_out) ** 2)) > _RECOIL * np.std(fitted)
+    return steadied if is_material else left_out
 
 
 def fit_sigmoid(values: Floats, y: Floats, weight: Floats) -> tuple[float, float]:

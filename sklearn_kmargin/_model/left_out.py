@@ -5,8 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._margins import MarginRows, leverages, refit_errors, refit_values, require_room_for_loo
-from .._margins.probabilities import fit_sigmoid
+from .._margins import (
+    CHEAP_ROWS,
+    Indefinite,
+    MarginRows,
+    leverages,
+    refit_errors,
+    refit_values,
+    require_room_for_loo,
+    stepped_values,
+)
+from .._margins.centring import spreads
+from .._margins.probabilities import calibrate, without_recoil
 from .._solvers import Solutions, Stack
 from .._utils.arrays import Floats, Mask
 from .._utils.checks import Note
@@ -21,9 +31,7 @@ from .training import Options, Training
 
 # The log-odds of a verdict that is not in doubt.
 _CERTAIN = 30.0
-# One factor of this many curved rows is as cheap as neighbourhoods.
-_CHEAP_ROWS = 1024
-# Beyond this many, it costs several fits.
+# One factor of more curved rows than this costs several fits.
 _COSTLY_ROWS = 3000
 
 
@@ -31,6 +39,8 @@ class LeftOutEntries(NamedTuple):
     """Leave-one-out results, entry by entry of the stack."""
 
     values: Floats
+    fitted: Floats
+    coef: Floats
     leverage: Floats | None  # from the one-step formula
     errors: Mask | None  # from refits
     notes: list[Note]
@@ -57,8 +67,8 @@ def _only_of_class(stack: Stack) -> Mask:
 def _whole_rows(options: Options) -> float:
     """The most curved rows that go into one factor. More are cut into neighbourhoods."""
     if options.loo is None:  # only probabilities need the values
-        return max(_CHEAP_ROWS, min(_COSTLY_ROWS, math.sqrt(options.cache_bytes / 9)))
-    return _CHEAP_ROWS if options.loo == "local" else math.inf
+        return max(CHEAP_ROWS, min(_COSTLY_ROWS, math.sqrt(options.cache_bytes / 9)))
+    return CHEAP_ROWS if options.loo == "local" else math.inf
 
 
 def refuse_early(stack: Stack, options: Options | None = None) -> None:
@@ -87,8 +97,10 @@ def leave_out(training: Training, solutions: Solutions, rows: MarginRows) -> Lef
             return n_failed
         try:
             leverage[part] = leverages(problem, solution, settings, _whole_rows(training.options))
-            values[part] -= solution.coef * leverage[part]
-        except ValueError:  # the kernel is indefinite
+            values[part] = stepped_values(
+                problem, solution, leverage[part], refitted[part], settings
+            )
+        except Indefinite:
             if loo:
                 raise
             notes[:] = [IN_SAMPLE]  # only probabilities were asked for, and the fit can give them
@@ -102,7 +114,8 @@ def leave_out(training: Training, solutions: Solutions, rows: MarginRows) -> Lef
     notes += refit_notes(sum(n_failed), training.options.tol)
     errors = alone | refit_errors(solutions, rows, values, settings.tol) if loo == "exact" else None
     values = np.where(alone, -stack.y, values)
-    return LeftOutEntries(values, None if loo == "exact" else leverage, errors, notes)
+    found = None if loo == "exact" else leverage
+    return LeftOutEntries(values, solutions.fitted, solutions.coef, found, errors, notes)
 
 
 def sigmoids(training: Training, stack: Stack, entries: LeftOutEntries | None) -> Floats | None:
@@ -116,7 +129,11 @@ def sigmoids(training: Training, stack: Stack, entries: LeftOutEntries | None) -
         is_used = ~_only_of_class(stack)
         for index, output in enumerate(parts.outputs):
             used = stack.rows[stack.part(index)][is_used[stack.part(index)]]
-            table[:, output] = fit_sigmoid(entries.values[used], stack.y[used], stack.weight[used])
+            if len(used):
+                fitted, spread = entries.fitted[used], spreads(stack.gram.take(stack.members[used]))
+                reach = np.abs(entries.coef[used]) * spread
+                values = without_recoil(entries.values[used], fitted, reach)
+                table[:, output] = calibrate(values, fitted, stack.y[used], stack.weight[used])
     return table
 
 
