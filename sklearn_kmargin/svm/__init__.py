@@ -1,6 +1,7 @@
-"""Drop-in replacements for scikit-learn's SVC and SVR."""
+"""Drop-in replacements for scikit-learn's support vector machines."""
 
-from ._svc import SVC
-from ._svr import SVR
+from ._one_class import OneClassSVM
+from ._svc import SVC, NuSVC
+from ._svr import SVR, NuSVR
 
-__all__ = ["SVC", "SVR"]
+__all__ = ["SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM"]

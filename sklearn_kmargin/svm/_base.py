@@ -1,4 +1,4 @@
-"""What SVC and SVR share: scikit-learn's parameters and attributes, over a private machine."""
+"""What the drop-ins share: scikit-learn's parameters and attributes, over a private machine."""
 
 import math
 from abc import ABC, abstractmethod
@@ -27,20 +27,23 @@ from .._utils.threads import serial_blas
 
 with_shared_docs = fill_docstring(
     kernel="""kernel : str or callable, default="rbf"
-        ``"rbf"``, ``"poly"``, ``"linear"``, ``"sigmoid"``, ``"laplacian"``, ``"precomputed"``, or
-        a callable ``k(X, Z)`` that returns a matrix.
+        ``"rbf"``, ``"poly"``, ``"linear"``, ``"sigmoid"``, ``"precomputed"``, or a callable
+        ``k(X, Z)`` that returns a matrix. Beyond scikit-learn's: ``"laplacian"``, ``"cosine"``,
+        ``"chi2"``, and the Matérn kernels ``"matern12"``, ``"matern32"`` and ``"matern52"``.
     degree : int, default=3
         The degree of the polynomial kernel.
-    gamma : {"scale", "auto"} or float, default="scale"
+    gamma : {"scale", "auto"}, float or array-like, default="scale"
         The kernel's coefficient. ``"scale"`` is ``1 / (n_features * X.var())`` with the variance
-        weighted by `sample_weight`, and ``"auto"`` is ``1 / n_features``.
+        weighted by `sample_weight` (for chi2, one over the mean chi-squared distance), and
+        ``"auto"`` is ``1 / n_features``. The rbf, Laplacian and Matérn kernels also take an array,
+        with one value for each feature.
     coef0 : float, default=0.0
         The constant term of the polynomial and sigmoid kernels.""",
     shrinking="""shrinking : bool, default=True
         Accepted, and without effect.""",
     tol="""tol : float, default=1e-3
         The largest violation of the optimality conditions, in the units of the decision values.
-        Small problems are solved to rounding in any case.""",
+        Fits of up to 1,000 rows usually end far below it, but only `tol` is promised.""",
     cache_size="""cache_size : float, default=200
         Megabytes of working memory, beyond a few copies of X, for fitting and predicting.""",
     verbose="""verbose : bool, default=False
@@ -62,14 +65,26 @@ with_shared_docs = fill_docstring(
         Ascending indices of the training rows with positive cost.
     train_margin_error_ : float
         Their share of the rows, weighted by `sample_weight`.
-    loo_margin_error_ : float
-        The support vectors' share, which is that of the rows with positive cost when left out.
-    loo_margin_error_bounds_ : tuple of float
-        Bounds on that share, which are apart on degenerate data.
-    gamma_ : float
+    gamma_ : float or ndarray
         The gamma that was used.
     dual_gap_ : float
         The duality gap over the primal objective.""",
+    one_output_attributes="""support_ : ndarray of shape (n_support,)
+        Ascending indices of the support vectors.
+    n_support_ : ndarray of shape (1,)
+        Their number.
+    dual_coef_ : {ndarray, sparse matrix} of shape (1, n_support)
+        Their coefficients.
+    intercept_ : ndarray of shape (1,)
+        The constant term.
+    coef_ : {ndarray, sparse matrix} of shape (1, n_features)
+        The weights of the features, for the linear kernel.
+    n_iter_ : int
+        The solver's rounds.""",
+    loo_attributes="""loo_margin_error_ : float
+        The support vectors' share, which is that of the rows with positive cost when left out.
+    loo_margin_error_bounds_ : tuple of float
+        Bounds on that share, which are apart on degenerate data.""",
 )
 
 
@@ -77,8 +92,20 @@ def from_machine(name: str) -> Any:
     return property(lambda self: getattr(self._fitted(), name))
 
 
+def check_nu(nu: Any) -> None:
+    check_number("nu", nu, above=1e-100)
+    if nu > 1:
+        raise ValueError(f"nu must be at most 1, got {nu!r}.")
+
+
+def lam_of(C: Any) -> float:
+    check_number("C", C, above=1e-100, below=1e100)
+    return 1 / float(C)
+
+
 class DropIn(Saved, BaseEstimator, ABC):
-    C: float
+    """Once fitted, each holds a machine, so ``model_of(machine_in(self))`` is its `Model`."""
+
     kernel: Any
     degree: int
     gamma: Any
@@ -96,48 +123,29 @@ class DropIn(Saved, BaseEstimator, ABC):
     @abstractmethod
     def _check_targets(self, y: Any, n_rows: int) -> Floats: ...
 
-    def _solve(self, machine: KernelMachine, training: Training) -> Fit:
-        return fit_model(training, machine.lam)
+    @abstractmethod
+    def _solve(self, machine: KernelMachine, training: Training) -> Fit: ...
 
-    @property
-    def _is_hard(self) -> bool:
-        return isinstance(self.C, Real) and math.isinf(self.C) and self.C > 0
+    def _arranged(self, fit: Fit) -> Fit:
+        """The fit as scikit-learn lays it out."""
+        return fit
 
     def _shared_parameters(self) -> dict[str, Any]:
-        if not self._is_hard:
-            check_number("C", self.C, above=1e-100, below=1e100)
         check_flag("shrinking", self.shrinking)
         check_number("max_iter", self.max_iter, at_least=-1, integer=True)
         same = "kernel", "degree", "gamma", "coef0", "tol", "cache_size", "verbose"
         return {name: getattr(self, name) for name in same} | {
-            "lam": 1.0 if self._is_hard else 1 / float(self.C),
-            "max_iter": None if self.max_iter == -1 else max(self.max_iter, 1),
+            "max_iter": None if self.max_iter == -1 else max(self.max_iter, 1)
         }
 
-    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the machine. If this fails or is interrupted, the estimator stays as it was.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Training rows, or their square Gram matrix with ``kernel="precomputed"``.
-        y : array-like of shape (n_samples,)
-            Targets.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Factors on each row's C. An integer weight acts as that many copies of the row.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
-        """
+    def _fit(self, X: Matrix, y: ArrayLike | None, sample_weight: ArrayLike | None) -> Self:
         with all_or_nothing(self), serial_blas():
             machine = self._new_machine(**self._shared_parameters())
             X = check_rows(self, X, self.kernel, reset=True)
             y, weight = self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
             # Here tol is absolute, not in units of the spread of y.
             training = replace(training_of(machine, X, y, weight), tol=float(self.tol))
-            store(machine, fit := self._solve(machine, training))
+            store(machine, fit := self._arranged(self._solve(machine, training)))
             if X.dtype == np.float32:
                 machine.support_vectors_ = machine.support_vectors_.astype(np.float64)
             self._machine_, self.shape_fit_ = machine, X.shape
@@ -164,8 +172,6 @@ class DropIn(Saved, BaseEstimator, ABC):
     n_iter_ = from_machine("n_iter_")
     margin_errors_ = from_machine("margin_errors_")
     train_margin_error_ = from_machine("train_margin_error_")
-    loo_margin_error_ = from_machine("loo_margin_error_")
-    loo_margin_error_bounds_ = from_machine("loo_margin_error_bounds_")
     gamma_ = from_machine("gamma_")
     dual_gap_ = from_machine("dual_gap_")
 
@@ -186,11 +192,44 @@ class DropIn(Saved, BaseEstimator, ABC):
 
     @property
     def coef_(self) -> Matrix:
-        if not hasattr(self._fitted(), "coef_"):
+        if (weights := model_of(self._fitted()).expansion.weights) is None:
             raise AttributeError("coef_ is only available when using a linear kernel.")
-        coef = self._sparse_if_fit_was(self._machine_.coef_.view())
+        # A new object, so that the machine's own weights stay writeable.
+        coef = self._sparse_if_fit_was(weights.copy())
         (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
         return coef
+
+    def _margin_error(self, X: Matrix, y: Any, sample_weight: ArrayLike | None) -> float:
+        model, X = model_of(self._fitted()), check_new(self, X)
+        y, weight = self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
+        return model.margin_error(X, y, weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = is_precomputed(self.kernel)
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
+
+
+class Supervised(DropIn):
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the machine. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Training rows, or their square Gram matrix with ``kernel="precomputed"``.
+        y : array-like of shape (n_samples,)
+            Targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Factors on each row's cost. An integer weight acts as that many copies of the row.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        return self._fit(X, y, sample_weight)
 
     def margin_error(
         self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -211,9 +250,26 @@ class DropIn(Saved, BaseEstimator, ABC):
         float
             Between 0 and 1.
         """
-        model, X = model_of(self._fitted()), check_new(self, X)
-        y, weight = self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
-        return model.margin_error(X, y, weight)
+        return self._margin_error(X, y, sample_weight)
+
+
+class SetByC(Supervised):
+    """Leaving a row out changes neither C nor the margin, so one fit tells what refits would."""
+
+    C: float
+
+    @property
+    def _is_hard(self) -> bool:
+        return isinstance(self.C, Real) and math.isinf(self.C) and self.C > 0
+
+    def _shared_parameters(self) -> dict[str, Any]:
+        return {"lam": 1.0 if self._is_hard else lam_of(self.C)} | super()._shared_parameters()
+
+    def _solve(self, machine: KernelMachine, training: Training) -> Fit:
+        return fit_model(training, machine.lam)
+
+    loo_margin_error_ = from_machine("loo_margin_error_")
+    loo_margin_error_bounds_ = from_machine("loo_margin_error_bounds_")
 
     def margin_error_interval(self, confidence: float = 0.95) -> tuple[float, float]:
         """An interval for the true margin-error rate, from the fit alone.
@@ -231,9 +287,3 @@ class DropIn(Saved, BaseEstimator, ABC):
             For classes, `high` bounds the misclassification rate too.
         """
         return self._fitted().margin_error_interval(confidence)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = is_precomputed(self.kernel)
-        tags.input_tags.sparse = not tags.input_tags.pairwise
-        return tags

@@ -1,27 +1,53 @@
-"""scikit-learn's SVR, on this package's solver."""
+"""scikit-learn's SVR and NuSVR, on this package's solver."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 
 from .._estimators import KernelMachine, KernelMarginRegressor
 from .._estimators.inputs import check_targets
 from .._model import Fit, Training
+from .._model.nu import fit_nu_targets
 from .._utils.arrays import Floats, Matrix, largest
 from .._utils.checks import check_number
 from .._utils.saving import public
-from ._base import DropIn, with_shared_docs
+from ._base import SetByC, Supervised, check_nu, lam_of, with_shared_docs
 
 # Bounds on the coefficients that stand in for infinity, over the spread of y and the kernel's
 # size. Past the last, float64 cannot resolve the fitted values.
 _GROWING_BOUNDS = (1e2, 1e5, 1e8, 1e11)
 
 
+class _Regressor(RegressorMixin, Supervised):
+    def _check_targets(self, y: Any, n_rows: int) -> Floats:
+        return check_targets(self, y, n_rows)
+
+    @property
+    def n_support_(self) -> Floats:
+        return np.array([len(self.support_)])
+
+    def predict(self, X: Matrix) -> Floats:
+        """The prediction for each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows, or their kernel values against the training rows if that is precomputed.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            In float64, whatever the type of X.
+        """
+        return self._evaluate(X, lambda values: values[:, 0])
+
+
 @public("sklearn_kmargin.svm")
 @with_shared_docs
-class SVR(RegressorMixin, DropIn):
+class SVR(_Regressor, SetByC):
     """Support vector regression with the interface of :class:`sklearn.svm.SVR`.
 
     It is :class:`~sklearn_kmargin.KernelMarginRegressor` with the epsilon-insensitive loss and
@@ -42,19 +68,9 @@ class SVR(RegressorMixin, DropIn):
 
     Attributes
     ----------
-    support_ : ndarray of shape (n_support,)
-        Ascending indices of the support vectors.
-    n_support_ : ndarray of shape (1,)
-        Their number.
-    dual_coef_ : {ndarray, sparse matrix} of shape (1, n_support)
-        Their coefficients.
-    intercept_ : ndarray of shape (1,)
-        The constant term.
-    coef_ : {ndarray, sparse matrix} of shape (1, n_features)
-        The weights of the features, for the linear kernel.
-    n_iter_ : int
-        The solver's rounds.
+    <one_output_attributes>
     <attributes>
+    <loo_attributes>
 
     Examples
     --------
@@ -70,7 +86,7 @@ class SVR(RegressorMixin, DropIn):
         *,
         kernel: str | Callable[..., Any] = "rbf",
         degree: int = 3,
-        gamma: str | float = "scale",
+        gamma: str | ArrayLike = "scale",
         coef0: float = 0.0,
         tol: float = 1e-3,
         C: float = 1.0,
@@ -96,9 +112,6 @@ class SVR(RegressorMixin, DropIn):
         check_number("epsilon", self.epsilon, at_least=0)
         return KernelMarginRegressor(loss="epsilon_insensitive", epsilon=self.epsilon, **shared)
 
-    def _check_targets(self, y: Any, n_rows: int) -> Floats:
-        return check_targets(self, y, n_rows)
-
     def _solve(self, machine: KernelMachine, training: Training) -> Fit:
         if not self._is_hard:
             return super()._solve(machine, training)
@@ -114,21 +127,73 @@ class SVR(RegressorMixin, DropIn):
             "was found with this kernel. Use a finite C or a larger epsilon."
         )
 
-    @property
-    def n_support_(self) -> Floats:
-        return np.array([len(self.support_)])
 
-    def predict(self, X: Matrix) -> Floats:
-        """The prediction for each row.
+@public("sklearn_kmargin.svm")
+@with_shared_docs
+class NuSVR(_Regressor):
+    """Nu-support vector regression with the interface of :class:`sklearn.svm.NuSVR`.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows, or their kernel values against the training rows if that is precomputed.
+    It is the :class:`SVR` whose tube makes the coefficients add up to the share `nu` of their
+    bounds. There is no leave-one-out rate, since a refit would take another tube.
 
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            In float64, whatever the type of X.
-        """
-        return self._evaluate(X, lambda values: values[:, 0])
+    Parameters
+    ----------
+    nu : float, default=0.5
+        In (0, 1]. At most this share of the weight lies outside the tube. At least this share is on
+        support vectors, unless the tube has shrunk to nothing.
+    C : float, default=1.0
+        The weight of the summed loss against ``||f||^2 / 2``. It must be finite.
+    <kernel>
+    <shrinking>
+    <tol>
+    <cache_size>
+    <verbose>
+
+    Attributes
+    ----------
+    <one_output_attributes>
+    <attributes>
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn_kmargin.svm import NuSVR
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> model = NuSVR(nu=0.4, C=100).fit(X, y)
+    >>> model.train_margin_error_ <= 0.4 <= len(model.support_) / len(X)
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: int = 3,
+        gamma: str | ArrayLike = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        tol: float = 1e-3,
+        cache_size: float = 200,
+        verbose: bool = False,
+        max_iter: int = -1,
+    ) -> None:
+        self.nu = nu
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.shrinking = shrinking
+        self.tol = tol
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+
+    def _new_machine(self, **shared: Any) -> KernelMarginRegressor:
+        check_nu(self.nu)
+        return KernelMarginRegressor(lam_of(self.C), loss="epsilon_insensitive", **shared)
+
+    def _solve(self, machine: KernelMachine, training: Training) -> Fit:
+        return fit_nu_targets(training, float(self.nu), machine.lam)
