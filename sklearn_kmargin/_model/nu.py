@@ -5,12 +5,13 @@ rates do not carry over, since a refit at the same nu moves the margin.
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
-from .._solvers import Solutions, Stack, StackPath
-from .._solvers.nu import MarginSearch, TubeSearch
+from .._solvers import Solution, Solutions, Stack, StackPath
+from .._solvers.nu import MarginSearch, NuSolution, TubeSearch
 from .._solvers.one_class import solve_one_class
 from .._utils.arrays import Floats, largest
 from .._utils.checks import Note
@@ -38,29 +39,31 @@ def fit_nu_classes(training: Training, nu: float) -> tuple[Fit, Floats]:
     """The fit of a problem with the hinge loss, and the lam that gives it, for each pair."""
     stack, is_exact = training.stack(1.0), training.gram.size <= _SMALL_FIT
     _check_feasible(training, stack, nu)
-    solutions, margins, reached = Solutions.unsolved(stack), *np.empty((2, len(stack)))
-    is_alone = len(stack) == 1
+    solutions, lams, is_alone = Solutions.unsolved(stack), np.empty(len(stack)), len(stack) == 1
     unit, total = ("rounds", None) if is_alone else ("pairs", len(stack))
     with progress(training.options.verbose, "fit", unit, total) as tick:
         settings = training.settings._replace(tick=tick) if is_alone else training.settings
 
-        def solve_pair(index: int) -> None:
+        def solve_pair(index: int) -> NuSolution:
             pair = stack.problem(index)
-            search = MarginSearch(pair.gram, pair.y, pair.weight, nu, settings, is_exact)
-            found, margin, reached[index] = search.run()
+            result = MarginSearch(pair.gram, pair.y, pair.weight, nu, settings, is_exact).run()
+            found, margin = result.solution, result.width
+            # Where no bound is met, every smaller lam is as good. A large one has a small gap.
+            fullest = largest(found.coef / pair.weight)
+            lams[index] = margin / min(1.0, 2 * fullest or 1.0)
             found.coef, found.fitted = found.coef / margin, found.fitted / margin
             found.intercept, found.violation = found.intercept / margin, found.violation / margin
-            solutions[index], margins[index] = found, margin
+            solutions[index] = found
             if not is_alone:
                 tick()
+            return result
 
         # Most of a search's solves are on few rows, where threads would only queue for Python.
-        run_each(solve_pair, range(len(stack)), n_rows=stack.lengths.max() / 8)
-    solutions.stack = replace(stack, weight=stack.weight / stack.spread(margins))
+        results = run_each(solve_pair, range(len(stack)), n_rows=stack.lengths.max() / 8)
+    solutions.stack = replace(stack, weight=stack.weight / stack.spread(lams))
     fit = read_fit(training, solutions)
-    return replace(
-        fit, notes=fit.notes + _no_margin_notes(nu, reached[solutions.is_regular])
-    ), margins
+    notes = fit.notes + _missed_notes(nu, results) + _no_margin_notes(nu, results)
+    return replace(fit, notes=notes), lams
 
 
 def _check_feasible(training: Training, stack: Stack, nu: float) -> None:
@@ -81,8 +84,20 @@ def _check_feasible(training: Training, stack: Stack, nu: float) -> None:
     )
 
 
-def _no_margin_notes(nu: float, reached: Floats) -> list[Note]:
-    if (most := reached.max(initial=0)) <= nu * (1 + 1e-9):
+def _missed_notes(nu: float, results: list[NuSolution]) -> list[Note]:
+    if not (reached := [result.nu for result in results if result.is_missed]):
+        return []
+    message = (
+        f"The search for nu={nu:g} stopped at nu={max(reached, key=lambda r: abs(r - nu)):.6g}. If "
+        "you set max_iter, raise it. Otherwise the kernel is most likely not positive definite, or "
+        "badly conditioned: scale the features, or use another kernel."
+    )
+    return [(message, ConvergenceWarning)]
+
+
+def _no_margin_notes(nu: float, results: list[NuSolution]) -> list[Note]:
+    most = max((result.nu for result in results if not result.is_missed), default=nu)
+    if most <= nu * (1 + 1e-9):
         return []
     message = (
         f"The classes overlap too much for nu={nu:g}: its margin is zero, or too thin to find at "
@@ -99,31 +114,22 @@ def fit_nu_targets(training: Training, nu: float, lam: float) -> Fit:
     with progress(training.options.verbose, "fit", "rounds") as tick:
         settings, is_exact = training.settings._replace(tick=tick), len(stack.y) <= _SMALL_FIT
         search = TubeSearch(stack.gram, stack.y - centre, stack.cost_weight, nu, settings, is_exact)
-        found, epsilon, _ = search.run()
-    found.intercept, found.fitted = found.intercept + centre, found.fitted + centre
-    training = replace(
-        training, targets=replace(training.targets, loss=EpsilonInsensitive(epsilon))
+        result = search.run()
+    found, epsilon = result.solution, result.width
+    residual = stack.y - centre - found.fitted
+    if found.is_regular and (np.abs(found.coef) < stack.cost_weight).all():
+        epsilon = max(epsilon, largest(residual))  # no row is meant to lie outside
+    loss = EpsilonInsensitive(epsilon)
+    cost = stack.cost_weight @ loss.value(residual, 0.0)
+    tube_cost, norm = (
+        epsilon * np.abs(found.coef).sum(),
+        found.coef @ (found.fitted - found.intercept),
     )
-    solutions = Solutions.unsolved(training.stack(lam))
-    solutions[0] = found
-    return read_fit(training, solutions)
-
-
-class _OneClassSolutions(Solutions):
-    def relative_gaps(self) -> Floats:
-        """The objective has a term in the offset, which no row's cost holds."""
-        weight, coef, fitted = self.stack.weight, self.coef, self.fitted
-        gap = weight @ np.maximum(-fitted, 0) + coef @ fitted
-        half_norm = coef @ (fitted - self.intercept) / 2
-        # Where f vanishes so does the objective, and the gap is set against the kernel's size.
-        size = half_norm if not _vanishes(self) else coef.sum() ** 2 * self.stack.gram.largest_entry
-        return np.array([abs(gap / size) if size else 0.0])
-
-
-def _vanishes(solutions: Solutions) -> bool:
-    """Whether f cannot be told from zero."""
-    size = largest(solutions.fitted - solutions.intercept)
-    return bool(solutions.is_regular[0] and size <= 10 * solutions.violation[0])
+    gap = (cost + tube_cost - found.coef @ residual) / (cost + tube_cost + abs(norm) / 2 + 1e-300)
+    found.intercept, found.fitted = found.intercept + centre, found.fitted + centre
+    training = replace(training, targets=replace(training.targets, loss=loss))
+    fit = _read_one(training, lam, found, float(gap))
+    return replace(fit, notes=fit.notes + _missed_notes(nu, [result]))
 
 
 def fit_one_class(training: Training, nu: float) -> Fit:
@@ -132,23 +138,38 @@ def fit_one_class(training: Training, nu: float) -> Fit:
     Its cost is how far a row lies outside the boundary: the hinge, with a margin of zero.
     """
     stack = training.stack(1.0)
-    # Scores grow with nu, the weights and the kernel. At extremes of these, tol goes with them.
-    most = nu * float(stack.weight.sum()) * stack.gram.largest_entry or 1.0
-    tol = training.options.tol * max(min(1.0, most), 1e-6 * most)
     with progress(training.options.verbose, "fit", "rounds") as tick:
-        settings = training.settings._replace(tol=tol, tick=tick)
-        found = solve_one_class(stack.gram, stack.weight, nu, settings, len(stack.y) <= _SMALL_FIT)
+        settings, is_exact = training.settings._replace(tick=tick), len(stack.y) <= _SMALL_FIT
+        found, tol, scale, vanishes = solve_one_class(
+            stack.gram, stack.weight, nu, settings, is_exact
+        )
     # Rows on the boundary are put just inside it, or rounding would decide what they are.
-    scale = largest(found.fitted - found.intercept) or most
-    lift = 1e-10 * scale - found.fitted[found.coef < stack.weight].min(initial=0.0)
+    inliers = (found.coef < stack.weight) | vanishes
+    lift = 5e-10 * scale - found.fitted[inliers].min(initial=0.0)
     found.intercept, found.fitted = found.intercept + lift, found.fitted + lift
 
     targets = replace(training.targets, loss=Hinge(shift=1), scale=scale, centre=0.0)
     training = replace(training, targets=targets, tol=tol)
-    solutions = _OneClassSolutions.unsolved(training.stack(1.0))
-    solutions[0] = found
-    fit = read_fit(training, solutions)
-    return replace(fit, notes=[*fit.notes, _NO_BOUNDARY]) if _vanishes(solutions) else fit
+    gap = stack.weight @ np.maximum(-found.fitted, 0) + found.coef @ found.fitted
+    fit = _read_one(training, 1.0, found, float(gap / (found.coef.sum() * scale / 2)))
+    return replace(fit, notes=[*fit.notes, _NO_BOUNDARY]) if vanishes else fit
+
+
+@dataclass
+class _KnownGap(Solutions):
+    """The objective has a term in nu that no row's cost holds, so its gap is worked out apart."""
+
+    gap: float = 0.0
+
+    def relative_gaps(self) -> Floats:
+        return np.array([abs(self.gap)])
+
+
+def _read_one(training: Training, lam: float, found: Solution, gap: float) -> Fit:
+    solutions = _KnownGap.unsolved(training.stack(lam))
+    assert isinstance(solutions, _KnownGap)
+    solutions[0], solutions.gap = found, gap
+    return read_fit(training, solutions)
 
 
 _NO_BOUNDARY: Note = (

@@ -19,6 +19,7 @@ from .problem import Problem, Settings, Solution, Stop
 
 # Problems are solved to this share of their unit where the optimum itself is asked for.
 EXACT = 1e-10
+_FACTORISED_HALVES = 2000
 _MAX_PASSES = 30
 
 
@@ -39,7 +40,7 @@ class Conditions(NamedTuple):
     rise: Floats
     fall: Floats
 
-    def take(self, halves: Mask) -> "Conditions":
+    def take(self, halves: Mask | Indices) -> "Conditions":
         return Conditions(self.rise[halves], self.fall[halves])
 
     @property
@@ -118,11 +119,17 @@ class Corrector:
             np.where(coef > self.lower, gradient, np.inf),
         )
 
-    def solve(self, function: Function, price: float, unit: float, goal: float) -> Function:
-        """Go on until the violation is at most `goal`. Values are of about the size of `unit`."""
+    def solve(
+        self, function: Function, price: float, unit: float, goal: float, among: Mask | None = None
+    ) -> Function:
+        """Move the halves `among`, or all, until their violation is at most `goal`.
+
+        The fitted values are of about the size of `unit`.
+        """
+        halves = np.arange(len(self.rows)) if among is None else among.nonzero()[0]
         least, n_fruitless = math.inf, 0
         for _ in range(_MAX_PASSES):
-            rise, fall = conditions = self.conditions(function, price)
+            rise, fall = conditions = self.conditions(function, price).take(halves)
             violation, rounding = conditions.violation, self.rounding(function)
             n_fruitless += violation >= least
             if violation <= max(goal, rounding) or self.is_cut_off or n_fruitless == 4:
@@ -130,7 +137,7 @@ class Corrector:
             least = min(least, violation)
             # These halves could pair with another now, or after a change as large as that needs.
             near = (rise >= fall.min() - violation / 2) | (fall <= rise.max() + violation / 2)
-            function = self._correct(function, price, near.nonzero()[0], unit, max(goal, rounding))
+            function = self._correct(function, price, halves[near], unit, max(goal, rounding))
             if self.stop in (Stop.STALLED, Stop.ROUNDING):
                 break
         return function
@@ -166,7 +173,7 @@ class Corrector:
             scale=unit,
         )
         settings = self.settings._replace(solver="dual", max_iter=cap and cap - self.n_rounds)
-        if goal > 1e-7 * unit:
+        if goal > 1e-7 * unit or n > _FACTORISED_HALVES:
             settings = settings._replace(tol=goal, finish_work=0.0)
         else:  # coordinate steps get near, and the active-set method does the rest
             settings = settings._replace(tol=1e-4 * unit, finish_work=math.inf)

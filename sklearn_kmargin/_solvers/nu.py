@@ -19,7 +19,7 @@ from ..losses._forms import Box, margin_box, tube_box
 from .corrections import EXACT, Corrector, Function
 from .problem import Settings, Solution, Stop
 
-_MAX_TRIALS = 100
+_MAX_TRIALS, _MAX_TURNS = 100, 100
 _LONGEST_STEP = math.log(10)
 # A larger problem takes its first width from one row in `_THINNING`.
 _PILOT_ROWS, _THINNING = 3000, 6
@@ -31,6 +31,7 @@ class NuSolution(NamedTuple):
     solution: Solution
     width: float  # of the margin or the tube
     nu: float  # what was reached; another than was asked for if the width could not shrink further
+    is_missed: bool = False  # the search gave up, so the solution may be that of another nu
 
 
 class _Trial(NamedTuple):
@@ -107,48 +108,54 @@ class _Search(ABC):
         return _Trial(width, function, float(np.abs(function.coef).sum()), goal)
 
     def run(self) -> NuSolution:
-        width = max(self.first_width(), self.least_width)
-        last, before = self.attempt(width, self.zero, math.inf), None
-        ends: dict[bool, _Trial] = {}  # the nearest trials above the total, and below it
-        best, n_slow = None, 0
+        last = self.attempt(max(self.first_width(), self.least_width), self.zero, math.inf)
+        trials: list[_Trial] = []
+        before, blend, n_slow = None, None, 0
         for _ in range(_MAX_TRIALS):
             if self.corrector.is_cut_off:
                 break
             meets_total = abs(last.total - self.total) <= 1e-12 * self.total
             if meets_total or self.is_settled(last):
                 if last.goal <= self.goal(last.width):
-                    width = self.implied_width(last.function) if meets_total else last.width
-                    return self.result(last.function, width)
+                    return self.result(last.function, None if meets_total else last.width)
                 last = self.attempt(last.width, last.function, 0.0)
                 continue
-            is_over = last.total > self.total
-            ends[is_over], other = last, ends.get(not is_over)
-            if other is not None and other.goal > self.goal(other.width):
-                # So near to a loosely solved trial, the side that it lies on is in doubt.
-                other = None if abs(other.width - last.width) < other.goal else other
-            width, start = self.secant(last, before), last.function
-            if other is None:
-                ends.pop(not is_over, None)
-                width = self.step_out(last, width, n_slow)
+            trials = self.still_useful(trials, last)
+            way, width = self.way(last), self.secant(last, before)
+            across = [trial for trial in trials if self.way(trial) != way]
+            if not across:
+                width, start = self.step_out(last, width, n_slow), last
             else:
+                other = min(across, key=lambda trial: way * trial.width)
                 share = (self.total - last.total) / (other.total - last.total)
                 blend = last.function.toward(other.function, share)
-                found = self.result(blend, self.implied_width(blend))
-                if best is None or found.solution.violation < best.solution.violation:
-                    best = found
-                enough = max(self.goal(found.width), 4 * self.corrector.rounding(blend))
-                if found.solution.violation <= enough:
+                found, rounding = self.result(blend), self.corrector.rounding(blend)
+                if found.solution.violation <= (goal := max(self.goal(found.width), 4 * rounding)):
                     return found
                 gap = abs(other.width - last.width)
-                if gap <= max(self.goal(last.width), self.corrector.rounding(blend)) / 100:
+                if other.goal > max(gap, self.goal(other.width)):
+                    # So near to a loosely solved trial, the side that it lies on is in doubt.
+                    before, last = last, self.attempt(other.width, other.function, gap)
+                    continue
+                if gap <= goal / 100:
                     break
                 width = self.step_in(last, other, width, n_slow)
-                if abs(width - other.width) < abs(width - last.width):
-                    start = other.function
-            before, last = last, self.attempt(width, start, abs(width - last.width))
+                start = min(last, other, key=lambda trial: abs(trial.width - width))
+            before, last = last, self.attempt(width, start.function, abs(width - start.width))
             is_slow = abs(last.total - self.total) > 0.5 * abs(before.total - self.total)
             n_slow = n_slow + 1 if is_slow else 0
-        return self.unfinished(best, last)
+        return self.unfinished(blend, last)
+
+    def way(self, trial: _Trial) -> int:
+        """1 if the trial calls for a greater width, and -1 if for a lesser."""
+        return self.sign if trial.total > self.total else -self.sign
+
+    def still_useful(self, trials: list[_Trial], last: _Trial) -> list[_Trial]:
+        """The last trial, and the nearest few that do not contradict it."""
+        agreeing = [old for old in trials if self.way(old) * (last.width - old.width) > 0]
+        agreeing.sort(key=lambda old: abs(old.width - last.width))
+        sides = ([old for old in agreeing if self.way(old) == way][:3] for way in (1, -1))
+        return [last, *(old for side in sides for old in side)]
 
     def secant(self, last: _Trial, before: _Trial | None) -> float:
         """Where the total would be met if the sum were a power of the width."""
@@ -164,10 +171,9 @@ class _Search(ABC):
 
     def step_out(self, last: _Trial, width: float, n_slow: int) -> float:
         """The next width while all trials lie on one side. It aims a little past the secant's."""
-        way = self.sign * math.copysign(1.0, last.total - self.total)
         shortest = self.goal(last.width) / 4 * 2**n_slow
         step = max(1.05 * abs(width - last.width), shortest)
-        return max(last.width + way * step, last.width / 20 - shortest, self.least_width)
+        return max(last.width + self.way(last) * step, last.width / 20 - shortest, self.least_width)
 
     def step_in(self, last: _Trial, other: _Trial, width: float, n_slow: int) -> float:
         """The next width between two trials."""
@@ -178,8 +184,7 @@ class _Search(ABC):
             one, two = last.function, other.function
             gradient = self.corrector.box.target - (one.values + two.values) / 2
             price = gradient @ (two.coef - one.coef) / (other.total - last.total)
-            share = (self.sign * price - last.width) / gap
-            share = share if 0 < share < 1 and n_slow % 3 != 1 else 0.5
+            share = 0.5 if n_slow % 4 == 3 else (self.sign * price - last.width) / gap
         # A step of some length gets past the root, and then the two trials are close enough.
         shortest = min(0.5, self.goal(last.width) / 4 / abs(gap))
         return last.width + gap * min(max(share, shortest), 1 - shortest)
@@ -190,22 +195,33 @@ class _Search(ABC):
         price = (conditions.take(positive).level - conditions.take(~positive).level) / 2
         return max(self.sign * price, self.least_width)
 
-    def result(self, function: Function, width: float) -> NuSolution:
+    def result(self, function: Function, width: float | None = None) -> NuSolution:
+        width = self.implied_width(function) if width is None else width
         solution = self.corrector.solution(function, self.sign * width, self.tol(width))
         return NuSolution(solution, width, float(np.abs(function.coef).sum() / self.weight.sum()))
 
-    def unfinished(self, best: NuSolution | None, last: _Trial) -> NuSolution:
-        """The best blend if it is within tol, or else the last trial, with the reason."""
-        if best is not None and best.solution.stop is Stop.CONVERGED:
-            best.solution.n_iter = self.corrector.n_rounds
-            return best
-        found = self.result(last.function, last.width)
-        if found.solution.stop is Stop.CONVERGED:  # but at another nu
-            found.solution.stop = Stop.MAX_ITER if self.corrector.is_cut_off else Stop.STALLED
-            found.solution.violation = max(
-                found.solution.violation, abs(self.secant(last, None) - last.width)
-            )
-        return found
+    def balanced(self, function: Function) -> Function:
+        """Improve the rows of each sign in turn, which keeps the total.
+
+        This is slower than the search, but it also works for a kernel that is not positive
+        definite, where a blend of two solutions need be no solution.
+        """
+        corrector = self.corrector
+        for side in [corrector.is_positive, ~corrector.is_positive] * _MAX_TURNS:
+            found = self.result(function)
+            if found.solution.stop in (Stop.CONVERGED, Stop.MAX_ITER):
+                break
+            unit, goal = self.unit(found.width), self.tol(found.width) / 3
+            function = corrector.solve(function, 0.0, unit, goal, side)
+        return function
+
+    def unfinished(self, blend: Function | None, last: _Trial) -> NuSolution:
+        """The blend if that can be brought within tol, or else the last trial."""
+        if blend is not None:
+            found = self.result(self.balanced(blend))
+            if found.solution.stop is Stop.CONVERGED:
+                return found
+        return self.result(last.function, last.width)._replace(is_missed=True)
 
 
 class MarginSearch(_Search):
@@ -250,7 +266,7 @@ class MarginSearch(_Search):
         size = np.abs(coef)
         return bool(size.any() and (size * max(1.0, self.total / size.sum()) < self.weight).all())
 
-    def result(self, function: Function, width: float) -> NuSolution:
+    def result(self, function: Function, width: float | None = None) -> NuSolution:
         found = super().result(function, width)
         return found._replace(nu=self.nu) if self.is_hard(function.coef) else found
 

@@ -3,10 +3,13 @@
 It is solved as a correction to a feasible guess, which puts the weight on the most outlying rows.
 """
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from .._kernels import Gram
-from .._utils.arrays import Floats
+from .._utils.arrays import Floats, Precision, largest
 from .._utils.progress import silent
 from ..losses._forms import Box
 from .corrections import EXACT, Corrector, Function
@@ -16,17 +19,39 @@ from .problem import Settings, Solution
 _PILOT_ROWS, _THINNING = 500, 6
 
 
+class OneClassSolution(NamedTuple):
+    solution: Solution
+    tol: float  # what it was solved to
+    scale: float  # the size of the scores, or of their terms if those cancel
+    vanishes: bool  # whether f cannot be told from zero
+
+
 def solve_one_class(
     gram: Gram, weight: Floats, nu: float, settings: Settings, is_exact: bool
-) -> Solution:
+) -> OneClassSolution:
     """If `is_exact`, it goes on past `settings.tol` to rounding."""
-    n, total = len(weight), nu * float(weight.sum())
-    coef = _fill(weight, total, _rough_scores(gram, weight, nu, settings))
-    function = Function(coef, gram.apply(coef, np.arange(n)))
-    corrector = Corrector(gram, Box(np.zeros(n), np.zeros(n), weight, np.zeros(n), 0.0), settings)
-    unit = float(np.abs(function.values).mean()) or 1.0
-    goal = min(settings.tol, EXACT * unit) if is_exact else settings.tol
-    return corrector.solution(corrector.solve(function, 0.0, unit, goal), 0.0, settings.tol)
+    corrector, function = _guess(gram, weight, nu, settings)
+    tol = math.inf
+    while True:
+        # Scores grow with nu, the weights and the kernel. At extremes of these, tol follows them.
+        coef, total = function.coef, float(function.coef.sum())
+        terms = float(coef @ np.sqrt(np.abs(gram.diagonal))) ** 2 / total or total
+        unit = max(abs(float(coef @ function.values)) / total, 1e-6 * terms)
+        needed = settings.tol * max(min(1.0, unit), 1e-6 * unit)
+        if needed > tol / 2:
+            break
+        tol = needed
+        function = corrector.solve(function, 0.0, unit, min(tol, EXACT * unit) if is_exact else tol)
+    solution = corrector.solution(function, 0.0, tol)
+    vanishes = solution.is_regular and largest(function.values) <= 1e-7 * terms
+    return OneClassSolution(solution, tol, terms if vanishes else unit, vanishes)
+
+
+def _guess(gram: Gram, weight: Floats, nu: float, settings: Settings) -> tuple[Corrector, Function]:
+    zeros = np.zeros(len(weight))
+    coef = _fill(weight, nu * float(weight.sum()), _rough_scores(gram, weight, nu, settings))
+    corrector = Corrector(gram, Box(zeros, zeros, weight, zeros, 0.0), settings)
+    return corrector, Function(coef, gram.apply(coef, np.arange(len(coef))))
 
 
 def _rough_scores(gram: Gram, weight: Floats, nu: float, settings: Settings) -> Floats:
@@ -35,10 +60,11 @@ def _rough_scores(gram: Gram, weight: Floats, nu: float, settings: Settings) -> 
     rows = every[::_THINNING]
     coef = weight[rows]
     if len(weight) > _PILOT_ROWS:
-        tol = 1e-4 * nu * float(coef.sum()) * gram.largest_entry + 1e-300
-        loose = settings._replace(tol=tol, tick=silent)
-        coef = solve_one_class(gram.take(rows), coef, nu, loose, False).coef
-    return gram.product(coef[coef > 0], rows[coef > 0], every)
+        corrector, guess = _guess(gram.take(rows), coef, nu, settings._replace(tick=silent))
+        unit = largest(guess.values) or 1.0
+        coef = corrector.solve(guess, 0.0, unit, 1e-3 * unit).coef
+    dtype: Precision = np.float32 if gram.allows_single else np.float64
+    return gram.product(coef[coef > 0], rows[coef > 0], every, dtype)
 
 
 def _fill(weight: Floats, total: float, scores: Floats) -> Floats:

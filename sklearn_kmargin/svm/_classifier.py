@@ -57,7 +57,7 @@ with_class_docs = fill_docstring(
 _WEIGHTED_PRIOR: Note = (
     "With probability=True, class weights set the prior: the probabilities are those of classes "
     "that are as frequent as their weights make them, while scikit-learn's keep the true shares. "
-    "For those, set probability=False and wrap this in CalibratedClassifierCV(..., ensemble=False).",
+    "For those, use probability=False inside CalibratedClassifierCV(..., ensemble=False).",
     UserWarning,
 )
 
