@@ -1,6 +1,8 @@
-"""The drop-in SVC and SVR, against scikit-learn's own."""
+"""The drop-in SVC and SVR against scikit-learn's own, and what all the drop-ins share."""
 
 import inspect
+import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -8,15 +10,19 @@ import sklearn.svm
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.gaussian_process.kernels import Matern
+from sklearn.metrics.pairwise import chi2_kernel, cosine_similarity, rbf_kernel
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
-from sklearn_kmargin.svm import SVC, SVR
+from sklearn_kmargin._estimators.access import machine_in, model_of
+from sklearn_kmargin.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 
 def dense(values):
@@ -65,23 +71,26 @@ def assert_same_model(ours, theirs, new):
         assert_array_equal(ours.predict(new), theirs.predict(new))
 
 
+DROP_INS = [SVC, SVR, NuSVC, NuSVR, OneClassSVM]
 TASKS = pytest.mark.parametrize("task", [2, 4, "svr"])
 
 
-@parametrize_with_checks([SVC(), SVR()])
+@parametrize_with_checks([cls() for cls in DROP_INS])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_every_scikit_learn_check_passes(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize(("ours", "theirs"), [(SVC, sklearn.svm.SVC), (SVR, sklearn.svm.SVR)])
-def test_signature_is_scikit_learns(ours, theirs):
+@pytest.mark.parametrize("ours", DROP_INS)
+def test_signature_is_scikit_learns(ours):
+    theirs = getattr(sklearn.svm, ours.__name__)
+
     def described(cls):
         parameters = inspect.signature(cls).parameters.values()
         return [(p.name, p.kind, p.default) for p in parameters if p.name != "probability"]
 
     assert described(ours) == described(theirs)
-    X, y, _ = problem(2 if ours is SVC else "svr")
+    X, y, _ = problem(2 if is_classifier(ours()) else "svr")
     assert not hasattr(ours(**theirs().get_params()).fit(X, y), "predict_proba")
 
 
@@ -240,8 +249,74 @@ def test_attributes_need_a_fit_and_coef_is_read_only(model):
         model.dual_coef_ = None
 
 
+@pytest.mark.parametrize("cls", [SVC, NuSVC])
+def test_class_weights_set_the_prior_of_the_probabilities_and_say_so(cls):
+    X, y = np.random.default_rng(0).normal(size=(400, 2)), np.arange(400) < 40
+    X[y, 0] += 1.5
+    weighted = cls(class_weight="balanced", gamma=0.5)
+    with pytest.warns(UserWarning, match="class weights set the prior.*CalibratedClassifierCV"):
+        model = clone(weighted).set_params(probability=True).fit(X, y)
+    assert model.predict_proba(X)[:, 1].mean() > 0.3
+    with warnings.catch_warnings(action="error"):
+        cured = CalibratedClassifierCV(weighted, ensemble=False, cv=2).fit(X, y)
+        cls(probability=True, class_weight="balanced").fit(X[:80], y[:80])  # the weights are even
+    assert cured.predict_proba(X)[:, 1].mean() == pytest.approx(0.1, abs=0.03)
+
+
+def real_values(model, X):
+    return getattr(model, "decision_function", model.predict)(X)
+
+
+@pytest.mark.parametrize("cls", DROP_INS)
+@pytest.mark.parametrize(
+    ("kernel", "matrix"),
+    [("matern32", Matern(1.0, nu=1.5)), ("cosine", cosine_similarity), ("chi2", None)],
+    ids=["matern32", "cosine", "chi2"],
+)
+def test_kernels_beyond_scikit_learns(cls, kernel, matrix):
+    X, _, new = problem(2)
+    X, new, matrix = np.abs(X), np.abs(new), matrix or (lambda A, B: chi2_kernel(A, B, gamma=0.5))
+    y = X[:, 0] > X[:, 1]
+    ours = cls(kernel=kernel, gamma=0.5).fit(X, y)
+    theirs = getattr(sklearn.svm, cls.__name__)(kernel="precomputed", tol=1e-9).fit(matrix(X, X), y)
+    assert_allclose(real_values(ours, new), real_values(theirs, matrix(new, X)), atol=1e-3)
+
+
+@pytest.mark.parametrize("cls", DROP_INS)
+def test_every_drop_in_gives_its_model(cls):
+    X, y, new = problem(2)
+    fitted = cls().fit(X, y == "b")
+    assert_array_equal(model_of(machine_in(fitted)).evaluate(new)[:, 0], real_values(fitted, new))
+
+
+def test_coef_of_wide_sparse_rows_is_never_dense():
+    rng = np.random.default_rng(0)
+    places = np.arange(40).repeat(5), rng.integers(2**22, size=200)
+    X = sparse.csr_matrix((rng.random(200), tuple(p.astype(np.int32) for p in places)), (40, 2**22))
+    ours, theirs = (model.fit(X, np.arange(40) % 4) for model in both(4, kernel="linear"))
+    tracemalloc.start()
+    coef, peak = ours.coef_, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**20
+    assert type(coef) is type(theirs.coef_)
+    assert abs(coef - theirs.coef_).max() < 1e-4
+
+
+@pytest.mark.parametrize("cls", DROP_INS)
+@pytest.mark.parametrize("request_", [{}, {"sample_weight": False}, {"sample_weight": "alias"}])
+def test_sample_weight_is_requested_as_in_scikit_learn(cls, request_):
+    with sklearn.config_context(enable_metadata_routing=True):
+        ours, theirs = (
+            get_routing_for_object(each().set_fit_request(**request_))
+            for each in (cls, getattr(sklearn.svm, cls.__name__))
+        )
+    assert ours.fit.requests == theirs.fit.requests
+    assert ours.score.requests == theirs.score.requests
+
+
 INVALID = {
     "C": [0, -1, -np.inf, np.nan, "1"],
+    "nu": [0, -0.5, 1.01, np.nan, "half"],
     "kernel": ["gaussian", None],
     "degree": [-1, 2.5],
     "gamma": [-1, "wide"],
@@ -261,7 +336,7 @@ INVALID = {
 
 
 @pytest.mark.parametrize(
-    ("cls", "name"), [(cls, name) for cls in (SVC, SVR) for name in cls().get_params()]
+    ("cls", "name"), [(cls, name) for cls in DROP_INS for name in cls().get_params()]
 )
 def test_an_invalid_parameter_is_named(cls, name):
     for value in INVALID[name]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._solvers import Solution, Solutions, Stack, StackPath
+from .._solvers import Solution, Solutions, Stack
 from .._solvers.nu import MarginSearch, NuSolution, TubeSearch
 from .._solvers.one_class import solve_one_class
 from .._utils.arrays import Floats, largest
@@ -18,21 +18,13 @@ from .._utils.checks import Note
 from .._utils.parallel import run_each
 from .._utils.progress import progress
 from ..losses import EpsilonInsensitive, Hinge
-from .fit import Fit, fit_model
+from .fit import Fit, read_fit
 from .layout import pair_tables
 from .readout import ClassReadout
 from .training import Training
 
 # Up to this many rows, a fit goes on past tol toward the optimum itself.
 _SMALL_FIT = 1000
-
-
-def read_fit(training: Training, solutions: Solutions) -> Fit:
-    class Solved(StackPath):
-        def solve(self, *arguments: object, **options: object) -> Solutions:
-            return solutions
-
-    return fit_model(training, solutions.stack.lam, Solved())
 
 
 def fit_nu_classes(training: Training, nu: float) -> tuple[Fit, Floats]:

@@ -24,11 +24,12 @@ _LONGEST_STEP = math.log(10)
 # A larger problem takes its first width from one row in `_THINNING`.
 _PILOT_ROWS, _THINNING = 3000, 6
 _PILOT_TOL = 0.03
-_SAMPLE_ROWS = 128
+_SAMPLE_ROWS = 64
 
 
 class NuSolution(NamedTuple):
     solution: Solution
+    function: Function
     width: float  # of the margin or the tube
     nu: float  # what was reached; another than was asked for if the width could not shrink further
     is_missed: bool = False  # the search gave up, so the solution may be that of another nu
@@ -42,7 +43,7 @@ class _Trial(NamedTuple):
 
 
 class _Search(ABC):
-    """`settings.tol` is in the units of `unit`. If `is_exact`, it goes on to rounding."""
+    """If `is_exact`, it goes on past `settings.tol` toward rounding."""
 
     sign: int  # 1 if the sum falls as the width grows; `sign * width` is the price of |coef|
     least_width: float
@@ -56,6 +57,8 @@ class _Search(ABC):
         self.zero = Function(np.zeros(len(y)), np.zeros(len(y)))
         self.slope = -0.5 * self.sign  # of log(sum) in log(width), as last seen
         self.prepare()
+        self.strictness = 1.0  # a factor on tol
+        self.allowed_gap = min(max(5 * settings.tol / self.unit(1.0), 1e-6), 5e-3)
 
     @abstractmethod
     def box(self) -> Box: ...
@@ -69,7 +72,8 @@ class _Search(ABC):
         """The size of the fitted values."""
 
     @abstractmethod
-    def tol(self, width: float) -> float: ...
+    def tol(self, width: float) -> float:
+        """`settings.tol`, in the units of the fitted values."""
 
     @abstractmethod
     def rough_width(self) -> float: ...
@@ -83,7 +87,8 @@ class _Search(ABC):
         return trial.width <= self.least_width and self.sign * (trial.total - self.total) < 0
 
     def goal(self, width: float) -> float:
-        return min(self.tol(width), EXACT * self.unit(width) if self.is_exact else math.inf)
+        exact = EXACT * self.unit(width) if self.is_exact else math.inf
+        return min(self.strictness * self.tol(width), exact)
 
     def pilot(self) -> Self:
         rows, weight = self.thinned(_THINNING)
@@ -95,20 +100,41 @@ class _Search(ABC):
 
     def first_width(self) -> float:
         if len(self.y) <= _PILOT_ROWS:
-            return self.rough_width()
-        width = (pilot := self.pilot()).run().width
+            return max(self.rough_width(), self.least_width)
+        pilot = self.pilot()
+        width = pilot.search(pilot.attempt(pilot.first_width(), pilot.zero, math.inf)).width
         self.slope = pilot.slope
         return width
 
     def attempt(self, width: float, start: Function, distance: float) -> _Trial:
         """Solve at a width, the more loosely the further it may be from the last one."""
         loose = min(0.03 * distance, 0.03 * self.unit(width))
-        goal = loose if loose > self.tol(width) / 3 else self.goal(width) / 3
+        goal = loose if loose > self.strictness * self.tol(width) / 3 else self.goal(width) / 3
         function = self.corrector.solve(start, self.sign * width, self.unit(width), goal)
         return _Trial(width, function, float(np.abs(function.coef).sum()), goal)
 
     def run(self) -> NuSolution:
-        last = self.attempt(max(self.first_width(), self.least_width), self.zero, math.inf)
+        found = self.search(self.attempt(self.first_width(), self.zero, math.inf))
+        # Where the objective is small, errors within tol can still leave a wide duality gap.
+        while found.solution.is_regular and self.strictness > 1e-4 and not found.is_missed:
+            if (gap := self.relative_gap(found)) <= self.allowed_gap:
+                break
+            self.strictness *= min(0.3, max(self.allowed_gap / gap, 0.01))
+            closer = self.search(self.attempt(found.width, found.function, 0.0))
+            if closer.is_missed or not closer.solution.is_regular:
+                break
+            found = closer
+        return found
+
+    def relative_gap(self, found: NuSolution) -> float:
+        (coef, values), price = found.function, self.sign * found.width
+        gap, cost = self.corrector.gap(found.function, price, found.solution.intercept)
+        # A tube's width is paid for in the objective. A margin is divided out of it.
+        objective = cost + abs(coef @ values) / 2 + max(price, 0.0) * np.abs(coef).sum()
+        return float(gap / objective) if coef.any() else 0.0
+
+    def search(self, last: _Trial) -> NuSolution:
+        """Step out until trials lie on both sides of the total, and then in between them."""
         trials: list[_Trial] = []
         before, blend, n_slow = None, None, 0
         for _ in range(_MAX_TRIALS):
@@ -129,10 +155,12 @@ class _Search(ABC):
                 other = min(across, key=lambda trial: way * trial.width)
                 share = (self.total - last.total) / (other.total - last.total)
                 blend = last.function.toward(other.function, share)
-                found, rounding = self.result(blend), self.corrector.rounding(blend)
-                if found.solution.violation <= (goal := max(self.goal(found.width), 4 * rounding)):
-                    return found
-                gap = abs(other.width - last.width)
+                gap, goal = abs(other.width - last.width), self.goal(last.width)
+                if last.goal <= goal:
+                    found, rounding = self.result(blend), self.corrector.rounding(blend)
+                    goal = max(self.goal(found.width), 4 * rounding)
+                    if found.solution.violation <= goal:
+                        return found
                 if other.goal > max(gap, self.goal(other.width)):
                     # So near to a loosely solved trial, the side that it lies on is in doubt.
                     before, last = last, self.attempt(other.width, other.function, gap)
@@ -167,7 +195,8 @@ class _Search(ABC):
             slope = math.log(last.total / before.total) / run if run else 0.0
             self.slope = slope if self.sign * slope < 0 else self.slope / 2
         step = math.log(self.total / last.total) / self.slope
-        return (last.width + floor) * math.exp(np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)) - floor
+        step = min(max(step, -_LONGEST_STEP), _LONGEST_STEP)
+        return (last.width + floor) * math.exp(step) - floor
 
     def step_out(self, last: _Trial, width: float, n_slow: int) -> float:
         """The next width while all trials lie on one side. It aims a little past the secant's."""
@@ -191,14 +220,14 @@ class _Search(ABC):
 
     def implied_width(self, function: Function) -> float:
         """The width that suits these coefficients best: each sign's rows give one edge."""
-        conditions, positive = self.corrector.conditions(function, 0.0), self.corrector.is_positive
-        price = (conditions.take(positive).level - conditions.take(~positive).level) / 2
+        conditions, (positive, negative) = self.corrector.conditions(function, 0.0), self.corrector.sides
+        price = (conditions.level(positive) - conditions.level(negative)) / 2
         return max(self.sign * price, self.least_width)
 
     def result(self, function: Function, width: float | None = None) -> NuSolution:
         width = self.implied_width(function) if width is None else width
         solution = self.corrector.solution(function, self.sign * width, self.tol(width))
-        return NuSolution(solution, width, float(np.abs(function.coef).sum() / self.weight.sum()))
+        return NuSolution(solution, function, width, float(np.abs(function.coef).sum() / self.weight.sum()))
 
     def balanced(self, function: Function) -> Function:
         """Improve the rows of each sign in turn, which keeps the total.
@@ -207,7 +236,7 @@ class _Search(ABC):
         definite, where a blend of two solutions need be no solution.
         """
         corrector = self.corrector
-        for side in [corrector.is_positive, ~corrector.is_positive] * _MAX_TURNS:
+        for side in corrector.sides * _MAX_TURNS:
             found = self.result(function)
             if found.solution.stop in (Stop.CONVERGED, Stop.MAX_ITER):
                 break
@@ -241,7 +270,7 @@ class MarginSearch(_Search):
         # Margins far below tol take very long to resolve, and are noise in LIBSVM.
         spread = abs(float(block.diagonal().mean() - block.mean())) or 1.0
         resolved = self.settings.tol * min(spread, 1.0) * (1e-4 if self.is_exact else 0.1)
-        resolved = max(resolved, 1e-10 * self.gram.largest_entry)
+        resolved = max(resolved, 1e-10 * float(np.median(block.diagonal())))
         self.least_width = resolved * float(self.weight.mean())
 
     def unit(self, width: float) -> float:

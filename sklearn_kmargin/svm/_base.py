@@ -13,7 +13,7 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils import Tags
+from sklearn.utils import Tags, metadata_routing
 
 from .._estimators import KernelMachine
 from .._estimators.access import check_new, model_of, store, training_of
@@ -24,6 +24,9 @@ from .._utils.checks import check_flag, check_number, warn
 from .._utils.docstrings import fill_docstring
 from .._utils.saving import Saved, all_or_nothing
 from .._utils.threads import serial_blas
+
+# From 1.10 on, scikit-learn's own estimators request sample_weight by default.
+_AutoRequest: Any = getattr(metadata_routing, "AutoRequestMixin", type("NoAutoRequest", (), {}))
 
 with_shared_docs = fill_docstring(
     kernel="""kernel : str or callable, default="rbf"
@@ -103,7 +106,7 @@ def lam_of(C: Any) -> float:
     return 1 / float(C)
 
 
-class DropIn(Saved, BaseEstimator, ABC):
+class DropIn(Saved, _AutoRequest, BaseEstimator, ABC):
     """Once fitted, each holds a machine, so ``model_of(machine_in(self))`` is its `Model`."""
 
     kernel: Any
