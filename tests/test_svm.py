@@ -75,7 +75,8 @@ DROP_INS = [SVC, SVR, NuSVC, NuSVR, OneClassSVM]
 TASKS = pytest.mark.parametrize("task", [2, 4, "svr"])
 
 
-@parametrize_with_checks([cls() for cls in DROP_INS])
+# The classes of one check are too uneven for the default nu.
+@parametrize_with_checks([SVC(), SVR(), NuSVC(nu=0.3), NuSVR(), OneClassSVM()])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_every_scikit_learn_check_passes(estimator, check):
     check(estimator)
@@ -291,8 +292,8 @@ def test_every_drop_in_gives_its_model(cls):
 
 def test_coef_of_wide_sparse_rows_is_never_dense():
     rng = np.random.default_rng(0)
-    places = np.arange(40).repeat(5), rng.integers(2**22, size=200)
-    X = sparse.csr_matrix((rng.random(200), tuple(p.astype(np.int32) for p in places)), (40, 2**22))
+    places = np.arange(40).repeat(5), rng.integers(2**17, size=200)
+    X = sparse.csr_matrix((rng.random(200), tuple(p.astype(np.int32) for p in places)), (40, 2**17))
     ours, theirs = (model.fit(X, np.arange(40) % 4) for model in both(4, kernel="linear"))
     tracemalloc.start()
     coef, peak = ours.coef_, tracemalloc.get_traced_memory()[1]

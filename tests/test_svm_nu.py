@@ -77,10 +77,10 @@ def assert_optimal(model, X, y, weight, tol):
 def test_same_model_as_scikit_learn(cls, container, params):
     X, y = load_diabetes(return_X_y=True) if cls is NuSVR else load_wine(return_X_y=True)
     X, y = container(scale(X) + 0.5), scale(y) if cls is NuSVR else y
-    weight = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    weight = np.random.default_rng(0).uniform(0.5, 2, len(y[::2]))
     params = {"gamma": 0.1} | params | ({"decision_function_shape": "ovo"} if cls is NuSVC else {})
-    ours = cls(**params).fit(X[::2], y[::2], weight[::2])
-    theirs = getattr(sklearn.svm, cls.__name__)(tol=1e-8, **params).fit(X[::2], y[::2], weight[::2])
+    ours = cls(**params).fit(X[::2], y[::2], weight)
+    theirs = getattr(sklearn.svm, cls.__name__)(tol=1e-8, **params).fit(X[::2], y[::2], weight)
     for name in ("support_", "shape_fit_", "fit_status_", "n_features_in_"):
         assert_array_equal(getattr(ours, name), getattr(theirs, name), err_msg=name)
     for name in ("support_vectors_", "dual_coef_", "intercept_", "coef_", "offset_"):
@@ -117,7 +117,9 @@ def test_the_dual_solution_is_cvxpys(cls):
         size = cp.multiply(2 * y - 1, coef) if cls is NuSVC else coef
         rules = [size >= 0, size <= weight, cp.sum(size) == total]
         rules += [cp.sum(coef) == 0] if cls is NuSVC else []
-    cp.Problem(cp.Minimize(objective), rules).solve(cp.CLARABEL, tol_gap_abs=1e-11, tol_gap_rel=1e-11)
+    cp.Problem(cp.Minimize(objective), rules).solve(
+        cp.CLARABEL, tol_gap_abs=1e-11, tol_gap_rel=1e-11
+    )
     model = cls(nu=nu, gamma=1.0).fit(X, y, weight)
     found = full_coef(model)
     assert_allclose(found * (total / np.abs(found).sum()), coef.value, atol=1e-4)
@@ -148,7 +150,9 @@ def test_any_small_fit_is_optimal_and_keeps_nus_promise(cls, n, kernel, nu, has_
     is_hard = cls is NuSVC and not len(model.margin_errors_)
     if not (caught or has_no_tube or is_hard):
         assert reached == pytest.approx(nu, rel=1e-6)
-        errors, support = (weight[r].sum() / weight.sum() for r in (model.margin_errors_, model.support_))
+        errors, support = (
+            weight[r].sum() / weight.sum() for r in (model.margin_errors_, model.support_)
+        )
         assert errors - 1e-9 <= nu <= support + 1e-9
 
 
@@ -157,14 +161,20 @@ def test_any_small_fit_is_optimal_and_keeps_nus_promise(cls, n, kernel, nu, has_
 def test_a_large_fit_meets_tol_and_nu(cls, kernel, nu):
     X, y = data(cls, n=3200, n_features=6)
     model = cls(nu=nu, kernel=kernel).fit(X, y)
-    assert assert_optimal(model, X, y, np.ones(3200), 1e-3) == pytest.approx(nu, rel=1e-2 if nu == 1 else 1e-6)
+    reached = assert_optimal(model, X, y, np.ones(3200), 1e-3)
+    if cls is NuSVR and nu == 1:  # rows on a tube of no width need not be at their bounds
+        assert machine_in(model).epsilon_ < 1e-3
+    else:
+        assert reached == pytest.approx(nu)
     assert model.dual_gap_ < 1e-2
     assert model.train_margin_error_ <= nu
     assert model.margin_error(X, y) == pytest.approx(model.train_margin_error_)
 
 
 @every_class
-@pytest.mark.parametrize("kernel", ["rbf", "precomputed", rbf_kernel], ids=["rbf", "matrix", "call"])
+@pytest.mark.parametrize(
+    "kernel", ["rbf", "precomputed", rbf_kernel], ids=["rbf", "matrix", "call"]
+)
 def test_weights_are_repeats_and_rows_keep_their_numbers(cls, kernel):
     X, y = data(cls)
     weight = np.random.default_rng(0).integers(0, 4, 80)
@@ -239,6 +249,15 @@ def test_class_weights_act_as_sample_weights():
     assert_allclose(values(ours, X), values(theirs, X), atol=1e-4)
 
 
+def test_class_weights_that_make_nu_infeasible_multiply_its_c():
+    X, y = data(NuSVC)
+    with pytest.warns(UserWarning, match=r"make nu infeasible.*largest feasible one is 0\.4,"):
+        model = NuSVC(class_weight={0: 4}).fit(X, y)
+    C = np.abs(sklearn.svm.NuSVC(tol=1e-8).fit(X, y).dual_coef_).max()
+    expected = sklearn.svm.SVC(C=C, class_weight={0: 4}, tol=1e-8).fit(X, y)
+    assert_allclose(values(model, X), values(expected, X), atol=1e-4)
+
+
 def test_a_class_without_weight_is_kept_and_never_predicted():
     X, y = load_wine(return_X_y=True)
     model = NuSVC().fit(scale(X), y, y != 1)
@@ -269,7 +288,9 @@ def test_a_nu_that_leaves_no_margin_gives_a_sound_model_and_the_nu_that_does():
     with pytest.warns(UserWarning, match="overlap too much") as caught:
         model = NuSVC(nu=0.05, kernel="linear").fit(X, y)
     least = float(re.search(r"which has nu=([\d.]+\d)", str(caught[0].message))[1])
-    assert model.score(X, y) >= clone(model).set_params(nu=1.01 * least).fit(X, y).score(X, y) - 0.02
+    assert (
+        model.score(X, y) >= clone(model).set_params(nu=1.01 * least).fit(X, y).score(X, y) - 0.02
+    )
     assert model.score(X, y) > 0.8
 
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._solvers import Solution, Solutions, Stack
+from .._solvers import Solution, Solutions, Stack, solve
 from .._solvers.nu import MarginSearch, NuSolution, TubeSearch
 from .._solvers.one_class import solve_one_class
-from .._utils.arrays import Floats, largest
+from .._utils.arrays import Floats, Mask, largest
 from .._utils.checks import Note
 from .._utils.parallel import run_each
 from .._utils.progress import progress
@@ -30,7 +30,8 @@ _SMALL_FIT = 1000
 def fit_nu_classes(training: Training, nu: float) -> tuple[Fit, Floats]:
     """The fit of a problem with the hinge loss, and the lam that gives it, for each pair."""
     stack, is_exact = training.stack(1.0), training.gram.size <= _SMALL_FIT
-    _check_feasible(training, stack, nu)
+    plain_weight = training.targets.sample_weight[training.targets.subproblems.rows]
+    is_feasible, notes = _feasible_pairs(training, stack, plain_weight, nu)
     solutions, lams, is_alone = Solutions.unsolved(stack), np.empty(len(stack)), len(stack) == 1
     unit, total = ("rounds", None) if is_alone else ("pairs", len(stack))
     with progress(training.options.verbose, "fit", unit, total) as tick:
@@ -38,14 +39,13 @@ def fit_nu_classes(training: Training, nu: float) -> tuple[Fit, Floats]:
 
         def solve_pair(index: int) -> NuSolution:
             pair = stack.problem(index)
-            result = MarginSearch(pair.gram, pair.y, pair.weight, nu, settings, is_exact).run()
-            found, margin = result.solution, result.width
-            # Where no bound is met, every smaller lam is as good. A large one has a small gap.
-            fullest = largest(found.coef / pair.weight)
-            lams[index] = margin / min(1.0, 2 * fullest or 1.0)
-            found.coef, found.fitted = found.coef / margin, found.fitted / margin
-            found.intercept, found.violation = found.intercept / margin, found.violation / margin
-            solutions[index] = found
+            weight = pair.weight if is_feasible[index] else plain_weight[stack.part(index)]
+            result = MarginSearch(pair.gram, pair.y, weight, nu, settings, is_exact).run()
+            if is_feasible[index]:
+                solutions[index], lams[index] = _with_unit_margin(result, weight)
+            else:
+                lams[index] = result.width
+                solutions[index] = solve(replace(pair, lam=result.width), settings)
             if not is_alone:
                 tick()
             return result
@@ -54,26 +54,53 @@ def fit_nu_classes(training: Training, nu: float) -> tuple[Fit, Floats]:
         results = run_each(solve_pair, range(len(stack)), n_rows=stack.lengths.max() / 8)
     solutions.stack = replace(stack, weight=stack.weight / stack.spread(lams))
     fit = read_fit(training, solutions)
-    notes = fit.notes + _missed_notes(nu, results) + _no_margin_notes(nu, results)
+    notes += fit.notes + _missed_notes(nu, results) + _no_margin_notes(nu, results)
     return replace(fit, notes=notes), lams
 
 
-def _check_feasible(training: Training, stack: Stack, nu: float) -> None:
-    """Each class of a pair must be able to carry half of the total."""
-    positive, negative = (stack.sums(stack.weight * (stack.y == sign)) for sign in (1, -1))
-    limits = 2 * np.minimum(positive, negative) / (positive + negative) * (1 + 1e-13)
-    if nu <= (limit := limits.min()):
-        return
-    readout = training.targets.readout
-    assert isinstance(readout, ClassReadout)
-    output, labels = training.targets.subproblems.outputs[limits.argmin()], readout.classes.tolist()
+def _with_unit_margin(result: NuSolution, weight: Floats) -> tuple[Solution, float]:
+    """The solution of the hinge loss, and its lam."""
+    found, margin = result.solution, result.width
+    names = "coef", "fitted", "intercept", "violation"
+    scaled = replace(found, **{name: getattr(found, name) / margin for name in names})
+    # Where no bound is met, every smaller lam is as good. A large one has a small gap.
+    return scaled, margin / min(1.0, 2 * largest(found.coef / weight) or 1.0)
+
+
+def _feasible_pairs(
+    training: Training, stack: Stack, plain_weight: Floats, nu: float
+) -> tuple[Mask, list[Note]]:
+    """The pairs in which each class can carry half of the total.
+
+    scikit-learn ignores class weights here. So that its programs keep running, a nu that only the
+    class weights make infeasible is not refused: it sets C without them.
+    """
+    targets, weighted = training.targets, _largest_nus(stack, stack.weight)
+    if (is_feasible := nu <= weighted).all():
+        return is_feasible, []
+    accepted = np.maximum(weighted, _largest_nus(stack, plain_weight))
+    limits = accepted if (is_refused := nu > accepted.min()) else weighted
+    assert isinstance(targets.readout, ClassReadout)
+    output, labels = targets.subproblems.outputs[limits.argmin()], targets.readout.classes.tolist()
     first, second = (labels[side[output]] for side in pair_tables(len(labels))[:2])
-    digit = 10.0 ** (math.floor(math.log10(limit)) - 3)
-    raise ValueError(
-        f"The specified nu is infeasible: nu={nu:g}, but the largest feasible one is "
-        f"{math.floor(limit / digit) * digit:.4g}, twice the lighter class's share of the classes "
-        f'{first!r} and {second!r}. Lower nu, or use class_weight="balanced", which allows any.'
+    digit = 10.0 ** (math.floor(math.log10(limits.min())) - 3)
+    finding = (
+        f"nu={nu:g}, but the largest feasible one is {limits.min() // digit * digit:.4g}, twice "
+        f"the lighter class's share of the classes {first!r} and {second!r}. Lower nu, or use "
+        'class_weight="balanced", which allows any.'
     )
+    if is_refused:
+        raise ValueError(f"The specified nu is infeasible: {finding}")
+    message = (
+        "The class weights make nu infeasible, so they multiply the C that nu gives without them, "
+        f"and nu does not bound the margin errors: {finding}"
+    )
+    return is_feasible, [(message, UserWarning)]
+
+
+def _largest_nus(stack: Stack, weight: Floats) -> Floats:
+    positive, negative = (stack.sums(weight * (stack.y == sign)) for sign in (1, -1))
+    return 2 * np.minimum(positive, negative) / (positive + negative) * (1 + 1e-13)
 
 
 def _missed_notes(nu: float, results: list[NuSolution]) -> list[Note]:

@@ -220,14 +220,19 @@ class _Search(ABC):
 
     def implied_width(self, function: Function) -> float:
         """The width that suits these coefficients best: each sign's rows give one edge."""
-        conditions, (positive, negative) = self.corrector.conditions(function, 0.0), self.corrector.sides
+        conditions, (positive, negative) = (
+            self.corrector.conditions(function, 0.0),
+            self.corrector.sides,
+        )
         price = (conditions.level(positive) - conditions.level(negative)) / 2
         return max(self.sign * price, self.least_width)
 
     def result(self, function: Function, width: float | None = None) -> NuSolution:
         width = self.implied_width(function) if width is None else width
         solution = self.corrector.solution(function, self.sign * width, self.tol(width))
-        return NuSolution(solution, function, width, float(np.abs(function.coef).sum() / self.weight.sum()))
+        return NuSolution(
+            solution, function, width, float(np.abs(function.coef).sum() / self.weight.sum())
+        )
 
     def balanced(self, function: Function) -> Function:
         """Improve the rows of each sign in turn, which keeps the total.

@@ -115,7 +115,9 @@ class NuSVC(Classifier):
     <cache_size>
     class_weight : dict, "balanced" or None, default=None
         Factors on each class's `sample_weight`; scikit-learn's NuSVC ignores them. ``"balanced"``
-        gives all classes the same total weight, which makes every `nu` feasible.
+        gives all classes the same total weight, which makes every `nu` feasible. Where other
+        class weights alone make it infeasible, they multiply the C that `nu` gives without them,
+        and a warning says so.
     <verbose>
     <answers>
 
