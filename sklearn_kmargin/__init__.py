@@ -10,11 +10,14 @@ if _find_spec(f"{__name__}._utils._openmp") is None:
     )
 
 from . import cells, losses, metrics, svm, theory
+from ._auto import AutoKernelClassifier, AutoKernelRegressor
 from ._estimators import KernelMarginClassifier, KernelMarginRegressor
 from ._search import HoldoutSearchCV, KernelSearchCV, MarginErrorSearchCV
 
 __version__ = "0.2.0"
 __all__ = [
+    "AutoKernelClassifier",
+    "AutoKernelRegressor",
     "HoldoutSearchCV",
     "KernelMarginClassifier",
     "KernelMarginRegressor",

@@ -1,0 +1,5 @@
+"""Steps of the self-tuning estimators' `preprocessor_`, named here so that saved models load."""
+
+from ._auto.transformers import CategoryReader, NumberScaler
+
+__all__ = ["CategoryReader", "NumberScaler"]
