@@ -16,6 +16,7 @@ from .primal import solve_primal
 from .problem import Problem, Settings, Solution, Start, Stop, Unbounded
 from .ridge import Ridges, suits_a_factor
 from .spectral import is_ridge
+from .units import in_own_units
 
 SOLVER_NAMES = ("auto", "dual", "primal")
 
@@ -29,6 +30,8 @@ Solver: TypeAlias = Callable[[Problem, Settings, Start | None], Solution]
 def solve(problem: Problem, settings: Settings, start: Start | None = None) -> Solution:
     if is_ridge(problem.box) and _suits_the_ridge_solver(problem, settings):
         return solve_ridges([problem], [settings], [start] if start else [])[0]
+    if problem.box is None:
+        problem, settings = in_own_units(problem, settings)
     return _finished(problem, settings, _solve_any_cost(problem, settings, start))
 
 

@@ -16,6 +16,8 @@ _OFFSETS = np.concatenate([-_DISTANCES[::-1], _DISTANCES])
 _FAR = 1.013 * np.geomspace(40, 1e6, 16)
 _WIDE_OFFSETS = np.concatenate([-_FAR[::-1], _OFFSETS, _FAR])
 _POINTS_PER_CALL = 2048
+# Larger values count as infinite, since their chords could overflow.
+_LARGEST_PROBE = 1e280
 
 
 def _probe(function: Function, y: float | Floats, t: Floats) -> Floats:
@@ -49,17 +51,30 @@ def is_differentiable(derivative: Function) -> bool:
         return not np.any((rises[-1] > noise) & (rises[-1] > 0.95 * rises[-20]))
 
 
+def _overflows(function: Function, y: float, t: Floats) -> bool:
+    try:
+        with np.errstate(all="ignore", over="raise"):
+            function(np.full(len(t), y), t)
+    except FloatingPointError:
+        return True
+    return False
+
+
 def check_shape(name: str, value: Function, derivative: Function, y: Floats, scale: float) -> None:
     """Raise if a cost is visibly negative or not convex, or its slope is not that of its value."""
     for target in np.unique(np.sort(y)[np.linspace(0, len(y) - 1, 5).astype(int)]):
         t = np.unique(np.append(target + scale * _OFFSETS, 0.0137 * scale))
+        # A cost with a link overflows far from zero, where its predictions have no cause to be.
+        if overflows := _overflows(value, target, t) or _overflows(derivative, target, t):
+            t = np.union1d(t, _OFFSETS)
         values, slopes = _probe(value, target, t), _probe(derivative, target, t)
         if values.shape != t.shape or slopes.shape != t.shape:
             raise ValueError(f"{name}.value and .derivative must return one number for each row.")
         where = f"for y={target:g}"
-        if np.isnan(values).any() or np.isnan(slopes[np.isfinite(values)]).any():
+        has_nan = np.isnan(values).any() or np.isnan(slopes[np.isfinite(values)]).any()
+        if has_nan and not overflows:
             raise ValueError(f"The loss {name} or its derivative is NaN {where}.")
-        finite = np.isfinite(values) & np.isfinite(slopes)
+        finite = (np.abs(values) < _LARGEST_PROBE) & (np.abs(slopes) < _LARGEST_PROBE)
         t, values, slopes = t[finite], values[finite], slopes[finite]
         if len(t) < 3:
             raise ValueError(f"The loss {name} or its derivative is infinite {where}.")
@@ -82,8 +97,15 @@ def check_shape(name: str, value: Function, derivative: Function, y: Floats, sca
 
 def secant_curvature(derivative: Function, y: Floats, t: Floats) -> Floats:
     step = 1e-6 * (np.abs(y - t) + 1e-3 * (np.abs(y) + np.abs(t))) + 1e-100
-    after, before = t + step, t - step
-    return np.maximum(derivative(y, after) - derivative(y, before), 0) / (after - before)
+    with np.errstate(over="ignore", invalid="ignore"):
+        before, after = derivative(y, t - step), derivative(y, t + step)
+        # If t is on another scale than y, as under a link, a step in units of y is far too long.
+        own_step = 1e-6 * (1 + np.abs(t))
+        is_long = (step > 1e3 * own_step) & ~(after - before <= 1e-4 * np.abs(before))
+        if is_long.any():
+            step = np.where(is_long, own_step, step)
+            before, after = derivative(y, t - step), derivative(y, t + step)
+    return np.maximum(after - before, 0) / ((t + step) - (t - step))
 
 
 def envelope(derivative: Function, y: Floats, v: Floats, tau: float) -> tuple[Floats, Floats]:

@@ -1,0 +1,58 @@
+"""The centre and unit of the predictions, for a cost that does not predict y itself.
+
+Poisson deviance, say, predicts log y. The mean of y is then a start at which the cost overflows,
+and a tolerance in units of y is no tolerance at all.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .problem import Problem, Settings
+
+_FARTHEST = 1e100
+
+
+def in_own_units(problem: Problem, settings: Settings) -> tuple[Problem, Settings]:
+    """The same problem, centred on the best constant and with the tolerance in that unit."""
+    y, derivative, share = problem.y, problem.loss.derivative, problem.weight / problem.weight.sum()
+
+    def slope(constant: float) -> float:
+        return float(share @ derivative(y, np.full(len(y), constant)))
+
+    with np.errstate(all="ignore"):
+        if _is_least_near_the_targets(problem) or math.isnan(at_zero := slope(0.0)):
+            return problem, settings
+        way = -math.copysign(1.0, at_zero)
+        best = way * _first_distance(lambda length: not way * slope(way * length) < 0)
+        if math.isinf(best):
+            return problem, settings
+        # The unit is the move that adds as much slope as the rows have at the best constant.
+        typical = float(share @ np.abs(derivative(y, np.full(len(y), best))))
+        unit = _first_distance(lambda h: not slope(best + h) - slope(best - h) < 2 * typical)
+    scale = max(unit, 1e-6 * abs(best))
+    if not 0 < scale < math.inf or problem.scale < scale < 1e3 * problem.scale:
+        scale = problem.scale  # the finer unit, unless it is beyond all reason
+    moved = replace(problem, centre=best if problem.fit_intercept else 0.0, scale=scale)
+    return moved, settings._replace(tol=settings.tol * (scale / problem.scale))
+
+
+def _is_least_near_the_targets(problem: Problem) -> bool:
+    """Whether each row's cost falls toward its target. Class labels always count as such."""
+    y, derivative, step = problem.y, problem.loss.derivative, problem.scale / 8
+    if (np.abs(y) == 1).all():
+        return True
+    return bool((derivative(y, y - step) <= 0).all() and (derivative(y, y + step) >= 0).all())
+
+
+def _first_distance(is_past: Callable[[float], bool]) -> float:
+    """The least distance, to six digits, from which on a condition holds; or 0, or infinity."""
+    near, far = 1 / _FARTHEST, _FARTHEST
+    if is_past(near):
+        return 0.0
+    while far > near * (1 + 1e-6):
+        middle = math.sqrt(near * far)
+        near, far = (near, middle) if is_past(middle) else (middle, far)
+    return near if far < _FARTHEST else math.inf
