@@ -6,8 +6,9 @@ import numpy as np
 
 from .._kernels import Features
 from .._utils.arrays import Floats, Indices, largest
+from .._utils.threads import memory_share
 from .newton_step import Point
-from .problem import Problem
+from .problem import Problem, Settings
 from .systems import LowRankSystem
 
 # The Hessian of a sample of rows preconditions the whole. It is all rows if that is this cheap.
@@ -19,8 +20,9 @@ _ITERATION_RANK = 50
 
 
 class FeatureSpace:
-    def __init__(self, problem: Problem, features: Features) -> None:
+    def __init__(self, problem: Problem, features: Features, settings: Settings) -> None:
         self.problem, self.features = problem, features
+        self.n_bytes = settings.cache_bytes * memory_share() / 2
         self.sample_size = max(
             _SAMPLE_PER_FEATURE * features.rank, _EXACT_HESSIAN_WORK / (features.rank**2 + 1)
         )
@@ -51,16 +53,16 @@ class FeatureSpace:
     def preconditioner(
         self, curved: Indices, curvature: Floats, fit_intercept: bool
     ) -> LowRankSystem:
-        system, is_costly = self.system, self.features.rank**2 * len(curved) > _EXACT_HESSIAN_WORK
+        is_costly = self.features.rank**2 * len(curved) > _EXACT_HESSIAN_WORK
         is_alike = np.abs(curvature - self.system_curvature).sum() < 0.25 * curvature.sum()
-        if system is not None and is_costly and is_alike and system.fit_intercept == fit_intercept:
-            return system
-        weight = curvature[curved]
+        if self.system and is_costly and is_alike and self.system.fit_intercept == fit_intercept:
+            return self.system
+        self.system, weight = None, curvature[curved]  # the old factor makes room for the new
         if len(curved) > self.sample_size:
             chance = np.minimum(1, weight * (self.sample_size / weight.sum()))
             drawn = self.rng.random(len(curved)) < chance
             curved, weight = curved[drawn], weight[drawn] / chance[drawn]
-        self.system = LowRankSystem(self.features, curved, weight, fit_intercept)
+        self.system = LowRankSystem(self.features, curved, weight, fit_intercept, self.n_bytes)
         self.system_curvature = curvature
         return self.system
 

@@ -21,9 +21,12 @@ class RowSpace:
     def __init__(self, problem: Problem, settings: Settings) -> None:
         self.problem, self.gram = problem, problem.gram
         n = len(problem.y)
-        n_floats = settings.cache_bytes * memory_share() / 16
+        # Half of the memory is the kernel's own cache.
+        self.n_bytes = settings.cache_bytes * memory_share() / 2
+        n_floats = self.n_bytes / 8
         self.max_direct = max(64, min(_DIRECT_ROWS, math.sqrt(n_floats)))
-        self.max_rank = max(8, int(min(n_floats / n, n / 3, 3000)))
+        # The factor leaves room for blocks of itself, and for a few squares of its rank.
+        self.max_rank = max(8, int(min(0.7 * n_floats / n, math.sqrt(n_floats) / 5, n / 3, 3000)))
         self.single = self.gram.allows_single and n > self.max_direct
         self.low_rank: LowRank | None = None
         self.wanted_rank = min(self.max_rank, int(2.5 * math.sqrt(n)))
@@ -119,4 +122,4 @@ class RowSpace:
             self.low_rank = pivoted_cholesky(self.gram, self.wanted_rank, np.random.default_rng(0))
         ridge = ridge + self.low_rank.remainder[rows] + 1e-11 * np.abs(self.gram.diagonal[rows])
         features = LinearFeatures(self.low_rank.factor)
-        return LowRankSystem(features, rows, 1 / ridge, self.problem.fit_intercept)
+        return LowRankSystem(features, rows, 1 / ridge, self.problem.fit_intercept, self.n_bytes / 6)

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._utils.arrays import Floats, largest
 from .._utils.threads import checkpoint
+from .interior import InteriorPoint, suits_the_interior
 from .lines import intercept_room, root
 from .newton_features import FeatureSpace
 from .newton_rows import RowSpace
@@ -24,13 +25,17 @@ _PLAIN_STEPS = 60  # after which a cost that claims to be smooth is smoothed any
 _STEPS_PER_STAGE = 40
 _SHARPENING = 0.2
 _EXACT = 1e-11
+# The steps that Newton's method gets before the interior-point method takes over: with a smooth
+# cost, which mostly needs fewer, and with a kinked one from a start that may be the optimum.
+_SMOOTH_TRIAL, _WARM_TRIAL = 12, 3
+_NEAR_SMOOTHING = 1e-4  # the share of the first smoothing that suits a start near the optimum
 
 
 def solve_primal(problem: Problem, settings: Settings, start: Start | None) -> Solution:
     features = problem.gram.features
     space: Space
     if features is not None and features.rank < len(problem.y):
-        space = FeatureSpace(problem, features)
+        space = FeatureSpace(problem, features, settings)
     else:
         space = RowSpace(problem, settings)
     with np.errstate(over="ignore", invalid="ignore"):  # trial steps may overflow a steep cost
@@ -52,6 +57,9 @@ class _Newton:
         # A gentler turn needs less smoothing, and so fewer stages to be rid of it.
         power = problem.loss._lowest_power()
         self.smoothing = self.first_smoothing() * 400 ** (1 - power) if power < 2 else 0.0
+        self.trial_steps: float = math.inf
+        if suits_the_interior(problem):
+            self.trial_steps = _SMOOTH_TRIAL if power >= 2 else _WARM_TRIAL if start else 0
 
     def begin(self, start: Start) -> Point:
         intercept = start.intercept if self.problem.fit_intercept else 0.0
@@ -85,6 +93,10 @@ class _Newton:
         n_steps = n_in_stage = n_stuck = 0
         while n_steps < (settings.max_iter or _MAX_STEPS) and n_since_best < 12 and n_stuck < 6:
             checkpoint()
+            if n_steps >= self.trial_steps and best is None:
+                n_steps += self.cross_the_interior((settings.max_iter or _MAX_STEPS) - n_steps)
+                n_in_stage = n_stuck = 0
+                continue
             wanted, curvature = self.linearise()
             step, error = space.step(self.point, wanted, curvature, goal)
             n_steps, n_in_stage = n_steps + 1, n_in_stage + 1
@@ -135,6 +147,15 @@ class _Newton:
             violation *= 2
         stop = Stop.MAX_ITER if n_steps == settings.max_iter else Stop.STALLED
         return self.solution(point, violation, stop, n_steps)
+
+    def cross_the_interior(self, max_steps: int) -> int:
+        """Move near the optimum by the interior-point method. Returns the steps that it took."""
+        interior, self.trial_steps = InteriorPoint(self.problem, self.settings), math.inf
+        point = self.begin(interior.run(max_steps))
+        if interior.is_near or self.objective(point) < self.objective(self.point):
+            self.point, self.anchor = point, point.coef
+            self.smoothing *= _NEAR_SMOOTHING if interior.is_near else 1
+        return interior.n_steps
 
     def linearise(self) -> tuple[Floats, Floats]:
         wanted, curvature = self.wanted(self.point.fitted)

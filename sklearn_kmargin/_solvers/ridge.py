@@ -40,6 +40,8 @@ class Ridges:
         boxes = [problem.box for problem in problems if problem.box is not None]
         self.problems, self.problem, self.settings = problems, problems[0], settings[0]
         self.gram, self.rows, self.ridge = self.problem.gram, self.problem.rows, boxes[0].ridge
+        # The other half of the memory is the kernel's own cache.
+        self.n_bytes = self.settings.cache_bytes * memory_share() / 2
         self.tols = np.array([each.tol for each in settings])
         self.shares = self.problem.weight / self.problem.weight.sum()
         # Taking the level out first keeps a large common offset from cancelling later.
@@ -54,7 +56,8 @@ class Ridges:
         features = self.gram.features
         system: RidgeSystem
         if features is not None and features.rank < len(self.rows):
-            system = LowRankSystem(features, self.rows, 1 / self.ridge, self.problem.fit_intercept)
+            fit_intercept = self.problem.fit_intercept
+            system = LowRankSystem(features, self.rows, 1 / self.ridge, fit_intercept, self.n_bytes)
             solutions = self.in_features(features, system)
         elif suits_a_factor(self.problem, self.settings, with_leverage):
             system = DenseSystem(self.gram, self.rows, self.ridge, self.problem.fit_intercept)
@@ -118,9 +121,7 @@ class Ridges:
 
     @cached_property
     def iterative_system(self) -> IterativeSystem:
-        # The other half of the memory is the kernel's own cache.
-        n_bytes = self.settings.cache_bytes * memory_share() / 2
-        nearby = NearbySystem(self.gram, self.ridge, self.problem.fit_intercept, n_bytes)
+        nearby = NearbySystem(self.gram, self.ridge, self.problem.fit_intercept, self.n_bytes)
         return IterativeSystem(self.gram, self.rows, self.ridge, nearby)
 
     def begin(self, starts: Sequence[Start]) -> tuple[Floats, Floats]:

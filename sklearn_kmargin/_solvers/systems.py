@@ -4,6 +4,7 @@ It gives the primal solver its Newton steps, leave-one-out its leverages, and th
 its variance. A form says how to divide by K + diag(ridge), and the base class adds the intercept.
 """
 
+import math
 from abc import ABC, abstractmethod
 from functools import cached_property
 
@@ -147,14 +148,27 @@ class LowRankSystem(RidgeSystem):
     """
 
     def __init__(
-        self, features: Features, rows: Indices, curvature: Floats, fit_intercept: bool
+        self,
+        features: Features,
+        rows: Indices,
+        curvature: Floats,
+        fit_intercept: bool,
+        n_bytes: float = math.inf,
     ) -> None:
+        """Blocks of features keep to about `n_bytes`, unless that would make them very short."""
         self.size, self.fit_intercept = len(rows), fit_intercept
         self._features, self._rows, self._curvature = features, rows, curvature
-        matrix, sums = features.moments(rows, curvature)
-        linalg.add_to_diagonal(matrix, 1.0)
+        rank, height = features.rank, features.rows_per_block()
+        matrix, sums = np.eye(rank + fit_intercept), np.zeros(rank)
+        # Left alone, `moments` holds two of its own blocks at a time.
+        affordable = max(256, n_bytes / (8 * rank + 8))
+        for part in chunks(len(rows), min(height, affordable) if affordable < 2 * height else math.inf):
+            second, first = features.moments(rows[part], curvature[part])
+            matrix[:rank, :rank] += second
+            sums += first
+            del second
         if fit_intercept:
-            matrix = np.block([[matrix, sums[:, None]], [sums, curvature.sum()]])
+            matrix[rank] = matrix[:, rank] = np.append(sums, curvature.sum())
         self._factor = factorise(matrix, matrix.diagonal().copy(), 0.0)
 
     def divide(self, rhs: Floats) -> Floats:
