@@ -21,6 +21,8 @@ from .units import in_own_units
 SOLVER_NAMES = ("auto", "dual", "primal")
 
 _FEW_ROWS = 1000
+# With fewer rows than this for each feature, the dual problem is well enough conditioned.
+_ROWS_PER_FEATURE = 2.2
 _ITERATIVE_ROWS = 8000
 
 
@@ -80,7 +82,8 @@ def _solve_any_cost(problem: Problem, settings: Settings, start: Start | None) -
             'or quadratic with a single margin. Use solver="primal" or "auto".'
         )
     has_few_features = settings.solver == "auto" and features is not None and features.rank < n
-    if box is None or settings.solver == "primal" or (has_few_features and n > _FEW_ROWS):
+    is_tall = features is not None and n > max(_FEW_ROWS, _ROWS_PER_FEATURE * features.rank)
+    if box is None or settings.solver == "primal" or (has_few_features and is_tall):
         solution = _solve_or_shift(solve_primal, problem, settings, start)
     else:
         solution = _solve_or_shift(solve_dual, problem, settings, start)

@@ -98,10 +98,10 @@ class InteriorPoint:
             near = np.clip(state.fitted, problem.y - problem.scale, problem.y + problem.scale)
             cost = problem.cost_weight @ problem.loss.value(problem.y, near)
             objective = cost + state.weights[:rank] @ state.weights[:rank] / 2
-            gap = state.slacks @ state.prices
+            gap = float(state.slacks @ state.prices)
             first_gap = first_gap or gap
             # Where a constant fits every row, the objective falls as fast as the gap.
-            gap /= objective + 1e-20 * first_gap
+            gap /= float(objective) + 1e-20 * first_gap
             self.settings.tick(f"gap {gap:.1e}")
             self.is_near = max(gap, infeasibility) <= 1e3 * _GAP
             if max(gap, infeasibility) <= _GAP:

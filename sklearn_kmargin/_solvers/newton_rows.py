@@ -122,4 +122,6 @@ class RowSpace:
             self.low_rank = pivoted_cholesky(self.gram, self.wanted_rank, np.random.default_rng(0))
         ridge = ridge + self.low_rank.remainder[rows] + 1e-11 * np.abs(self.gram.diagonal[rows])
         features = LinearFeatures(self.low_rank.factor)
-        return LowRankSystem(features, rows, 1 / ridge, self.problem.fit_intercept, self.n_bytes / 6)
+        return LowRankSystem(
+            features, rows, 1 / ridge, self.problem.fit_intercept, self.n_bytes / 6
+        )

@@ -162,7 +162,9 @@ class LowRankSystem(RidgeSystem):
         matrix, sums = np.eye(rank + fit_intercept), np.zeros(rank)
         # Left alone, `moments` holds two of its own blocks at a time.
         affordable = max(256, n_bytes / (8 * rank + 8))
-        for part in chunks(len(rows), min(height, affordable) if affordable < 2 * height else math.inf):
+        for part in chunks(
+            len(rows), min(height, affordable) if affordable < 2 * height else math.inf
+        ):
             second, first = features.moments(rows[part], curvature[part])
             matrix[:rank, :rank] += second
             sums += first

@@ -101,7 +101,7 @@ def secant_curvature(derivative: Function, y: Floats, t: Floats) -> Floats:
         before, after = derivative(y, t - step), derivative(y, t + step)
         # If t is on another scale than y, as under a link, a step in units of y is far too long.
         own_step = 1e-6 * (1 + np.abs(t))
-        is_long = (step > 1e3 * own_step) & ~(after - before <= 1e-4 * np.abs(before))
+        is_long = (step > 1e3 * own_step) & ~(after - before < 1e-4 * np.abs(before))
         if is_long.any():
             step = np.where(is_long, own_step, step)
             before, after = derivative(y, t - step), derivative(y, t + step)
