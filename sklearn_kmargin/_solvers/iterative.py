@@ -4,6 +4,7 @@ The sides share their search directions, so one kernel product serves them all a
 from the others (O'Leary, "The block conjugate gradient algorithm and related methods").
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from .problem import Unbounded
 from .systems import RidgeSystem
 
 _MAX_STEPS = 1000
+_PATIENCE = 8  # steps, in which the residual often rises
 # A direction that adds less than this share of its square to the others is left out.
 _DEPENDENT = 1e-10
 
@@ -27,6 +29,7 @@ class Descent(NamedTuple):
     intercept: Floats
     n_steps: int
     is_blocked: bool  # by rounding, which made the matrix look indefinite
+    is_late: bool  # behind the pace that was asked for
 
 
 class IterativeSystem(RidgeSystem):
@@ -54,10 +57,12 @@ class IterativeSystem(RidgeSystem):
         *,
         total: float | None = None,
         hold_intercept: bool = False,
+        pace: float = 0.0,
     ) -> Descent:
         """Iterate until no residual of a row of `rhs` exceeds its goal.
 
-        With an intercept sum(a) is 0, or `total`, which costs one more product.
+        With an intercept sum(a) is 0, or `total`, which costs one more product. With a `pace`,
+        it gives up unless the logarithm of the residual falls by that much a step.
         """
         gram, rows, ridge = self._gram, self._rows, self._ridge
         has_intercept = self.fit_intercept and not hold_intercept
@@ -69,6 +74,7 @@ class IterativeSystem(RidgeSystem):
             residual -= product + ridge * coef
 
         n_steps, is_blocked, is_started = 0, False, coef.any()
+        is_late, first_size = False, np.linalg.norm(residual)
         directions = forces = np.empty((0, self.size))
         while True:
             checkpoint()
@@ -79,6 +85,10 @@ class IterativeSystem(RidgeSystem):
             is_open = np.abs(residual).max(axis=1) > goals
             if n_steps == max_steps or ((n_steps or is_started) and not is_open.any()):
                 break
+            if pace and n_steps > max(_PATIENCE, max_steps / 8):
+                is_late = bool(np.linalg.norm(residual) > first_size * math.exp(-pace * n_steps))
+                if is_late:
+                    break
             if not has_intercept:
                 scaled = self._nearby.divide(residual)
             fresh = _independent(scaled - (scaled @ forces.T) @ directions)
@@ -100,7 +110,7 @@ class IterativeSystem(RidgeSystem):
             product += lengths @ images
             residual -= lengths @ forces
             n_steps += 1
-        return Descent(coef, product, intercept, n_steps, is_blocked)
+        return Descent(coef, product, intercept, n_steps, is_blocked, is_late)
 
 
 def _independent(directions: Floats) -> Floats:

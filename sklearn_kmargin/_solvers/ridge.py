@@ -15,7 +15,7 @@ from .nearby import NearbySystem
 from .problem import Problem, Settings, Solution, Start, Stop
 from .systems import DenseSystem, LowRankSystem, RidgeSystem
 
-# Up to here a factorisation is faster than iterations that gain three digits.
+# Up to here a factorisation is faster than iterations that gain three digits on a cheap kernel.
 _DENSE_ROWS = 2000
 _MAX_STEPS = 1000
 # Products in float32 can shrink a residual by about this factor before it must be recomputed.
@@ -29,7 +29,8 @@ def suits_a_factor(problem: Problem, settings: Settings, with_leverage: bool = F
     if with_leverage:  # which needs the factor anyway, whatever `cache_size` says
         return fits_in_memory(9.0 * n * n / memory_share())
     digits = math.log10(max(problem.scale / settings.tol, 1e3))
-    is_faster = n <= _DENSE_ROWS * math.sqrt(digits / 3) or n**3 / 3 <= settings.finish_work
+    effort = digits / 3 * max(1, problem.gram.work_per_entry / 50)
+    is_faster = n <= _DENSE_ROWS * math.sqrt(effort) or n**3 / 3 <= settings.finish_work
     return is_faster and 16 * n * n <= settings.cache_bytes * memory_share()
 
 
@@ -144,7 +145,10 @@ class Ridges:
         dtype: Precision = np.float32 if gram.allows_single else np.float64
         doubts, before = np.zeros(len(coef)), np.full(len(coef), np.inf)
         n_steps, max_steps = 0, self.settings.max_iter or _MAX_STEPS
-        while n_steps < max_steps:
+        # At half the pace that would just meet max_iter, there is no hope.
+        pace = math.log(max(self.problem.scale / tols[0], 1)) / max_steps / 2
+        is_late = False
+        while n_steps < max_steps and not is_late:
             residual = self.residuals(coef, values)[0]
             sizes = np.abs(residual).max(axis=1)
             is_open = 2 * (sizes + doubts) > tols
@@ -158,7 +162,7 @@ class Ridges:
             gain = _SINGLE_GAIN if dtype is np.float32 else 1e-13
             goals = np.maximum(0.4 * tols, gain * sizes)[is_open]
             step = self.iterative_system.descend(
-                residual[is_open], goals, dtype, max_steps - n_steps
+                residual[is_open], goals, dtype, max_steps - n_steps, pace=pace
             )
             coef[is_open] += step.coef
             values[is_open] += step.product
@@ -169,7 +173,7 @@ class Ridges:
             if (stale := doubts > 0.1 * tols).any():
                 values[stale] = gram.symmetric_product(coef[stale], self.rows)
                 doubts[stale] = 0
-            n_steps, before = n_steps + max(1, step.n_steps), sizes
+            n_steps, before, is_late = n_steps + max(1, step.n_steps), sizes, step.is_late
         return self.solutions(coef, values, doubts, max(1, n_steps))
 
     def solutions(
@@ -183,10 +187,10 @@ class Ridges:
             violation = max(float(violations[i]), rounding)
             if violation <= self.tols[i]:
                 stop = Stop.CONVERGED
-            elif n_steps == self.settings.max_iter and rounding <= self.tols[i]:
-                stop = Stop.MAX_ITER
+            elif violation <= 100 * rounding:
+                stop = Stop.ROUNDING
             else:
-                stop = Stop.ROUNDING if violation <= 100 * rounding else Stop.STALLED
+                stop = Stop.MAX_ITER if n_steps == self.settings.max_iter else Stop.STALLED
             found = coef[i], float(intercepts[i]), values[i] + intercepts[i]
             solutions.append(Solution(*found, stop, violation, n_steps))
         return solutions
