@@ -275,6 +275,12 @@ def test_probabilities_agree_with_predict(n_classes):
     assert model.score(X, y) > 0.8
 
 
+def test_a_value_of_zero_votes_as_in_scikit_learn():
+    X, y, far = np.arange(6.0)[:, None], [0, 0, 1, 1, 2, 2], [[100.0]]
+    ours, theirs = (cls(gamma=1e6).fit(X, y) for cls in (NuSVC, sklearn.svm.NuSVC))
+    assert ours.predict(far) == theirs.predict(far) == 2
+
+
 def test_a_tiny_nu_gives_the_hard_margin():
     X, y = data(NuSVC, n=30)
     hard = sklearn.svm.SVC(C=1e9, gamma=1.0, tol=1e-8).fit(X, y)

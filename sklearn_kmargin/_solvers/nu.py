@@ -17,6 +17,7 @@ from .._utils.arrays import Floats, Indices
 from .._utils.progress import silent
 from ..losses._forms import Box, margin_box, tube_box
 from .corrections import EXACT, Corrector, Function
+from .gaps import gap_goal
 from .problem import Settings, Solution, Stop
 
 _MAX_TRIALS, _MAX_TURNS = 100, 100
@@ -58,7 +59,7 @@ class _Search(ABC):
         self.slope = -0.5 * self.sign  # of log(sum) in log(width), as last seen
         self.prepare()
         self.strictness = 1.0  # a factor on tol
-        self.allowed_gap = min(max(5 * settings.tol / self.unit(1.0), 1e-6), 5e-3)
+        self.allowed_gap = gap_goal(min(settings.tol / self.unit(1.0), 1e-3))
 
     @abstractmethod
     def box(self) -> Box: ...
@@ -254,7 +255,9 @@ class _Search(ABC):
         if blend is not None:
             found = self.result(self.balanced(blend))
             if found.solution.stop is Stop.CONVERGED:
-                return found
+                # A coefficient that changes its sign on the way takes from the total.
+                has_slack = self.sign * found.width >= 0 and found.width <= self.tol(found.width)
+                return found._replace(is_missed=found.nu < (1 - 1e-6) * self.nu and not has_slack)
         return self.result(last.function, last.width)._replace(is_missed=True)
 
 

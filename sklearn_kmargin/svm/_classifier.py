@@ -74,6 +74,8 @@ class Classifier(ClassifierMixin, Supervised):
     decision_function_shape: str
     break_ties: bool
     random_state: int | np.random.RandomState | None
+    # What a pair's value of exactly zero counts as in the vote that `predict` takes.
+    _vote_at_zero = 0.0
 
     @property
     def _loss_name(self) -> str:
@@ -165,6 +167,8 @@ class Classifier(ClassifierMixin, Supervised):
         )
 
         def labels(values: Floats) -> Floats:
+            if by_votes_alone and self._vote_at_zero:
+                values = np.where(values == 0, self._vote_at_zero, values)
             scores = readout.scores(values)
             return readout.classes[winners(scores.round() if by_votes_alone else scores)]
 

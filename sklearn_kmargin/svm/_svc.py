@@ -136,6 +136,8 @@ class NuSVC(Classifier):
     True
     """
 
+    _vote_at_zero = -1.0  # for the second class, as in LIBSVM
+
     def __init__(
         self,
         *,
