@@ -33,6 +33,14 @@ def store(machine: KernelMachine, fit: Fit) -> None:
     machine._store(fit)
 
 
+def replace_kernel(machine: KernelMachine, function: Any) -> None:
+    """Give a fitted machine another callable, which has the same values as the one that it has."""
+    machine.kernel = function
+    # A later set_params must not reach into the fitted model.
+    has_params = hasattr(function, "get_params")
+    machine._kernel_["function"] = copy.deepcopy(function) if has_params else function
+
+
 def check_new(estimator: BaseEstimator, X: Any) -> Matrix:
     """New rows as the model of a fitted machine or drop-in takes them."""
     machine = machine_in(estimator)

@@ -2,6 +2,8 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +13,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from .._estimators.access import call_fit, check_data, check_y, has_own_fit
+from .._estimators.access import call_fit, check_data, check_y, has_own_fit, replace_kernel
 from .._estimators.pipelines import split_pipeline
 from .._utils.arrays import Floats
 from .._utils.checks import check_flag, check_option, check_verbose, warn
@@ -19,16 +21,19 @@ from .._utils.jobs import check_n_jobs
 from .._utils.progress import progress
 from .._utils.saving import Saved, all_or_nothing
 from . import results
-from .engine import Fold, evaluate
+from .engine import Engine, Result
+from .folds import Fold
 from .grids import LAMS, Grid
 from .judges import Judge
+from .kernel_table import KernelTable
+from .lattice import Survey
 from .metadata import Metadata, by_name, by_request, has_own_requests, is_routed
 from .steps import fit_head, learns_from_targets, machine_of
 from .winner import PassesOnWinner
 
 
 class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
-    """A subclass gives the judge, and may change the default grid, the folds and the warnings."""
+    """A subclass gives the judge, and may change the default walk, the folds and the warnings."""
 
     estimator: BaseEstimator
     param_grid: Any
@@ -37,10 +42,8 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
     n_jobs: int | None
     verbose: bool
 
-    _searches_gamma = True
-
     @abstractmethod
-    def _judge(self) -> Judge: ...
+    def _judge(self, engine: Engine) -> Judge: ...
 
     @abstractmethod
     def _score_name(self) -> str:
@@ -55,6 +58,17 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
 
     def _default_lams(self, n_rows: int) -> Floats:
         return LAMS
+
+    def _grid_to_sweep(self, grid: Grid) -> Any:
+        """None has the search walk instead."""
+        return self.param_grid
+
+    def _walk(self, grid: Grid, engine: Engine) -> tuple[Survey, Sequence[str]]:
+        """The candidates that were scored on all rows, and the parameters that met a limit."""
+        raise NotImplementedError
+
+    def _review_winner(self, grid: Grid, engine: Engine) -> None:
+        """Warn about the winner of a grid, where that takes further fits."""
 
     def _review_grid(self, grid: Grid, y: Any) -> None:
         """Refuse, or warn about, candidates that this search cannot compare."""
@@ -87,13 +101,13 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
         groups: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
-        """Score every candidate, and fit the best.
+        """Score the candidates, and fit the best.
 
         Parameters
         ----------
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Training rows, or their square Gram matrix for a precomputed kernel.
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
             Targets.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows, for the kernel machine and for the score.
@@ -136,45 +150,58 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
         (X,) = indexable(X)
         return X, check_y(machine, y, X.shape[0] if hasattr(X, "shape") else len(X))
 
-    def _candidates(self, X: Any, y: Floats, metadata: Metadata) -> Grid:
-        grid, param_grid = Grid(self.estimator, X, y, metadata), self.param_grid
-        if param_grid is None:
-            param_grid = grid.gamma_grid() if self._searches_gamma else {}
-        grid.add(param_grid, self._default_lams(len(y)))
-        self._review_grid(grid, y)
-        return grid
-
     def _search(self, X: Any, rows: Any, y: Floats, metadata: Metadata) -> None:
         """X is as the caller gave it, and `rows` is the same in a form that can be split."""
-        judge, folds = self._judge(), self._folds(rows, y, metadata)
-        grid = self._candidates(rows, y, metadata)
-        if not judge.held_out and any(learns_from_targets(path.estimator) for path in grid.paths):
+        grid, folds = Grid(self.estimator, rows, y, metadata), self._folds(rows, y, metadata)
+        if (swept := self._grid_to_sweep(grid)) is not None:
+            grid.add(swept, self._default_lams(len(y)))
+        self._review_grid(grid, y)
+        if folds[0].test is None and any(map(learns_from_targets, grid.estimators())):
             warn(
                 "With cv=None the Pipeline's earlier steps are fitted once on all rows. One of "
                 "them takes y, which leaks and makes the scores too good. Use cv=5."
             )
-        with progress(self.verbose, "search", "fits", len(grid.params) * len(folds)) as tick:
-            table = evaluate(grid.paths, folds, judge, rows, y, metadata, self.n_jobs, tick)
+        metadata = metadata._replace(emphasis=grid.emphasis())
+        engine = Engine(rows, y, is_classifier(self), metadata, folds, self.n_jobs)
+        table, edges = self._evaluate(grid, engine)
         results.report_failures(table)
         self.cv_results_ = results.tabulate(grid.params, table, has_splits=self._cv is not None)
         if self._cv is not None:
             self.n_splits_ = len(folds)
-        self._choose(grid)
+        self._choose(grid, edges)
         results.report_notes(table, refitted=self.best_index_ if self.refit else None)
+        if swept is not None:
+            self._review_winner(grid, engine)
         if self.refit:
             self.best_estimator_ = grid.estimator_of(self.best_index_)
             self._refit(X, y, metadata, folds)
+            if isinstance((machine := machine_of(self.best_estimator_)).kernel, KernelTable):
+                replace_kernel(machine, machine.kernel.function)
         self._review_result(X)
 
-    def _choose(self, grid: Grid) -> None:
+    def _evaluate(self, grid: Grid, engine: Engine) -> tuple[list[list[Result]], Sequence[str]]:
+        """The results by candidate and fold, and the parameters whose range may be too short."""
+        n_fits = len(grid.params) * len(engine.folds)
+        with progress(self.verbose, "search", "fits", n_fits or None) as tick:
+            engine = replace(engine, tick=tick)
+            if grid.params:
+                return grid.in_order(engine.run(grid.paths, self._judge(engine))), ("lam", "gamma")
+            survey, edges = self._walk(grid, engine.sharing_head(self.estimator))
+            if self.rule == "one_se":
+                survey.reach_one_error_above()
+        self._n_reachable_ = len(survey.lattice)
+        return survey.publish(), edges
+
+    def _choose(self, grid: Grid, edges: Sequence[str]) -> None:
         scores, lam_key = self.cv_results_["mean_test_score"], grid.lam_key
         lams = np.array([params[lam_key] for params in grid.params])
         best = results.largest_lam(results.near_best(scores), lams)
-        for name in ("lam", "gamma"):
+        for name in edges:
             if end := results.edge_reached(grid.params, scores, best, grid.prefix + name):
+                value = grid.params[best][grid.prefix + name]
                 warn(
-                    f"The best {name}, {grid.params[best][grid.prefix + name]:.3g}, is the {end} "
-                    f"in the grid, and the score is still improving at that edge. "
+                    f"The best {name}, {'of mean ' * np.ndim(value)}{np.mean(value):.3g}, is the "
+                    f"{end} in the grid, and the score is still improving at that edge. "
                     f"{self._edge_advice()}"
                 )
         if self.rule == "one_se":
@@ -216,6 +243,8 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
         tags.estimator_type, tags.input_tags = inner.estimator_type, inner.input_tags
         tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
         tags.target_tags.required = True
+        machine = split_pipeline(self.estimator).last
+        tags.target_tags.multi_output = get_tags(machine).target_tags.multi_output
         return tags
 
 

@@ -9,36 +9,37 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
+from .._estimators import KernelMachine
 from .._estimators.access import MachinePath
-from .._estimators.pipelines import split_pipeline, through_head
+from .._estimators.inputs import check_weights
+from .._estimators.pipelines import split_pipeline
 from .._utils.arrays import Floats, Indices
 from .._utils.checks import Note
 from .._utils.parallel import run_each
-from .._utils.progress import Tick
+from .._utils.progress import Tick, silent
 from .._utils.threads import checkpoint, serial_blas
-from .judges import Judge, Score, Trial
+from .folds import Fold, n_training_rows, sampling_ranks
+from .judges import Judge, Trial
 from .metadata import Metadata
-from .steps import fit_head, machine_of, take_rows
+from .scores import Score
+from .steps import machine_of, take_rows
 
 # Leave-one-out may hold two float64 matrices of all rows by all rows, and a little more.
 _BYTES_PER_ENTRY = 18.0
+# A sample of fewer rows is fitted sooner than it is sent to a worker.
+_ROWS_WORTH_SENDING = 2000
 
 
 class Path(NamedTuple):
     estimator: BaseEstimator  # unfitted, with every parameter but lam set
     lams: list[float]
-    candidates: list[int]
-
-
-class Fold(NamedTuple):
-    train: Indices
-    test: Indices | None  # None where the fit itself tells the score
 
 
 @dataclass
@@ -68,23 +69,22 @@ def _set_up(
     path: Path, fold: Fold, judge: Judge, X: Any, y: Floats, metadata: Metadata
 ) -> tuple[MachinePath, Trial]:
     """Do all that does not depend on lam."""
-    estimator, (train, test) = clone(path.estimator), fold
-    machine = machine_of(estimator)
-    machine.set_params(lam=max(path.lams), verbose=False, **judge.overrides(machine))
-    # A head gets a copy of the rows, as its steps may work in place.
-    is_whole = test is None and split_pipeline(estimator).head is None
-    X_train = X if is_whole else take_rows(estimator, X, train, train)
+    seen, machine = fold.seen or fold.seen_by(path.estimator, X, y, metadata), _machine(path, judge)
+    estimator, train, test = seen.around(machine), fold.train, fold.test
     fitting = metadata.take(train)
-    X_train = fit_head(estimator, X_train, y[train], fitting.head)
-    fitter = MachinePath(machine, X_train, y[train], fitting.weight, len(path.lams))
+    fitter = MachinePath(machine, seen.X_train, y[train], fitting.weight, len(path.lams))
     if test is None:
-        return fitter, Trial(machine, X_train, y, metadata, estimator, None)
-    X_test = through_head(estimator, take_rows(estimator, X, test, train))[1]
+        return fitter, Trial(machine, seen.X_train, y[train], fitting, estimator, None)
     X_raw = take_rows(estimator, X, test, train) if judge.needs_raw_rows else None
-    return fitter, Trial(machine, X_test, y[test], metadata.take(test), estimator, X_raw)
+    return fitter, Trial(machine, seen.X_test, y[test], metadata.take(test), estimator, X_raw)
 
 
-def walk(
+def _machine(path: Path, judge: Judge) -> KernelMachine:
+    machine = clone(machine_of(path.estimator))
+    return machine.set_params(lam=max(path.lams), verbose=False, **judge.overrides(machine))
+
+
+def run_path(
     path: Path, fold: Fold, judge: Judge, X: Any, y: Floats, metadata: Metadata, tick: Tick
 ) -> list[Result]:
     """One path on one fold."""
@@ -105,25 +105,63 @@ def walk(
     return results
 
 
-def evaluate(
-    paths: Sequence[Path],
-    folds: Sequence[Fold],
-    judge: Judge,
-    X: Any,
-    y: Floats,
-    metadata: Metadata,
-    n_jobs: int | None,
-    tick: Tick,
-) -> list[list[Result]]:
-    """The results by candidate, then by fold."""
-    calls = [(path, fold, judge, X, y, metadata) for path in paths for fold in folds]
-    n_rows = len(folds[0].train)
-    n_bytes = _BYTES_PER_ENTRY * n_rows**2
-    walked = run_each(
-        walk, calls, n_rows=n_rows, n_bytes=n_bytes, n_jobs=n_jobs, arguments=tuple, tick=tick
-    )
-    table: list[list[Result]] = [[] for path in paths for _ in path.candidates]
-    for (path, *_), results in zip(calls, walked, strict=True):
-        for candidate, result in zip(path.candidates, results, strict=True):
-            table[candidate].append(result)
-    return table
+@dataclass(frozen=True)
+class Engine:
+    """The data and the folds on which candidates are tried."""
+
+    X: Any
+    y: Floats
+    has_classes: bool
+    metadata: Metadata
+    folds: Sequence[Fold]
+    n_jobs: int | None
+    tick: Tick = silent
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows a candidate is fitted on."""
+        return n_training_rows(self.folds)
+
+    @property
+    def holds_out(self) -> bool:
+        return self.folds[0].test is not None
+
+    def run(self, paths: Sequence[Path], judge: Judge) -> list[list[Result]]:
+        """The results of the paths' candidates, end to end, each by fold."""
+        data, n_rows = (self.X, self.y, self.metadata), self.n_rows
+        by_call = run_each(
+            run_path,
+            [(path, fold, judge, *data) for path in paths for fold in self.folds],
+            n_rows=n_rows,
+            n_bytes=_BYTES_PER_ENTRY * n_rows**2,
+            n_jobs=self.n_jobs,
+            arguments=tuple,
+            tick=lambda status="": self.tick(f"{n_rows} rows"),
+        )
+        return [
+            list(by_fold)
+            for first in range(0, len(by_call), len(self.folds))
+            for by_fold in zip(*by_call[first : first + len(self.folds)], strict=True)
+        ]
+
+    def sharing_head(self, estimator: BaseEstimator) -> "Engine":
+        """For candidates that all have this estimator's earlier steps: fit those once a fold."""
+        if split_pipeline(estimator).head is None:
+            return self
+        with _failing([]):  # the fits will report it
+            data = self.X, self.y, self.metadata
+            folds = [fold._replace(seen=fold.seen_by(estimator, *data)) for fold in self.folds]
+            return replace(self, folds=folds)
+        return self
+
+    def sample(self, size: int) -> "Engine":
+        """The same folds, thinned to `size` training rows. A larger sample holds each smaller."""
+        if size >= self.n_rows:
+            return self
+        folds = [fold.sample(self._ranks, size) for fold in self.folds]
+        return replace(self, folds=folds, n_jobs=self.n_jobs if size >= _ROWS_WORTH_SENDING else 1)
+
+    @cached_property
+    def _ranks(self) -> Indices:
+        weight = check_weights(self.metadata.weight, len(self.y))
+        return sampling_ranks(self.y if self.has_classes else None, weight)

@@ -1,98 +1,209 @@
 """The candidates of a search: the caller's grid, filled in where it is silent."""
 
 import math
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import check_random_state
 
-from .._estimators import KernelMachine
 from .._estimators.access import MachinePath, has_own_fit, kernel_of, targets_of
 from .._estimators.inputs import check_weights
 from .._estimators.pipelines import split_pipeline
-from .._kernels import Kernel
+from .._kernels import WIDTH_KERNELS, Kernel
 from .._model import Targets
 from .._utils.arrays import Floats, Matrix
 from .._utils.checks import check_number
+from .._utils.memory import fits_in_memory
 from ..losses import Loss
+from . import units
+from .emphasis import emphasis
 from .engine import Path
+from .kernel_table import KernelTable
 from .metadata import Metadata
+from .results import same
 from .steps import configured, fit_head, machine_of, take_rows
 
+Setting: TypeAlias = dict[str, Any]
+
+MAX_CANDIDATES = 1_000_000
 LAMS = 10 ** np.arange(-3, 2.25, 0.5)
 _GAMMA_FACTORS = 4.0 ** np.arange(-3, 3)
-_WIDTH_KERNELS = ("rbf", "laplacian")
-_BOUNDED_KERNELS = (*_WIDTH_KERNELS, "sigmoid")
+_KERNELS_WITH_WIDTH = (*WIDTH_KERNELS, "chi2")
+_BOUNDED_KERNELS = (*_KERNELS_WITH_WIDTH, "sigmoid", "cosine")
+# Besides y and the weights, only these parameters of a machine decide its `Targets`.
+_COST_PARAMETERS = ("loss", "epsilon", "class_weight")
+
+
+@contextmanager
+def _left_to_the_fits() -> Iterator[None]:
+    """Pass over an error that the fits will report, candidate by candidate."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception:
+        return
+
+
+def check_size(param_grid: Any, lam_key: str, n_default_lams: int) -> None:
+    size = sum(
+        math.prod(map(len, part.values())) * (1 if lam_key in part else n_default_lams)
+        for part in ParameterGrid(param_grid).param_grid
+    )
+    if size > MAX_CANDIDATES:
+        raise ValueError(
+            f"param_grid has {size:,} candidates, and a search is limited to {MAX_CANDIDATES:,}. "
+            "List fewer values, pass None to have the search find its own way, or draw some with "
+            "RandomizedSearchCV."
+        )
 
 
 class Grid:
     """`params` lists the candidates in GridSearchCV's order, and `paths` groups them."""
 
     def __init__(self, estimator: BaseEstimator, X: Any, y: Any, metadata: Metadata) -> None:
-        self._estimator, self._X, self._y, self._metadata = estimator, X, y, metadata
+        self.estimator, self._X, self._y, self._metadata = estimator, X, y, metadata
         self.prefix = split_pipeline(estimator).prefix
         self.lam_key = f"{self.prefix}lam"
-        self.params: list[dict[str, Any]] = []
+        self.params: list[Setting] = []
         self.paths: list[Path] = []
+        self._members: list[list[int]] = []  # each path's positions in `params`
+        self._tables: list[tuple[Setting, KernelTable | None]] = []
+        self._table_bytes = 0
 
     def add(self, param_grid: Any, default_lams: Floats) -> None:
         """Where the grid has no lam, it gets `default_lams`, moved to each setting's scale."""
+        check_size(param_grid, self.lam_key, len(default_lams))
         for part in ParameterGrid(param_grid).param_grid:
             for lam in part.get(self.lam_key, ()):
                 check_number("lam", lam)
             # Values may be unhashable, so candidates are grouped by their positions in the grid.
-            paths: dict[tuple[int, ...], Path] = {}
+            paths: dict[tuple[int, ...], int] = {}
             for positions in ParameterGrid({name: range(len(part[name])) for name in part}):
                 setting = {name: part[name][i] for name, i in positions.items()}
                 given = [setting.pop(self.lam_key)] if self.lam_key in setting else None
                 key = tuple(positions[name] for name in setting)
                 if key not in paths:
-                    paths[key] = Path(self._configured(setting), [], [])
-                path = paths[key]
-                for lam in given or (default_lams * self._lam_unit(path.estimator)).tolist():
+                    paths[key] = len(self.paths)
+                    self.paths.append(Path(self.configured(setting), []))
+                    self._members.append([])
+                path = self.paths[paths[key]]
+                for lam in given or (default_lams * self.lam_unit(path.estimator)).tolist():
                     path.lams.append(lam)
-                    path.candidates.append(len(self.params))
+                    self._members[paths[key]].append(len(self.params))
                     self.params.append(dict(sorted({**setting, self.lam_key: lam}.items())))
-            self.paths += paths.values()
         if not self.params:
             raise ValueError("param_grid has no candidates.")
 
+    def estimators(self) -> list[BaseEstimator]:
+        """One for each path; before a walk, the one that it starts from."""
+        return [path.estimator for path in self.paths] or [self.estimator]
+
+    def in_order(self, by_path: Sequence[Any]) -> list[Any]:
+        """What is listed path after path, in the order of `params`."""
+        return [by_path[index] for index in np.concatenate(self._members).argsort()]
+
+    def path_of(self, candidate: int) -> Path:
+        return next(p for p, m in zip(self.paths, self._members, strict=True) if candidate in m)
+
     def estimator_of(self, candidate: int) -> BaseEstimator:
-        path = next(path for path in self.paths if candidate in path.candidates)
-        return configured(path.estimator, {self.lam_key: self.params[candidate][self.lam_key]})
+        lam = self.params[candidate][self.lam_key]
+        return configured(self.path_of(candidate).estimator, {self.lam_key: lam})
+
+    # ---- What the candidates make of y. ----
+
+    def targets(self, estimator: BaseEstimator) -> Targets | None:
+        """None if the estimator cannot be fitted."""
+        with suppress(ValueError, TypeError):
+            return targets_of(machine_of(estimator), self._y, self._metadata.weight)
+        return None
+
+    def _distinct_targets(self) -> list[Targets]:
+        found: list[tuple[list[Any], Targets]] = []
+        for estimator in self.estimators():
+            key = [vars(machine_of(estimator)).get(name) for name in _COST_PARAMETERS]
+            is_new = all(key != known for known, _ in found)
+            if is_new and (targets := self.targets(estimator)) is not None:
+                found.append((key, targets))
+        return [targets for _, targets in found]
 
     def losses(self) -> list[Loss]:
         """The distinct costs of the candidates that can be fitted."""
-        losses = []
-        for path in self.paths:
-            with suppress(ValueError, TypeError):
-                if (loss := self._encoded(machine_of(path.estimator)).loss) not in losses:
-                    losses.append(loss)
-        return losses
+        losses = [targets.loss for targets in self._distinct_targets()]
+        return [loss for index, loss in enumerate(losses) if loss not in losses[:index]]
 
-    def gamma_grid(self) -> dict[str, list[float]]:
+    def emphasis(self) -> Floats | None:
+        return emphasis(self.targets(self.estimator), self._distinct_targets())
+
+    # ---- The scales that default values follow. ----
+
+    def own_gamma(self) -> float | Floats | None:
+        """The estimator's gamma as numbers, if it sets a width that can be scaled."""
+        if machine_of(self.estimator).kernel not in _KERNELS_WITH_WIDTH:
+            return None
+        gamma = self._kernel_and_rows(self.estimator)[0].gamma
+        return gamma if np.any(gamma) else None
+
+    def gamma_grid(self) -> Setting:
         """Widths around the estimator's own, if its kernel has one."""
-        if machine_of(self._estimator).kernel not in _WIDTH_KERNELS:
+        if (gamma := self.own_gamma()) is None:
             return {}
-        gamma = self._kernel_and_rows(self._estimator)[0].gamma
-        return {f"{self.prefix}gamma": (gamma * _GAMMA_FACTORS).tolist()}
+        return {f"{self.prefix}gamma": [gamma * factor for factor in _GAMMA_FACTORS.tolist()]}
 
-    def _configured(self, setting: dict[str, Any]) -> BaseEstimator:
-        estimator = configured(self._estimator, setting)
-        model = machine_of(estimator)
-        if model.n_basis is not None and model.random_state is None:
-            model.random_state = self._basis_seed
+    def lam_unit(self, estimator: BaseEstimator) -> float:
+        """What lam = 1 for a unit kernel, targets and weights becomes here, in half decades."""
+        machine, unit = machine_of(estimator), 1.0
+        with _left_to_the_fits():
+            if machine.kernel not in _BOUNDED_KERNELS:
+                kernel, X = self._kernel_and_rows(estimator)
+                weight = check_weights(self._metadata.weight, X.shape[0])
+                unit = units.kernel_unit(kernel, X, weight, machine.fit_intercept)
+            if (targets := self.targets(estimator)) is None:
+                return units.in_steps(unit, 2)
+            if is_regressor(machine):
+                unit *= units.cost_unit(targets.loss, targets.centre, targets.scale)
+            return units.in_steps(unit, 2) * units.weight_unit(targets)
+        return 1.0
+
+    # ---- The estimator of a setting. ----
+
+    def configured(self, setting: Setting) -> BaseEstimator:
+        estimator = configured(self.estimator, setting)
+        machine = machine_of(estimator)
+        if machine.n_basis is not None and machine.random_state is None:
+            machine.random_state = self._basis_seed
+        if callable(machine.kernel) and machine.n_basis is None and not has_own_fit(machine):
+            machine.kernel = self._table(estimator, setting) or machine.kernel
         return estimator
 
     @cached_property
     def _basis_seed(self) -> int:
         """One for all candidates and the refit, whose basis is then the one that was scored."""
         return int(check_random_state(None).randint(2**31 - 1))
+
+    def _table(self, estimator: BaseEstimator, setting: Setting) -> KernelTable | None:
+        """Settings with the same head and kernel share one. All must fit in `cache_size`."""
+        key = {
+            name: value
+            for name, value in setting.items()
+            if name.startswith(f"{self.prefix}kernel") or not name.startswith(self.prefix)
+        }
+        for known, table in self._tables:
+            if known.keys() == key.keys() and all(same(known[name], key[name]) for name in key):
+                return table
+        machine, n_bytes, table = machine_of(estimator), 8 * self._metadata.n_rows**2, None
+        with _left_to_the_fits():
+            has_room = self._table_bytes + n_bytes <= machine.cache_size * 2**20
+            if has_room and fits_in_memory(2 * n_bytes):
+                table = KernelTable(machine.kernel, self._kernel_and_rows(estimator)[1])
+                self._table_bytes += n_bytes
+        self._tables.append((key, table))
+        return table
 
     def _kernel_and_rows(self, estimator: BaseEstimator) -> tuple[Kernel, Matrix]:
         """The kernel that the estimator's machine would use, and X as that gets it."""
@@ -102,42 +213,8 @@ class Grid:
             X = take_rows(estimator, X, rows, rows)
             X = fit_head(estimator, X, self._y, self._metadata.head)
         if has_own_fit(machine := machine_of(estimator)):
-            training = MachinePath(machine, X, self._y, weight, 1).fit(machine.lam).training
+            machine.set_params(loo=None, verbose=False)
+            path = MachinePath(machine, X, self._y, weight, 1)
+            training = path.fit(machine.lam).training
             return training.kernel, training.X
         return kernel_of(machine, X, weight)
-
-    def _encoded(self, machine: KernelMachine) -> Targets:
-        return targets_of(machine, self._y, self._metadata.weight)
-
-    def _lam_unit(self, estimator: BaseEstimator) -> float:
-        """What lam = 1 for a unit kernel and unit targets becomes here, in whole half decades."""
-        machine, unit = machine_of(estimator), 1.0
-        try:
-            if machine.kernel not in _BOUNDED_KERNELS:
-                kernel, X = self._kernel_and_rows(estimator)
-                weight = check_weights(self._metadata.weight, X.shape[0])
-                if kernel.function == "linear" and machine.fit_intercept and not issparse(X):
-                    X = X - np.average(X, axis=0, weights=weight)  # the intercept takes the mean
-                unit = np.average(np.abs(kernel.gram(X).diagonal), weights=weight) or 1.0
-            if is_regressor(machine):
-                targets = self._encoded(machine)
-                unit *= _cost_unit(targets.loss, targets.centre, targets.scale)
-            return float(10 ** (math.trunc(2 * math.log10(unit) * (1 + 1e-9)) / 2))
-        except MemoryError:
-            raise
-        except Exception:  # the fits will report it, candidate by candidate
-            return 1.0
-
-
-def _cost_unit(loss: Loss, centre: float, scale: float) -> float:
-    """How a cost's curvature changes with the targets' scale: scale^(p - 2) for a power p."""
-    y = np.full(2, centre)
-    with np.errstate(all="ignore"):
-        near, far = np.abs(loss.derivative(y, y + scale * np.array([1e3, 2e3])))
-        unit = scale ** (np.round(np.log2(far / near), 2) - 1)
-        # Huber's cost is a parabola on targets that are small against its delta.
-        probes = centre + scale * np.geomspace(0.01, 4, 32)
-        bend = loss.curvature(np.full(len(probes), centre), probes).max()
-    if loss.differentiable and 0 < bend < unit:
-        return float(bend)
-    return float(unit) if 0 < unit < math.inf else 1.0

@@ -15,7 +15,8 @@ from .._utils.checks import check_flag, check_option, warn
 from .._utils.saving import public
 from .base import PathSearch
 from .docstrings import with_search_docs
-from .engine import Fold
+from .engine import Engine
+from .folds import Fold, evenly_by_class
 from .grids import Grid
 from .judges import ClippedLoss, Judge
 from .metadata import Metadata
@@ -34,14 +35,15 @@ class HoldoutSearchCV(PathSearch):
     This is the adaptive rule of Steinwart's "Approximation Theoretical Questions for SVMs". His
     own procedure is ``shuffle=False, final_fit="half"`` on an estimator without an intercept.
     The score is minus the estimator's own cost, at predictions clipped to [-1, 1] or to the range
-    of the targets. Log loss is not clipped, and the hard margin is scored by the hinge.
+    of the targets. Log loss is not clipped, and the hard margin is scored by the hinge. Class
+    weights, gross targets and several targets count as in :class:`KernelSearchCV`.
 
     Parameters
     ----------
     <estimator>
     param_grid : dict, list of dicts or None, default=None
         As in GridSearchCV. A grid without lam gets ``lam = 2 m lambda``, with lambda in about
-        half decades from ``n ** -2`` to 1. With None, the width of an rbf or Laplacian kernel is
+        half decades from ``n ** -2`` to 1. With None, the kernel's width, if it has one, is
         searched too.
     shuffle : bool, default=True
         Whether to split at random, each class in proportion. Otherwise the first rows train.
@@ -99,7 +101,7 @@ class HoldoutSearchCV(PathSearch):
                 'final_fit="half" cannot fit a Pipeline with a precomputed kernel. Use "all".'
             )
 
-    def _judge(self) -> Judge:
+    def _judge(self, engine: Engine) -> Judge:
         return ClippedLoss(held_out=True)
 
     def _score_name(self) -> str:
@@ -108,6 +110,9 @@ class HoldoutSearchCV(PathSearch):
     def _default_lams(self, n_rows: int) -> Floats:
         net = np.geomspace(n_rows**-2.0, 1, math.ceil(4 * math.log10(n_rows)) + 1)
         return 2 * _training_size(n_rows) * net
+
+    def _grid_to_sweep(self, grid: Grid) -> Any:
+        return grid.gamma_grid() if self.param_grid is None else self.param_grid
 
     def _review_grid(self, grid: Grid, y: Any) -> None:
         if len(grid.losses()) > 1:
@@ -124,12 +129,7 @@ class HoldoutSearchCV(PathSearch):
             check_random_state(self.random_state).permutation(n) if self.shuffle else np.arange(n)
         )
         if self.shuffle and is_classifier(self):
-            # Each class is spread evenly along the order, with its first row at the front.
-            place = np.empty(n)
-            for label in np.unique(y):
-                members = y[order] == label
-                place[members] = np.linspace(0, 1, np.count_nonzero(members), endpoint=False)
-            order = order[np.argsort(place, kind="stable")]
+            order = order[evenly_by_class(y[order])]
         train, test = np.split(order, [_training_size(n)])
         return [Fold(np.sort(train), np.sort(test))]
 

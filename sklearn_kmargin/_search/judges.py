@@ -5,28 +5,26 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn import config_context
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, indexable
 
 from .._estimators import KernelMachine
 from .._estimators.access import check_new, has_own_fit, left_out_view
 from .._estimators.inputs import check_weights
 from .._model import ClassReadout, Fit
 from .._utils.arrays import Floats, Indices, Matrix
-from ..losses import Hinge, Pinball
+from ..losses import Hinge
+from .emphasis import is_quantile
 from .metadata import Metadata
+from .scores import Score, from_jackknife, mean_of, share_of
 
 _JACKKNIFE_GROUPS = 10
-
-
-class Score(NamedTuple):
-    mean: float
-    std: float = 0.0  # over the rows
-    sem: float = 0.0
+# No walk goes on for a smaller share of the loss than this.
+_SLIGHT_GAIN = 0.003
 
 
 @dataclass
@@ -52,7 +50,7 @@ class Trial:
     def jackknife(self) -> list[Indices]:
         """The rows without each of a few groups in turn. The groups have like targets."""
         n_groups = min(len(self.y), _JACKKNIFE_GROUPS)
-        group = np.argsort(np.argsort(self.y, kind="stable")) % n_groups
+        group = np.lexsort(np.atleast_2d(self.y.T)).argsort() % n_groups
         return [np.flatnonzero(group != dropped) for dropped in range(n_groups)]
 
     def left_out_view(self, fit: Fit, rows: Indices) -> KernelMachine:
@@ -77,15 +75,11 @@ class Trial:
             values = fit.left_out.values
         return model.readout.own_values(values, self.y)
 
-
-def _effective_rows(weight: Floats) -> float:
-    return float(1 / np.sum((weight / weight.sum()) ** 2))
-
-
-def _mean_of(scores: Floats, weight: Floats) -> Score:
-    mean = float(np.average(scores, weights=weight))
-    std = math.sqrt(np.average((scores - mean) ** 2, weights=weight))
-    return Score(mean, std, std / math.sqrt(_effective_rows(weight)))
+    def mean_cost(self, costs: Floats) -> Score:
+        """Minus the mean of costs that have a row for each row, and a column for each problem."""
+        if (emphasis := self.metadata.emphasis) is not None:
+            costs = np.where(emphasis > 0, costs, 0.0) * emphasis
+        return mean_of(-costs.mean(axis=1), self.weight)
 
 
 class Judge(ABC):
@@ -93,12 +87,15 @@ class Judge(ABC):
 
     needs_raw_rows = False
 
-    def __init__(self, held_out: bool) -> None:
-        self.held_out = held_out
+    def __init__(self, held_out: bool, *, is_local: bool = False) -> None:
+        self.held_out, self.is_local = held_out, is_local
 
     def overrides(self, machine: KernelMachine) -> dict[str, Any]:
         """Parameters that switch off what the score does not need, and switch on what it does."""
         return {"loo": None, "probability": False} if is_classifier(machine) else {"loo": None}
+
+    def _loo(self, machine: KernelMachine) -> dict[str, Any]:
+        return {"loo": "local" if self.is_local or machine.loo == "local" else "approx"}
 
     @abstractmethod
     def score(self, trial: Trial, fit: Fit) -> Score: ...
@@ -107,32 +104,30 @@ class Judge(ABC):
 class MarginErrors(Judge):
     def score(self, trial: Trial, fit: Fit) -> Score:
         if self.held_out:
-            return Score(-trial.machine.margin_error(trial.X, trial.y, trial.weight))
-        rate = fit.margins.loo_rate
-        std = math.sqrt(rate * (1 - rate))
+            rate = trial.machine.margin_error(trial.X, trial.y, trial.weight)
+            return share_of(rate, trial.weight)
         weight = check_weights(trial.metadata.weight, trial.metadata.n_rows)
-        return Score(-rate, std, std / math.sqrt(_effective_rows(weight)))
+        return share_of(fit.margins.loo_rate, weight)
 
 
 class SquaredLoss(Judge):
     """Clipped to [-1, 1] for classes, which is steadier than the error rate and agrees with it."""
 
     def overrides(self, machine: KernelMachine) -> dict[str, Any]:
-        return super().overrides(machine) | {"loo": None if self.held_out else "approx"}
+        return super().overrides(machine) | ({} if self.held_out else self._loo(machine))
 
     def score(self, trial: Trial, fit: Fit) -> Score:
-        loss, readout, (y, values) = (
-            fit.model.loss,
-            fit.model.readout,
-            trial.own_values(fit, self.held_out),
-        )
+        loss, readout = fit.model.loss, fit.model.readout
+        y, values = trial.own_values(fit, self.held_out)
         if isinstance(readout, ClassReadout):
             values = values.clip(-1, 1)
         elif not has_own_fit(trial.machine):
-            values = readout.predictions(values)[:, None]
-        is_quantile = any(isinstance(term, Pinball) for term, _ in loss._terms())
-        costs = loss.value(y, values) if is_quantile else (y - values) ** 2
-        return _mean_of(-costs.mean(axis=1), trial.weight)
+            values = readout.predictions(values).reshape(values.shape)
+        cost = loss.value if is_quantile(loss) else lambda y, values: (y - values) ** 2
+        score = trial.mean_cost(cost(y, values))
+        # Once residuals are down to the solver's tolerance, a smaller loss is of no use.
+        blur = -trial.mean_cost(cost(y, y + fit.training.tol / 2)).mean
+        return score._replace(slight=max(-_SLIGHT_GAIN * score.mean, blur))
 
 
 class ClippedLoss(Judge):
@@ -146,43 +141,53 @@ class ClippedLoss(Judge):
             values = values.clip(-1, 1)
             if np.isinf(loss.value(np.ones(1), np.zeros(1))[0]):
                 loss = Hinge()  # a hard margin would give every candidate an infinite cost
-        return _mean_of(-loss.value(y, values).mean(axis=1), trial.weight)
+        return trial.mean_cost(loss.value(y, values))
 
 
 class Scorer(Judge):
     """Any of scikit-learn's scorers. Leave-one-out values are pooled and scored together."""
 
-    def __init__(self, held_out: bool, scorer: Callable[..., float], is_named: bool) -> None:
-        super().__init__(held_out)
-        self.scorer = scorer
+    def __init__(
+        self,
+        held_out: bool,
+        scorer: Callable[..., float],
+        *,
+        is_named: bool,
+        is_local: bool,
+        needs_spread: bool,
+    ) -> None:
+        super().__init__(held_out, is_local=is_local)
+        self.scorer, self.needs_spread = scorer, needs_spread
         # A named scorer only predicts, so the Pipeline's earlier steps need not run again.
         self.needs_raw_rows = not is_named
 
     def overrides(self, machine: KernelMachine) -> dict[str, Any]:
         if not self.held_out:
-            return {"loo": "approx"}
+            return self._loo(machine)
         may_use_loo = self.needs_raw_rows or getattr(machine, "probability", False)
         return {} if may_use_loo else {"loo": None}
 
     def score(self, trial: Trial, fit: Fit) -> Score:
-        if self.held_out:
-            subject = trial.estimator if self.needs_raw_rows else trial.machine
-            X = trial.X_raw if self.needs_raw_rows else trial.X
-            return Score(float(self.scorer(subject, X, trial.y, **trial.metadata.scoring)))
         n = len(trial.y)
-        mean = self._pooled(trial, fit, np.arange(n))
-        sem = self._standard_error(trial, fit) if math.isfinite(mean) else math.nan
-        return Score(mean, sem * math.sqrt(n), sem)
+        mean = self._on_rows(trial, fit, np.arange(n))
+        if not self.needs_spread:
+            return Score(mean)
+        return from_jackknife(mean, self._jackknife(trial, fit) if math.isfinite(mean) else [], n)
 
-    def _standard_error(self, trial: Trial, fit: Fit) -> float:
+    def _jackknife(self, trial: Trial, fit: Fit) -> list[float]:
         try:
             # The score of all rows has passed these checks.
             with config_context(assume_finite=True, skip_parameter_validation=True):
-                scores = [self._pooled(trial, fit, rows) for rows in trial.jackknife]
+                return [self._on_rows(trial, fit, rows) for rows in trial.jackknife]
         except (ValueError, ZeroDivisionError):  # a class, or all weight, was in one group
-            return math.nan
-        return float(np.std(scores)) * math.sqrt(len(scores) - 1)
+            return []
 
-    def _pooled(self, trial: Trial, fit: Fit, rows: Indices) -> float:
-        view, X = trial.left_out_view(fit, rows), _safe_indexing(trial.X, rows)
-        return float(self.scorer(view, X, trial.y[rows], **trial.metadata.take(rows).scoring))
+    def _on_rows(self, trial: Trial, fit: Fit, rows: Indices) -> float:
+        if not self.held_out:
+            subject, X = trial.left_out_view(fit, rows), trial.X
+        elif self.needs_raw_rows:
+            subject, X = trial.estimator, trial.X_raw
+        else:
+            subject, X = trial.machine, trial.X
+        X = X if len(rows) == len(trial.y) else _safe_indexing(indexable(X)[0], rows)
+        return float(self.scorer(subject, X, trial.y[rows], **trial.metadata.take(rows).scoring))

@@ -1,6 +1,7 @@
 """Selection by prediction error, from leave-one-out values or real folds."""
 
 import inspect
+from collections.abc import Sequence
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -10,8 +11,12 @@ from .._utils.arrays import Floats
 from .._utils.checks import warn
 from .._utils.saving import public
 from .base import PathSearch
+from .climb import climb
 from .docstrings import with_search_docs
+from .engine import Engine
+from .grids import Grid
 from .judges import Judge, Scorer, SquaredLoss
+from .lattice import Lattice, Survey
 from .metadata import Metadata
 
 
@@ -88,11 +93,23 @@ class KernelSearchCV(PathSearch):
             raise TypeError(f"scoring must be one name or callable, or None; got {self.scoring!r}.")
         return check_scoring(self.estimator, self.scoring)
 
-    def _judge(self) -> Judge:
-        held_out = self.cv is not None
+    def _judge(self, engine: Engine) -> Judge:
+        is_local = self.param_grid is None
         if self.scoring is None:
-            return SquaredLoss(held_out)
-        return Scorer(held_out, self._scorer(), is_named=isinstance(self.scoring, str))
+            return SquaredLoss(engine.holds_out, is_local=is_local)
+        return Scorer(
+            engine.holds_out,
+            self._scorer(),
+            is_named=isinstance(self.scoring, str),
+            is_local=is_local,
+            needs_spread=len(engine.folds) == 1,
+        )
+
+    def _walk(self, grid: Grid, engine: Engine) -> tuple[Survey, Sequence[str]]:
+        judge = self._judge(engine)
+        survey = climb(Lattice(grid, is_wide=True), engine, judge)
+        best = survey.best()
+        return survey, () if best is None else survey.lattice.edges(best)
 
     def _search(self, X: Any, rows: Any, y: Floats, metadata: Metadata) -> None:
         if "sample_weight" in metadata.scoring and not _takes_weights(self.scoring):

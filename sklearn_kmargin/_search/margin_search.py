@@ -1,18 +1,24 @@
 """Kowalczyk's rule: the fewest margin errors."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import _safe_indexing, indexable
 
+from .._estimators.access import has_own_fit
 from .._utils.checks import warn
 from .._utils.saving import public
 from .base import PathSearch
+from .descent import BLIND, LIMIT, descend, overfitting
 from .docstrings import with_search_docs
+from .engine import Engine
 from .grids import Grid
 from .judges import Judge, MarginErrors
+from .lattice import Lattice, Survey
 from .results import near_best
+from .steps import machine_of
 
 _ADVICE = "KernelSearchCV selects by prediction error instead."
 
@@ -51,8 +57,6 @@ class MarginErrorSearchCV(PathSearch):
     True
     """
 
-    _searches_gamma = False
-
     def __init__(
         self,
         estimator: BaseEstimator,
@@ -72,8 +76,24 @@ class MarginErrorSearchCV(PathSearch):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _judge(self) -> Judge:
-        return MarginErrors(held_out=self.cv is not None)
+    def _judge(self, engine: Engine) -> Judge:
+        return MarginErrors(engine.holds_out)
+
+    def _walk(self, grid: Grid, engine: Engine) -> tuple[Survey, Sequence[str]]:
+        descent = descend(Lattice(grid, is_wide=False), engine, self._judge(engine))
+        self._path_end_ = descent.saved()
+        return descent.survey, ["lam"] if descent.reason in (BLIND, LIMIT) else []
+
+    def _review_winner(self, grid: Grid, engine: Engine) -> None:
+        path = grid.path_of(self.best_index_)
+        if has_own_fit(machine_of(path.estimator)):  # it may count on one call a candidate
+            return
+        if found := overfitting(engine, path, self.best_lam_):
+            warn(
+                f"The candidate with the fewest margin errors, at lam={self.best_lam_:.3g}, "
+                f"overfits: its prediction loss is {found[1] - 1:.0%} above that at "
+                f"lam={found[0]:.3g}. With param_grid=None the path ends before that. {_ADVICE}"
+            )
 
     def _score_name(self) -> str:
         return "Negative margin-error rate"

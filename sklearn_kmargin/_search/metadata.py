@@ -19,6 +19,7 @@ class Metadata(NamedTuple):
     weight: Floats | None  # for the machine
     scoring: dict[str, Any]
     splitting: dict[str, Any]
+    emphasis: Floats | None = None  # factors on each row's cost in a default score, as columns
 
     def take(self, rows: Indices) -> "Metadata":
         def part(value: Any) -> Any:
@@ -29,7 +30,7 @@ class Metadata(NamedTuple):
 
         head = {name: part(value) for name, value in self.head.items()}
         scoring = {name: part(value) for name, value in self.scoring.items()}
-        return Metadata(len(rows), head, part(self.weight), scoring, {})
+        return Metadata(len(rows), head, part(self.weight), scoring, {}, part(self.emphasis))
 
 
 def has_own_requests(search: BaseEstimator) -> bool:

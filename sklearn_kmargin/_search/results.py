@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 from .._utils.arrays import Floats, Indices
 from .._utils.checks import Note, warn
 from .engine import Result
+from .scores import over_folds
 
 # Scores that differ by less than this, relatively, differ by rounding.
 _TIE = 1e-10
@@ -71,8 +72,8 @@ def _column(params: Sequence[dict[str, Any]], name: str) -> np.ma.MaskedArray:
 def tabulate(
     params: list[dict[str, Any]], table: Sequence[Sequence[Result]], has_splits: bool
 ) -> dict[str, Any]:
-    scores = np.array([[result.score for result in row] for row in table])
-    means, n_folds = scores[..., 0], scores.shape[1]
+    means = np.array([[result.score.mean for result in row] for row in table])
+    mean, std, sem = np.array([over_folds([r.score for r in row])[:3] for row in table]).T
     results: dict[str, Any] = {}
     for name in ("fit_time", "score_time"):
         times = np.array([[getattr(result, name) for result in row] for row in table])
@@ -80,13 +81,10 @@ def tabulate(
     for name in sorted({name for candidate in params for name in candidate}):
         results[f"param_{name}"] = _column(params, name)
     results["params"] = params
-    with np.errstate(invalid="ignore"):
-        std, sem = scores[:, 0, 1], scores[:, 0, 2]
-        if has_splits:
-            results.update({f"split{i}_test_score": means[:, i] for i in range(n_folds)})
+    if has_splits:
+        results.update({f"split{i}_test_score": split for i, split in enumerate(means.T)})
+        with np.errstate(invalid="ignore"):
             std = means.std(axis=1)
-            sem = std / np.sqrt(max(n_folds - 1, 1))
-        mean = means.mean(axis=1)
     if np.isnan(mean).all():
         raise ValueError("No candidate has a score: each failed, or scored NaN, on some fold.")
     results["mean_test_score"] = mean
@@ -109,19 +107,43 @@ def largest_lam(candidates: Indices, lams: Floats) -> int:
     return int(candidates[np.argmax(lams[candidates])])
 
 
-def _same(a: Any, b: Any) -> bool:
-    return a is b or (isinstance(a, Real | str) and isinstance(b, Real | str) and a == b)
+def same(a: Any, b: Any) -> bool:
+    if a is b:
+        return True
+    if _is_vector(a) and _is_vector(b):
+        return np.array_equal(a, b)
+    return isinstance(a, Real | str) and isinstance(b, Real | str) and a == b
+
+
+def _is_vector(value: Any) -> bool:
+    is_listed = isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1
+    return is_listed and len(value) > 0 and all(isinstance(each, Real) for each in value)
+
+
+def magnitude(value: Any) -> float | None:
+    """A number itself, or the mean of a vector such as one gamma a feature; else None."""
+    return float(np.mean(value)) if isinstance(value, Real) or _is_vector(value) else None
+
+
+def _is_multiple(value: Any, of: Any) -> bool:
+    """Whether both are numbers, or vectors that differ by a common factor."""
+    if isinstance(value, Real) and isinstance(of, Real):
+        return True
+    size, other_size = magnitude(value), magnitude(of)
+    if size is None or other_size is None or np.shape(value) != np.shape(of):
+        return False
+    return np.allclose(np.multiply(value, other_size), np.multiply(of, size), rtol=1e-6, atol=0)
 
 
 def neighbours(params: Sequence[dict[str, Any]], index: int, names: Sequence[str]) -> list[int]:
-    """The candidates that differ from the one at `index` only in the numbers called `names`."""
+    """The candidates that differ from the one at `index` only in the size of those `names`."""
     centre = params[index]
     return [
         position
         for position, candidate in enumerate(params)
         if candidate.keys() == centre.keys()
         and all(
-            isinstance(value, Real) if name in names else _same(value, centre[name])
+            (_is_multiple if name in names else same)(value, centre[name])
             for name, value in candidate.items()
         )
     ]
@@ -129,14 +151,13 @@ def neighbours(params: Sequence[dict[str, Any]], index: int, names: Sequence[str
 
 def edge_reached(params: Sequence[dict[str, Any]], scores: Floats, best: int, name: str) -> str:
     """Says which end of a parameter's values the best has, if the score is still rising there."""
-    chosen = params[best]
-    if not isinstance(chosen.get(name), Real):
+    if (chosen := magnitude(params[best].get(name))) is None:
         return ""
-    line = {params[index][name]: scores[index] for index in neighbours(params, best, [name])}
+    line = {np.mean(params[i][name]): scores[i] for i in neighbours(params, best, [name])}
     values = sorted(line)
     if len(values) < 3:
         return ""
     for end, (edge, inner) in ("smallest", values[:2]), ("largest", values[:-3:-1]):
-        if chosen[name] == edge and line[edge] > line[inner] + _PLATEAU * abs(line[edge]):
+        if chosen == edge and line[edge] > line[inner] + _PLATEAU * abs(line[edge]):
             return end
     return ""

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._estimators.access import margins_of
 from .._estimators.pipelines import split_pipeline, through_head
-from .._utils.arrays import Floats
+from .._utils.arrays import Floats, Mask
 from .._utils.checks import check_number
 from .metadata import is_routed
 from .steps import machine_of
@@ -94,9 +94,14 @@ class PassesOnWinner:
         return self._call("predict_log_proba", X)
 
     @available_if(_passes_on("predict_interval"))
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+    def predict_interval(self, X: Any, coverage: float = 0.9, **params: Any) -> Floats:
         """Call the best estimator's ``predict_interval``, which needs its ``loo`` to be set."""
-        return self._call("predict_interval", X, coverage)
+        return self._call("predict_interval", X, coverage, **params)
+
+    @available_if(_passes_on("predict_set"))
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Mask:
+        """Call the best estimator's ``predict_set``, which needs its ``loo`` or ``probability``."""
+        return self._call("predict_set", X, coverage)
 
     @available_if(_passes_on("margin_error"))
     def margin_error(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -105,10 +110,14 @@ class PassesOnWinner:
 
     @available_if(_passes_on("margin_error_interval"))
     def margin_error_interval(self, confidence: float = 0.95) -> tuple[float, float]:
-        """The best estimator's interval, widened so that it holds for all candidates at once."""
+        """The best estimator's interval, widened so that it holds for all candidates at once.
+
+        After a walk, those are all the candidates that it could have reached.
+        """
         check_is_fitted(self, "best_estimator_")
         check_number("confidence", confidence, above=0, below=1)
-        delta = (1 - confidence) / len(self.cv_results_["params"])
+        # Only a walk stores this number.
+        delta = (1 - confidence) / vars(self).get("_n_reachable_", len(self.cv_results_["params"]))
         return margins_of(machine_of(self.best_estimator_)).interval(delta)
 
     @available_if(_passes_on("score"))

@@ -1,0 +1,117 @@
+"""The margin rule's way down lam, which ends before predictions turn worse.
+
+On noisy data the margin errors keep falling long after the fit has begun to follow the noise. So a
+guard goes ahead and watches the prediction loss, on a sample if there are many rows.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from sklearn.exceptions import ConvergenceWarning
+
+from .engine import Engine, Path
+from .judges import Judge, SquaredLoss
+from .lattice import ALL_LAMS, USUAL_LAMS, Lattice, Point, Survey
+from .scores import over_folds
+
+_TOP, _FLOOR = USUAL_LAMS[-1], USUAL_LAMS[0]
+# The guard sees all of this many rows, and of more at least this many and this share.
+_ALL_ROWS, _SAMPLE_ROWS, _SAMPLE_SHARE = 3000, 2000, 1 / 8
+# A winner overfits clearly if a larger lam has so much less loss, by so many standard errors.
+_CLEAR_SHARE, _CLEAR_ERRORS = 0.05, 2.0
+
+WORSE = "predictions turn worse"
+LEVEL = "margin errors level off"
+BLIND = "whole path: no prediction loss"
+LIMIT = "smallest lam"
+
+
+class Descent(NamedTuple):
+    survey: Survey
+    reason: str  # why the path ends where it does
+    lams: list[float]  # at which the guard found `losses`
+    losses: list[float]
+
+    def saved(self) -> dict[str, Any]:
+        return {"reason": self.reason, "lams": self.lams, "losses": self.losses}
+
+
+def _guard_rows(engine: Engine) -> Engine:
+    n = engine.n_rows
+    return engine if n <= _ALL_ROWS else engine.sample(max(_SAMPLE_ROWS, int(_SAMPLE_SHARE * n)))
+
+
+def descend(lattice: Lattice, engine: Engine, judge: Judge) -> Descent:
+    counts, sample = Survey(lattice, engine, judge), _guard_rows(engine)
+    guard = Survey(lattice, sample, SquaredLoss(engine.holds_out, is_local=True))
+    if (end := _last_good_step(guard, _FLOOR)) is None:
+        counts.visit(Point(lam) for lam in USUAL_LAMS)
+        return Descent(counts, BLIND, [], [])
+    # The count all but always falls with lam, so on many rows only the path's end is fitted.
+    counts.visit(Point(lam) for lam in range(end, (_TOP if sample is engine else end + 1) + 1))
+    reason = WORSE if end > _FLOOR else LEVEL
+    while reason == LEVEL and counts[Point(end)].beats(counts[Point(end + 1)], by_errors=1):
+        if end == ALL_LAMS[0]:
+            reason = LIMIT
+        elif _last_good_step(guard, end - 1) != end - 1:
+            reason = WORSE
+        else:
+            end -= 1
+    _rise(counts)
+    _pass_on_notes(guard, counts)
+    seen = sorted(guard.results)
+    return Descent(counts, reason, [lattice.lam(p) for p in seen], [-guard[p].mean for p in seen])
+
+
+def _last_good_step(guard: Survey, floor: int) -> int | None:
+    """The step before the first whose loss is clearly above the best so far; None if unknown."""
+    top = best = guard[Point(_TOP)]
+    end = None
+    for lam in range(_TOP, floor - 1, -1):
+        if math.isnan((score := guard[Point(lam)]).mean):
+            return end
+        if end is not None and score.beats(best, by_errors=1):
+            end = None
+        if end is None and best.beats(score, by_errors=1):
+            end = lam + 1
+        # A wide kernel may fit some noise before it fits anything else, so look on until it has.
+        if end is not None and best.beats(top, by_errors=1):
+            return end
+        best = score if end is None and score.mean > best.mean else best
+    return floor if end is None else end
+
+
+def _rise(counts: Survey) -> None:
+    """Go up from the path's top while that is the best, and past the usual top for a clear gain."""
+    while (top := max(counts.results)) == counts.best() and top.lam < ALL_LAMS[-1]:
+        below = counts.results.get(top.moved(Point(lam=-1))) and counts[top.moved(Point(lam=-1))]
+        if top.lam >= _TOP and not (below and counts[top].beats(below, by_errors=1)):
+            return
+        counts.visit([top.moved(Point(lam=1))])
+
+
+def _pass_on_notes(guard: Survey, counts: Survey) -> None:
+    """What only the guard's fits have to say, such as that copied rows blind it."""
+    for point in guard.results.keys() & counts.results.keys():
+        for seen, listed in zip(guard.results[point], counts.results[point], strict=True):
+            if not listed.notes:
+                listed.notes = [note for note in seen.notes if note[1] is not ConvergenceWarning]
+
+
+def overfitting(engine: Engine, path: Path, lam: float) -> tuple[float, float] | None:
+    """A larger lam of the path that predicts clearly better than `lam`, and the ratio of losses."""
+    lams = [lam]
+    for larger in sorted(path.lams):
+        if larger >= 9 * lams[-1] and len(lams) < 4:
+            lams.append(larger)
+    if len(lams) == 1:
+        return None
+    judge = SquaredLoss(engine.holds_out, is_local=True)
+    table = _guard_rows(engine).run([Path(path.estimator, lams)], judge)
+    own, *others = (over_folds([result.score for result in row]) for row in table)
+    rivals = [
+        (own.mean / other.mean, larger)
+        for larger, other in zip(lams[1:], others, strict=True)
+        if other.beats(own, _CLEAR_ERRORS) and own.mean < (1 + _CLEAR_SHARE) * other.mean < 0
+    ]
+    return max(rivals)[::-1] if rivals else None

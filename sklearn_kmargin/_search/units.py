@@ -1,0 +1,48 @@
+"""How the useful values of lam move with the scale of the kernel, the targets and the weights."""
+
+import math
+
+import numpy as np
+from scipy.sparse import issparse
+
+from .._kernels import Kernel
+from .._model import Targets
+from .._utils.arrays import Floats, Matrix
+from ..losses import Loss
+
+
+def in_steps(unit: float, steps_a_decade: int) -> float:
+    """The unit, rounded toward 1 to a whole number of steps."""
+    steps = math.trunc(steps_a_decade * math.log10(unit) * (1 + 1e-9))
+    return float(10 ** (steps / steps_a_decade))
+
+
+def kernel_unit(kernel: Kernel, X: Matrix, weight: Floats, fit_intercept: bool) -> float:
+    if kernel.function == "linear" and fit_intercept and not issparse(X):
+        X = X - np.average(X, axis=0, weights=weight)  # the intercept takes the mean
+    return float(np.average(np.abs(kernel.gram(X).diagonal), weights=weight)) or 1.0
+
+
+def weight_unit(targets: Targets) -> float:
+    """The mean weight in whole decades, so that small counts act as repeated rows would."""
+    return in_steps(targets.weight[targets.live].mean(), 1)
+
+
+def cost_power(loss: Loss, centre: float, scale: float) -> float:
+    """The power with which a cost grows far from the target."""
+    y = np.full(2, centre)
+    with np.errstate(all="ignore"):
+        near, far = np.abs(loss.derivative(y, y + scale * np.array([1e3, 2e3])))
+        return float(np.round(np.log2(far / near), 2) + 1)
+
+
+def cost_unit(loss: Loss, centre: float, scale: float) -> float:
+    """How a cost's curvature changes with the targets' scale: scale^(p - 2) for a power p."""
+    with np.errstate(all="ignore"):
+        unit = np.power(scale, cost_power(loss, centre, scale) - 2)
+        # Huber's cost is a parabola on targets that are small against its delta.
+        probes = centre + scale * np.geomspace(0.01, 4, 32)
+        bend = loss.curvature(np.full(len(probes), centre), probes).max()
+    if loss.differentiable and 0 < bend < unit:
+        return float(bend)
+    return float(unit) if 0 < unit < math.inf else 1.0
