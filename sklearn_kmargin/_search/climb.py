@@ -9,76 +9,80 @@ import math
 from collections.abc import Sequence
 
 from .engine import Engine
-from .judges import Judge, SquaredLoss
-from .lattice import USUAL_GAMMAS, USUAL_LAMS, Lattice, Point, Survey
+from .judges import Guide, Judge, SquaredLoss
+from .lattice import ALL_LAMS, USUAL_GAMMAS, USUAL_LAMS, Lattice, Point, Survey
 from .steps import machine_of
 
 _GROWTH = 3
-_FEWEST_ROWS = 300
+_FEWEST_ROWS = 200
 # Up to this many rows a looser tolerance saves nothing, as the solver finishes exactly.
 _EXACT_ROWS = 1000
 # The solver's errors may be this share of the residuals without changing which candidate wins.
 _LOOSENESS = 0.02
+# Candidates on this many rows are cheap enough to try those that seldom win.
+_CHEAP_ROWS = 1500
+# A sample whose best loss is above this share of a constant's has shown no structure yet.
+_BLANK = 0.9
 
 # The score is often flat, or has a second peak, so the first sample is scanned coarsely.
-_SCAN = [Point(lam, gamma) for gamma in (-4, -2, 0, 2, 4) for lam in (0, -4)]
+_SCAN = [Point(lam, gamma) for gamma in (-4, -2, 0, 2) for lam in (0, -4)]
 _LAM_SCAN = [Point(lam) for lam in (4, 2, 0, -2, -4)]
+_CONSTANT = Point(ALL_LAMS[-1])
 # A wider kernel needs a smaller lam, so good scores lie along a ridge, which these moves follow.
-_TO_MORE_DETAIL = [Point(1, 1), Point(-1, 0), Point(0, 1)]
-_TO_LESS_DETAIL = [Point(-1, -1), Point(1, 0), Point(0, -1)]
+_TO_MORE_DETAIL = [Point(1, 1), Point(-1, 0), Point(0, 1), Point(tube=1), Point(-1, tube=1)]
+_TO_LESS_DETAIL = [Point(-1, -1), Point(1, 0), Point(0, -1), Point(tube=-1)]
 _MOVES = [*_TO_MORE_DETAIL, *_TO_LESS_DETAIL]
-_TUBE_MOVES = [Point(tube=1), Point(lam=-1, tube=1), Point(tube=-1)]
-
-
-def sample_sizes(n_rows: int) -> list[int]:
-    """Ascending, and ending with all rows."""
-    sizes = [n_rows]
-    while sizes[0] >= _GROWTH * _FEWEST_ROWS:
-        sizes.insert(0, sizes[0] // _GROWTH)
-    return sizes
+_LEAPS = [move._replace(lam=2 * move.lam, gamma=2 * move.gamma) for move in _MOVES]
 
 
 def climb(lattice: Lattice, engine: Engine, judge: Judge) -> Survey:
     """The survey of all rows by `judge`.
 
-    The way there is found by the squared loss, which has a slope where accuracy has steps.
+    The way there is found by a squared loss, which has a slope where accuracy has steps.
     """
-    is_guide = isinstance(judge, SquaredLoss)
-    guide = judge if is_guide else SquaredLoss(engine.holds_out, is_local=True)
-    sizes, here, tol = sample_sizes(engine.n_rows), None, None
-    for size in sizes if is_guide or len(sizes) == 1 else sizes[:-1]:
-        survey = Survey(lattice, engine.sample(size), guide, tol if size > _EXACT_ROWS else None)
-        if here is None:
-            here = _explore(survey)
-            spread = _spread(survey)
-        else:
-            here = _refine(survey, here, is_last=size == engine.n_rows)
-        tol = None if here is None else _loose_tol(survey, here, spread)
-    if not is_guide:
-        survey = Survey(lattice, engine, judge, tol if engine.n_rows > _EXACT_ROWS else None)
-        if here is None:
-            _explore(survey)
-        else:
-            _ascend(survey, here, [*_MOVES, *_TUBE_MOVES])
+    sizes = [engine.n_rows]
+    while sizes[0] >= _GROWTH * _FEWEST_ROWS:
+        sizes.insert(0, sizes[0] // _GROWTH)
+    if len(sizes) > 1 or isinstance(judge, SquaredLoss):
+        sizes.pop()
+    here, constant_loss, loss_share = None, math.nan, 1.0
+    for size in sizes:
+        survey = Survey(lattice, engine.sample(size), Guide(engine.holds_out), _tol(lattice, size, loss_share))
+        _advance(survey, here, looks_back=True, looks_for_detail=True)
+        if (here := survey.best()) is not None:
+            constant_loss = constant_loss if constant_loss > 0 else -survey[_CONSTANT].mean
+            loss_share = -survey[here].mean / constant_loss if constant_loss > 0 else 1.0
+
+    survey = Survey(lattice, engine, judge, _tol(lattice, engine.n_rows, loss_share))
+    looks_back = engine.n_rows <= _CHEAP_ROWS or not isinstance(judge, SquaredLoss)
+    _advance(survey, here, looks_back=looks_back, looks_for_detail=loss_share > _BLANK)
     if survey.best() is None:
         survey.visit(Point(lam) for lam in USUAL_LAMS)
     return survey
 
 
-def _explore(survey: Survey) -> Point | None:
-    """From no knowledge."""
-    survey.visit([*_LAM_SCAN, *_SCAN] if Point(gamma=1) not in survey.lattice else _SCAN)
-    if (here := survey.best()) is None:
-        return None
-    here = _ascend(survey, here, [*(Point().moved(move, 2) for move in _MOVES), *_TUBE_MOVES])
-    return _ascend(survey, here, [*_MOVES, *_TUBE_MOVES])
+def _tol(lattice: Lattice, n_rows: int, loss_share: float) -> float | None:
+    """A tolerance that is small against the residuals, if that is looser than the estimator's."""
+    machine, tol = machine_of(lattice.grid.estimator), _LOOSENESS * math.sqrt(min(loss_share, 1))
+    return tol if n_rows > _EXACT_ROWS and tol > machine.tol and not machine.max_iter else None
 
 
-def _refine(survey: Survey, here: Point, is_last: bool) -> Point | None:
-    """From the winner on fewer rows."""
-    moves = [*_TO_MORE_DETAIL] if is_last else [*_MOVES]
-    here = _ascend(survey, here, [*moves, *(_TUBE_MOVES if here.tube or not is_last else ())])
-    return survey.best()
+def _advance(survey: Survey, here: Point | None, looks_back: bool, looks_for_detail: bool) -> None:
+    """Climb from the winner on fewer rows, or from a scan if there is none."""
+    if here is None:
+        has_gamma = Point(gamma=1) in survey.lattice
+        survey.visit([*_SCAN, Point(gamma=4), Point(gamma=6)] if has_gamma else _LAM_SCAN)
+        if (here := survey.best()) is not None:
+            _ascend(survey, _ascend(survey, here, _LEAPS), _MOVES)
+        return
+    survey.visit([here])
+    if looks_for_detail:  # which fewer rows could not tell from noise
+        survey.visit(Point(0, max(here.gamma, 0) + leap, here.tube) for leap in (2, 4))
+    if (start := survey.best()) not in (None, here):
+        _ascend(survey, start or here, _MOVES)
+    # More rows call for more detail, if for any change.
+    elif _ascend(survey, here, _TO_MORE_DETAIL) == here and looks_back:
+        _ascend(survey, here, _MOVES)
 
 
 def _ascend(survey: Survey, here: Point, moves: Sequence[Point]) -> Point:
@@ -86,6 +90,8 @@ def _ascend(survey: Survey, here: Point, moves: Sequence[Point]) -> Point:
     moves = list(moves)
     while True:
         for move in moves:
+            if move.tube > 0 and not survey.tube_matters(here):
+                continue
             there = here.moved(move)
             is_usual = there.lam in USUAL_LAMS and there.gamma in USUAL_GAMMAS
             if survey[there].beats(survey[here], by_errors=0 if is_usual else 1):
@@ -94,14 +100,3 @@ def _ascend(survey: Survey, here: Point, moves: Sequence[Point]) -> Point:
                 break
         else:
             return here
-
-
-def _spread(survey: Survey) -> float:
-    """The loss of a poor candidate, which is about that of a constant."""
-    return max((-survey[p].mean for p in survey.results if survey[p].mean < 0), default=math.inf)
-
-
-def _loose_tol(survey: Survey, best: Point, spread: float) -> float | None:
-    machine = machine_of(survey.lattice.grid.estimator)
-    tol = _LOOSENESS * math.sqrt(min(-survey[best].mean / spread, 1.0))
-    return tol if tol > machine.tol and machine.max_iter is None else None

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sklearn.exceptions import ConvergenceWarning
 
 from .engine import Engine, Path
-from .judges import Judge, SquaredLoss
+from .judges import Guide, Judge
 from .lattice import ALL_LAMS, USUAL_LAMS, Lattice, Point, Survey
 from .scores import over_folds
 
@@ -43,7 +43,7 @@ def _guard_rows(engine: Engine) -> Engine:
 
 def descend(lattice: Lattice, engine: Engine, judge: Judge) -> Descent:
     counts, sample = Survey(lattice, engine, judge), _guard_rows(engine)
-    guard = Survey(lattice, sample, SquaredLoss(engine.holds_out, is_local=True))
+    guard = Survey(lattice, sample, Guide(engine.holds_out))
     if (end := _last_good_step(guard, _FLOOR)) is None:
         counts.visit(Point(lam) for lam in USUAL_LAMS)
         return Descent(counts, BLIND, [], [])
@@ -106,7 +106,7 @@ def overfitting(engine: Engine, path: Path, lam: float) -> tuple[float, float] |
             lams.append(larger)
     if len(lams) == 1:
         return None
-    judge = SquaredLoss(engine.holds_out, is_local=True)
+    judge = Guide(engine.holds_out)
     table = _guard_rows(engine).run([Path(path.estimator, lams)], judge)
     own, *others = (over_folds([result.score for result in row]) for row in table)
     rivals = [

@@ -16,6 +16,7 @@ from .._estimators import KernelMachine
 from .._estimators.access import check_new, has_own_fit, left_out_view
 from .._estimators.inputs import check_weights
 from .._model import ClassReadout, Fit
+from .._model.notes import tube_width
 from .._utils.arrays import Floats, Indices, Matrix
 from ..losses import Hinge
 from .emphasis import is_quantile
@@ -124,10 +125,31 @@ class SquaredLoss(Judge):
         elif not has_own_fit(trial.machine):
             values = readout.predictions(values).reshape(values.shape)
         cost = loss.value if is_quantile(loss) else lambda y, values: (y - values) ** 2
-        score = trial.mean_cost(cost(y, values))
+        score = trial.mean_cost(self._by_row(cost(y, values)))
         # Once residuals are down to the solver's tolerance, a smaller loss is of no use.
         blur = -trial.mean_cost(cost(y, y + fit.training.tol / 2)).mean
-        return score._replace(slight=max(-_SLIGHT_GAIN * score.mean, blur))
+        tube = -trial.mean_cost(cost(y, y + tube_width(loss))).mean
+        return score._replace(
+            slight=max(-_SLIGHT_GAIN * score.mean, blur),
+            tube_share=math.sqrt(tube / -score.mean) if score.mean else 0.0,
+        )
+
+    def _by_row(self, costs: Floats) -> Floats:
+        return costs
+
+
+class Guide(SquaredLoss):
+    """The squared loss as a walk steers by it, where it is not the score that is reported.
+
+    A row is misclassified by its closest rival, so of several pairs of classes the worst counts.
+    The mean over many pairs is mostly that of the easy ones, and prefers too wide a kernel.
+    """
+
+    def __init__(self, held_out: bool) -> None:
+        super().__init__(held_out, is_local=True)
+
+    def _by_row(self, costs: Floats) -> Floats:
+        return costs.max(axis=1, keepdims=True)
 
 
 class ClippedLoss(Judge):

@@ -32,6 +32,8 @@ class Point(NamedTuple):
 USUAL_LAMS, ALL_LAMS = range(-6, 5), range(-20, 9)
 USUAL_GAMMAS, _ALL_GAMMAS = range(-6, 5), range(-10, 11)
 _ALL_TUBES = range(6)
+# A tube of this share of the residuals is as good as none, and keeps fewer support vectors.
+_NARROW_TUBE = 0.15
 
 
 class Lattice:
@@ -108,6 +110,10 @@ class Survey:
         if not points:
             return None
         return max(points[i] for i in near_best(np.array([self[p].mean for p in points])))
+
+    def tube_matters(self, point: Point) -> bool:
+        """Whether the point's tube is wide enough against its residuals to cost accuracy."""
+        return not self[point].tube_share < _NARROW_TUBE
 
     def reach_one_error_above(self) -> None:
         """Raise lam from the best point until the score is over a standard error worse."""

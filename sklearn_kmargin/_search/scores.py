@@ -20,6 +20,7 @@ class Score(NamedTuple):
     sem: float = 0.0
     parts: Floats | None = None  # independent estimates of the mean, from groups of rows or folds
     slight: float | None = None  # a gain that is not worth another fit
+    tube_share: float = 0.0  # the tube's half-width over the root mean square residual
 
     def noise_against(self, other: "Score") -> float:
         """The standard error of the difference, which pairing makes far smaller than `sem`."""
@@ -75,4 +76,5 @@ def over_folds(scores: Sequence[Score]) -> Score:
     with np.errstate(invalid="ignore"):
         mean, std = float(means.mean()), float(means.std())
     sem = std / math.sqrt(len(scores) - 1)
-    return Score(mean, std, sem, means, None if None in slight else float(np.array(slight).mean()))
+    least_gain = None if None in slight else float(np.array(slight).mean())
+    return Score(mean, std, sem, means, least_gain, min(score.tube_share for score in scores))
