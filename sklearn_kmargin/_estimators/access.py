@@ -89,14 +89,15 @@ def call_fit(machine: KernelMachine, X: Any, y: Any, weight: Floats | None) -> N
 class MachinePath:
     """Fits one machine at `length` values of lam, which share the kernel and warm starts.
 
-    If a subclass overrides `fit`, nothing is shared: each lam goes through that method.
+    If a subclass overrides `fit`, nothing is shared: each lam goes through that method. Unless it
+    `calibrates`, the machine goes without its leave-one-out attributes and intervals.
     """
 
     def __init__(
-        self, machine: KernelMachine, X: Any, y: Floats, weight: Floats | None, length: int
+        self, machine: KernelMachine, X: Any, y: Floats, weight: Floats | None, length: int, calibrates: bool = True
     ) -> None:
         self.machine, self._data, self._solver = machine, (X, y, weight), StackPath(length)
-        self._training = None
+        self._training, self._calibrates = None, calibrates
         if not has_own_fit(machine):
             machine._check_parameters()
             self._training = machine._prepare(*machine._validate(X, y, weight))
@@ -105,7 +106,8 @@ class MachinePath:
         """The fit, which the machine then holds. Its notes are not raised as warnings."""
         self.machine.lam = lam
         if self._training is not None:
-            self.machine._store(fit := fit_model(self._training, lam, self._solver))
+            fit = fit_model(self._training, lam, self._solver)
+            self.machine._store(fit if self._calibrates else replace(fit, left_out=None))
             return fit
         with collected_fits(self.machine) as fits:
             call_fit(self.machine, *copy.deepcopy(self._data))  # it may work in place

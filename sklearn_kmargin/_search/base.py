@@ -21,8 +21,9 @@ from .._utils.jobs import check_n_jobs
 from .._utils.progress import progress
 from .._utils.saving import Saved, all_or_nothing
 from . import results
-from .engine import Engine, Result
+from .engine import Engine, Path, Result
 from .folds import Fold
+from .foresight import require_room_for_approx
 from .grids import LAMS, Grid
 from .judges import Judge
 from .kernel_table import KernelTable
@@ -163,6 +164,7 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
             )
         metadata = metadata._replace(emphasis=grid.emphasis())
         engine = Engine(rows, y, is_classifier(self), metadata, folds, self.n_jobs)
+        self._refuse_early(grid, engine)
         table, edges = self._evaluate(grid, engine)
         results.report_failures(table)
         self.cv_results_ = results.tabulate(grid.params, table, has_splits=self._cv is not None)
@@ -178,6 +180,16 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
             if isinstance((machine := machine_of(self.best_estimator_)).kernel, KernelTable):
                 replace_kernel(machine, machine.kernel.function)
         self._review_result(X)
+
+    def _refuse_early(self, grid: Grid, engine: Engine) -> None:
+        """If a candidate's dense leave-one-out factor is too large, or that of every refit."""
+        path = grid.paths[0] if grid.paths else Path(self.estimator, [])
+        machine, lams = machine_of(path.estimator), path.lams
+        if lams and self._judge(engine).overrides(machine).get("loo") == "approx":
+            require_room_for_approx(engine, path.estimator, max(lams))
+        elif self.refit and machine.loo == "approx" and len(grid.paths) <= 1:
+            lam = min(lams) if lams else LAMS[0] * grid.lam_unit(grid.configured({}))
+            require_room_for_approx(engine, path.estimator, lam)
 
     def _evaluate(self, grid: Grid, engine: Engine) -> tuple[list[list[Result]], Sequence[str]]:
         """The results by candidate and fold, and the parameters whose range may be too short."""
@@ -246,6 +258,11 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
         machine = split_pipeline(self.estimator).last
         tags.target_tags.multi_output = get_tags(machine).target_tags.multi_output
         return tags
+
+
+def path_end(search: PathSearch) -> dict[str, Any] | None:
+    """Why a walk down lam ended, with the prediction losses that it watched."""
+    return vars(search).get("_path_end_")
 
 
 def score_name(search: PathSearch) -> str:

@@ -22,8 +22,8 @@ _CLEAR_SHARE, _CLEAR_ERRORS = 0.05, 2.0
 
 WORSE = "predictions turn worse"
 LEVEL = "margin errors level off"
-BLIND = "whole path: no prediction loss"
-LIMIT = "smallest lam"
+BLIND = "all walked, as no prediction loss can be had"
+LIMIT = "lam goes no lower"
 
 
 class Descent(NamedTuple):

@@ -12,7 +12,8 @@ with_search_docs = fill_docstring(
         Take the best score, with ties going to the larger lam; or the largest lam within one
         standard error of it, the other parameters staying those of the best.
     n_jobs : int or None, default=None
-        The number of joblib workers. Without any, the search still uses all threads.
+        The number of joblib workers. Without any, the search still uses all threads. A walk
+        takes one step after another, so its workers share out the folds.
     verbose : bool, default=False
         Whether to show a progress bar.""",
     attributes="""best_estimator_ : estimator
@@ -29,5 +30,7 @@ with_search_docs = fill_docstring(
         Its position in `cv_results_`.
     cv_results_ : dict of ndarray
         As in GridSearchCV, plus ``sem_test_score``, the standard error of the mean. Without
-        folds, ``std_test_score`` is the spread over rows. A candidate that fails scores NaN.""",
+        folds, ``std_test_score`` is the spread over rows, from which a single split gets its
+        standard error too. A candidate that fails scores NaN. A walk lists the candidates that it
+        scored on all rows.""",
 )

@@ -1,50 +1,70 @@
-"""How much each row counts in a default score, beyond its sample weight.
+"""How much each row and each target count in a default score, beyond the sample weights.
 
-All candidates of a search share these factors, or their scores would not compare.
+All candidates of a search share one emphasis, or their scores would not compare.
 """
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._model import ClassReadout, Targets
 from .._utils.arrays import Floats
-from ..losses import Loss, Pinball
+from ..losses import Loss
 from .units import cost_power
 
-# A target this many spreads from the centre is gross, if the spread had to leave some out.
+# A target this many spreads from the centre is gross.
 _GROSS = 10.0
 
 
-def is_quantile(loss: Loss) -> bool:
-    return any(isinstance(term, Pinball) for term, _ in loss._terms())
+class Emphasis(NamedTuple):
+    class_factors: dict[Any, float] | None = None  # with a mean of 1 over the rows
+    unit: Any = 1.0  # the spread of each of several targets
+    bulk: tuple[Any, Any] = (-np.inf, np.inf)  # the targets that are not gross
+
+    @classmethod
+    def of(cls, own: Targets | None, candidates: Sequence[Targets]) -> "Emphasis":
+        """`own` is of the estimator as given. Its class weights count if the candidates' differ."""
+        if not candidates:
+            return cls()
+        first = candidates[0]
+        if isinstance(first.readout, ClassReadout):
+            agree = all(np.array_equal(each.weight, first.weight) for each in candidates)
+            return cls(_class_factors(first if agree else own))
+        unit = first.scale if first.columns else 1.0
+        if not any(_is_robust(each) for each in candidates):
+            return cls(unit=unit)
+        reach = _GROSS * first.scale
+        return cls(None, unit, (first.centre - reach, first.centre + reach))
+
+    def squares(self, y: Floats, values: Floats) -> Floats:
+        """A robust cost does not try to meet gross targets, whose squares would be all there is."""
+        is_gross = (y < self.bulk[0]) | (y > self.bulk[1])
+        return (np.where(is_gross, 0.0, y - values) / self.unit) ** 2
+
+    def costs(self, loss: Loss, y: Floats, values: Floats) -> Floats:
+        """A gross target keeps its pull, but not the constant that it adds to every score."""
+        costs = loss.value(y.clip(*self.bulk), values)
+        if not np.ndim(self.unit):
+            return costs
+        # Several targets are measured against the cost of a miss by three spreads.
+        return costs / loss.value(np.zeros(len(self.unit)), 3 * self.unit).clip(min=1e-300)
+
+    def by_class(self, labels: Floats) -> Floats | float:
+        if (factors := self.class_factors) is None:
+            return 1.0
+        return np.array([factors[label] for label in labels.tolist()])
 
 
-def emphasis(own: Targets | None, candidates: Sequence[Targets]) -> Floats | None:
-    """`own` is of the estimator as it was given. It decides where the candidates disagree."""
-    if not candidates:
+def _is_robust(targets: Targets) -> bool:
+    one = (targets.columns or [targets])[0]
+    return cost_power(one.loss, one.centre, one.scale) <= 1
+
+
+def _class_factors(targets: Targets | None) -> dict[Any, float] | None:
+    if targets is None or not isinstance(readout := targets.readout, ClassReadout):
         return None
-    if isinstance(candidates[0].readout, ClassReadout):
-        agree = all(np.array_equal(each.weight, candidates[0].weight) for each in candidates)
-        return _class_weights(candidates[0] if agree else own)
-    robust = [each for each in candidates if cost_power(each.loss, each.centre, each.scale) <= 1]
-    return _without_gross(robust[0]) if robust else None
-
-
-def _class_weights(targets: Targets | None) -> Floats | None:
-    if targets is None or not isinstance(targets.readout, ClassReadout):
+    if not np.ptp(readout.class_weight):
         return None
-    factors = targets.readout.class_weight[targets.y]
-    return _with_unit_mean(factors, targets.sample_weight) if np.ptp(factors) else None
-
-
-def _without_gross(targets: Targets) -> Floats | None:
-    """A robust cost does not try to predict such targets, and their error would be all there is."""
-    distance = np.abs(targets.y - targets.centre) / targets.scale
-    if np.average(np.minimum(distance, 1e100) ** 2, weights=targets.weight) < 1.01:
-        return None  # the spread is the standard deviation
-    return _with_unit_mean(distance <= _GROSS, targets.weight)
-
-
-def _with_unit_mean(factors: Floats, weight: Floats) -> Floats:
-    return factors[:, None] / np.average(factors, weights=weight)
+    factors = readout.class_weight * (targets.sample_weight.sum() / targets.weight.sum())
+    return dict(zip(readout.classes.tolist(), factors.tolist(), strict=True))

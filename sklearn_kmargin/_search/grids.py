@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from statistics import geometric_mean
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,7 +22,7 @@ from .._utils.checks import check_number
 from .._utils.memory import fits_in_memory
 from ..losses import Loss
 from . import units
-from .emphasis import emphasis
+from .emphasis import Emphasis
 from .engine import Path
 from .kernel_table import KernelTable
 from .metadata import Metadata
@@ -133,12 +134,12 @@ class Grid:
         return [targets for _, targets in found]
 
     def losses(self) -> list[Loss]:
-        """The distinct costs of the candidates that can be fitted."""
-        losses = [targets.loss for targets in self._distinct_targets()]
+        """The distinct costs of the candidates that can be fitted; of several targets, the first's."""
+        losses = [(each.columns or [each])[0].loss for each in self._distinct_targets()]
         return [loss for index, loss in enumerate(losses) if loss not in losses[:index]]
 
-    def emphasis(self) -> Floats | None:
-        return emphasis(self.targets(self.estimator), self._distinct_targets())
+    def emphasis(self) -> Emphasis:
+        return Emphasis.of(self.targets(self.estimator), self._distinct_targets())
 
     # ---- The scales that default values follow. ----
 
@@ -166,7 +167,8 @@ class Grid:
             if (targets := self.targets(estimator)) is None:
                 return units.in_steps(unit, 2)
             if is_regressor(machine):
-                unit *= units.cost_unit(targets.loss, targets.centre, targets.scale)
+                each = targets.columns or [targets]
+                unit *= geometric_mean(units.cost_unit(t.loss, t.centre, t.scale) for t in each)
             return units.in_steps(unit, 2) * units.weight_unit(targets)
         return 1.0
 

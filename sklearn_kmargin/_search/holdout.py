@@ -137,7 +137,7 @@ class HoldoutSearchCV(PathSearch):
         if self.final_fit == "all":
             super()._refit(X, y, metadata, folds)
             return
-        best, (train, test) = self.best_estimator_, folds[0]
+        best, (train, test, _) = self.best_estimator_, folds[0]
         if split_pipeline(best).head is not None:
             (X,) = indexable(X)
             fit_head(best, _safe_indexing(X, train), y[train], metadata.take(train).head)

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,7 @@ from .._estimators.inputs import check_weights
 from .._model import ClassReadout, Fit
 from .._model.notes import tube_width
 from .._utils.arrays import Floats, Indices, Matrix
-from ..losses import Hinge
-from .emphasis import is_quantile
+from ..losses import Hinge, Pinball
 from .metadata import Metadata
 from .scores import Score, from_jackknife, mean_of, share_of
 
@@ -65,11 +64,12 @@ class Trial:
     def own_values(self, fit: Fit, held_out: bool) -> tuple[Floats, Floats]:
         """Each row's targets and raw values in the problems that it takes part in."""
         machine, model = self.machine, fit.model
-        if has_own_fit(machine) and model.expansion.layout.n_outputs == 1:
+        has_pairs = is_classifier(machine) and model.expansion.layout.n_outputs > 1
+        if has_own_fit(machine) and not has_pairs:
             # Its fit may have transformed X or y, which only its own methods can undo.
             machine = machine if held_out else self.left_out_view(fit, np.arange(len(self.y)))
             method = "decision_function" if is_classifier(machine) else "predict"
-            values = getattr(machine, method)(self.X)[:, None]
+            values = getattr(machine, method)(self.X).reshape(len(self.y), -1)
         elif held_out or fit.left_out is None:
             values = model.evaluate(self.rows)
         else:
@@ -78,9 +78,7 @@ class Trial:
 
     def mean_cost(self, costs: Floats) -> Score:
         """Minus the mean of costs that have a row for each row, and a column for each problem."""
-        if (emphasis := self.metadata.emphasis) is not None:
-            costs = np.where(emphasis > 0, costs, 0.0) * emphasis
-        return mean_of(-costs.mean(axis=1), self.weight)
+        return mean_of(-costs.mean(axis=1) * self.metadata.emphasis.by_class(self.y), self.weight)
 
 
 class Judge(ABC):
@@ -118,17 +116,25 @@ class SquaredLoss(Judge):
         return super().overrides(machine) | ({} if self.held_out else self._loo(machine))
 
     def score(self, trial: Trial, fit: Fit) -> Score:
-        loss, readout = fit.model.loss, fit.model.readout
+        loss, readout, targets = fit.model.loss, fit.model.readout, fit.training.targets
         y, values = trial.own_values(fit, self.held_out)
         if isinstance(readout, ClassReadout):
             values = values.clip(-1, 1)
         elif not has_own_fit(trial.machine):
             values = readout.predictions(values).reshape(values.shape)
-        cost = loss.value if is_quantile(loss) else lambda y, values: (y - values) ** 2
-        score = trial.mean_cost(self._by_row(cost(y, values)))
+        emphasis = trial.metadata.emphasis
+        is_quantile = any(isinstance(term, Pinball) for term, _ in loss._terms())
+        cost = partial(emphasis.costs, loss) if is_quantile else emphasis.squares
+        costs = cost(y, values)
+        score = trial.mean_cost(self._by_row(costs) if isinstance(readout, ClassReadout) else costs)
+
+        def cost_of(miss: float | Floats) -> float:
+            centre = np.atleast_2d(targets.centre)
+            return float(cost(centre, centre + miss).mean())
+
         # Once residuals are down to the solver's tolerance, a smaller loss is of no use.
-        blur = -trial.mean_cost(cost(y, y + fit.training.tol / 2)).mean
-        tube = -trial.mean_cost(cost(y, y + tube_width(loss))).mean
+        blur = cost_of(fit.training.options.tol * targets.scale / 2)
+        tube = cost_of(np.array([tube_width(each.loss) for each in targets.columns or [targets]]))
         return score._replace(
             slight=max(-_SLIGHT_GAIN * score.mean, blur),
             tube_share=math.sqrt(tube / -score.mean) if score.mean else 0.0,
@@ -163,7 +169,7 @@ class ClippedLoss(Judge):
             values = values.clip(-1, 1)
             if np.isinf(loss.value(np.ones(1), np.zeros(1))[0]):
                 loss = Hinge()  # a hard margin would give every candidate an infinite cost
-        return trial.mean_cost(loss.value(y, values))
+        return trial.mean_cost(trial.metadata.emphasis.costs(loss, y, values))
 
 
 class Scorer(Judge):

@@ -32,22 +32,32 @@ def _takes_weights(scoring: Any) -> bool:
 class KernelSearchCV(PathSearch):
     """Choose the candidate whose leave-one-out predictions score best, at one fit each.
 
-    The predictions are those of ``loo="approx"``, pooled and scored together, so R squared and
-    the area under the ROC curve work too. They need a dense matrix of the support vectors; where
-    that is too large, use ``cv=5`` or the estimator's ``n_basis``.
+    The predictions are pooled and scored together, so R squared and the area under the ROC curve
+    work too. They are approximate: for a given grid those of ``loo="approx"``, which needs a dense
+    matrix of the support vectors, unless the estimator has ``loo="local"``; for a walk always
+    those of ``"local"``, which works at any size.
 
     Parameters
     ----------
     <estimator>
     param_grid : dict, list of dicts or None, default=None
-        As in GridSearchCV. A grid without lam gets 1e-3 to 1e2 in half decades, moved with the
-        scale of the kernel and of the target where the cost needs it. With None, the width of an
-        rbf or Laplacian kernel is searched too.
+        None walks to the best lam, to the best width if the kernel has one (by a common factor,
+        if gamma is an array), and to a narrower tube if epsilon is ``"scale"``. The walk finds its
+        way on samples of the rows, confirms a few candidates on all of them, and leaves the usual
+        range while the score clearly improves. Above 1,000 rows it loosens the candidates' ``tol``
+        to a fiftieth of the residuals; the refit keeps the estimator's.
+
+        A grid is as in GridSearchCV, and is evaluated whole, up to a million candidates. If it has
+        no lam, it gets 1e-3 to 1e2 in half decades, moved with the scale of the kernel, the
+        target and the weights where the cost needs it.
     scoring : str, callable or None, default=None
         One of scikit-learn's scorers. None is minus the squared loss: of decision values clipped
         to [-1, 1] for classes, and of predictions for targets. A quantile is scored by its own
-        loss. With ``cv=None``, a callable gets the kernel machine and the rows as that sees them,
-        and its predictions for those rows are the leave-one-out ones.
+        loss. This score carries the estimator's class weights, and measures each of several
+        targets in units of its own spread. If the cost is robust, such as the absolute error, it
+        passes over targets more than ten spreads from the centre. With ``cv=None``, a callable
+        gets the kernel machine and the rows as that sees them, and its predictions for those rows
+        are the leave-one-out ones.
     cv : int, splitter, iterable or None, default=None
         None means leave-one-out. Otherwise real folds are used, as in GridSearchCV.
     <options>

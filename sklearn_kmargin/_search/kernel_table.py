@@ -1,6 +1,5 @@
 """A callable kernel's values on all rows, computed once for a whole search."""
 
-from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
@@ -27,7 +26,7 @@ class KernelTable:
     scorer alike. It never changes, so all copies of an estimator can share it.
     """
 
-    def __init__(self, function: Callable[..., Matrix], X: Matrix) -> None:
+    def __init__(self, function: Any, X: Matrix) -> None:
         self.function, self._X, rows = function, X.copy(), np.arange(X.shape[0])
         self._values: Floats = Kernel(function).gram(X).matrix(rows, rows).T
 
@@ -44,6 +43,11 @@ class KernelTable:
         if (rows := self._find(X)) is None or (columns := self._find(Z)) is None:
             return self.function(X, Z)
         return self._values[np.ix_(rows, columns)]
+
+    @property
+    def diag(self) -> Any:
+        """A Gaussian-process kernel's own diagonal, by which a fit sees its white noise."""
+        return self.function.diag
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self

@@ -22,7 +22,7 @@ class Point(NamedTuple):
 
     lam: int = 0  # half decades up from the unit
     gamma: int = 0  # doublings
-    tube: int = 0  # times that epsilon is quartered
+    tube: int = 0  # times that the tube is narrowed
 
     def moved(self, move: "Point", times: int = 1) -> "Point":
         return Point(*(here + times * step for here, step in zip(self, move, strict=True)))
@@ -42,12 +42,16 @@ class Lattice:
     def __init__(self, grid: Grid, is_wide: bool) -> None:
         self.grid, machine = grid, machine_of(grid.estimator)
         self._gamma = grid.own_gamma() if is_wide else None
-        self._unit, self._epsilon = grid.lam_unit(grid.configured({})), 0.0
+        self._unit = grid.lam_unit(grid.configured({}))
+        self._epsilons: list[float | str] = []
         has_open_tube = vars(machine).get("epsilon") == "scale" and machine.loss in TUBE_LOSSES
         if is_wide and has_open_tube and (targets := grid.targets(grid.estimator)):
-            self._epsilon = tube_width(targets.loss)
+            if targets.columns:  # no other number suits targets of all sizes
+                self._epsilons = ["scale", 0.0]
+            elif epsilon := tube_width(targets.loss):
+                self._epsilons = [epsilon / 4**step for step in _ALL_TUBES]
         gammas = range(1) if self._gamma is None else _ALL_GAMMAS
-        self._axes = ALL_LAMS, gammas, _ALL_TUBES if self._epsilon else range(1)
+        self._axes = ALL_LAMS, gammas, range(len(self._epsilons) or 1)
 
     def __len__(self) -> int:
         return math.prod(map(len, self._axes))
@@ -60,9 +64,9 @@ class Lattice:
 
     def setting(self, point: Point) -> Setting:
         """The parameters but lam."""
-        setting = {} if self._gamma is None else {"gamma": self._gamma * 2.0**point.gamma}
-        if self._epsilon:
-            setting["epsilon"] = self._epsilon / 4**point.tube
+        setting: Setting = {} if self._gamma is None else {"gamma": self._gamma * 2.0**point.gamma}
+        if self._epsilons:
+            setting["epsilon"] = self._epsilons[point.tube]
         return {self.grid.prefix + name: value for name, value in setting.items()}
 
     def edges(self, point: Point) -> list[str]:

@@ -28,16 +28,23 @@ _ADVICE = "KernelSearchCV selects by prediction error instead."
 class MarginErrorSearchCV(PathSearch):
     """Choose the candidate with the fewest leave-one-out margin errors, at one fit each.
 
-    The rule does minimise the margin-error rate, and suits regression with a tube. For noisy
-    classes it picks too small a lam; use :class:`KernelSearchCV` for the lowest test error.
+    On noisy data the margin errors keep falling long after predictions have turned worse. So the
+    default path ends before that happens, and a given grid gets a warning if its winner clearly
+    overfits. Only lam is searched by default; :class:`KernelSearchCV` also finds the width.
 
     Parameters
     ----------
     <estimator>
     param_grid : dict, list of dicts or None, default=None
-        As in GridSearchCV. A grid without lam gets 1e-3 to 1e2 in half decades, moved with the
-        scale of the kernel and of the target where the cost needs it. Costs must be partially
-        insensitive.
+        None walks down from lam = 1e2 in half decades, and ends before the prediction loss is a
+        standard error above its best, or from 1e-3 on where the count stops clearly falling. That
+        loss is from ``loo="local"`` or the folds. Above 3,000 rows it is taken on a sample, and
+        only the end of the path is fitted on all rows. Where it cannot be had, as for an
+        indefinite kernel, the path goes to 1e-3.
+
+        A grid is as in GridSearchCV, and is evaluated whole, up to a million candidates. If it has
+        no lam, it gets 1e-3 to 1e2. Default values move with the scale of the kernel, the target
+        and the weights where the cost needs it. Costs must be partially insensitive.
     cv : int, splitter, iterable or None, default=None
         None scores by minus ``loo_margin_error_``. Otherwise margin errors are counted on
         held-out folds.

@@ -10,6 +10,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from .._estimators.inputs import check_weights
 from .._estimators.pipelines import split_pipeline
 from .._utils.arrays import Floats, Indices
+from .emphasis import Emphasis
 from .steps import machine_removed
 
 
@@ -19,7 +20,7 @@ class Metadata(NamedTuple):
     weight: Floats | None  # for the machine
     scoring: dict[str, Any]
     splitting: dict[str, Any]
-    emphasis: Floats | None = None  # factors on each row's cost in a default score, as columns
+    emphasis: Emphasis = Emphasis()
 
     def take(self, rows: Indices) -> "Metadata":
         def part(value: Any) -> Any:
@@ -30,7 +31,7 @@ class Metadata(NamedTuple):
 
         head = {name: part(value) for name, value in self.head.items()}
         scoring = {name: part(value) for name, value in self.scoring.items()}
-        return Metadata(len(rows), head, part(self.weight), scoring, {}, part(self.emphasis))
+        return Metadata(len(rows), head, part(self.weight), scoring, {}, self.emphasis)
 
 
 def has_own_requests(search: BaseEstimator) -> bool:

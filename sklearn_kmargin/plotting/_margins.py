@@ -15,7 +15,7 @@ from .._utils.arrays import Floats, Indices
 from .._utils.checks import check_number, warn
 from .._utils.saving import public
 from ..losses import Loss
-from ._axes import axes_or_new
+from ._axes import as_typed, axes_or_new, legend
 
 # The part of the data's range that is shown beyond it, on each side, for classes.
 _BORDER = 0.08
@@ -213,7 +213,8 @@ class MarginDisplay:
             label=f"support vectors ({len(self.support)})" if len(self.support) else None,
         )
         ax.set(xlabel=self.xlabel, ylabel=self.ylabel)
-        ax.legend(fontsize="small", framealpha=0.9)
+        as_typed([ax.xaxis.label, ax.yaxis.label])
+        legend(ax, () if self.classes is None else self.points_, fontsize="small", framealpha=0.9)
         return self
 
     def _draw_tube(self, style: dict[str, Any]) -> None:
@@ -239,6 +240,7 @@ class MarginDisplay:
             # Colours repeat after ten classes, so the marker changes then.
             own = {"color": colour, "marker": _MARKERS[index // 10 % 5], "label": str(label)}
             self.points_.append(ax.scatter(*self.X[self.y == label].T, **own | style))
+            self.points_[-1].set_label((own | style)["label"])  # scatter renames an empty one
         if self.margins_:
             ax.plot([], [], "--", color="0.4", label="margins")
 
@@ -261,6 +263,11 @@ def _like(X: Any, columns: Floats) -> Any:
 def _check_drawable(model: Model, n_features: int) -> None:
     if model.expansion.kernel.function == "precomputed":
         raise ValueError("A precomputed kernel cannot be evaluated between the rows to draw it.")
+    if isinstance(model.readout, TargetReadout) and model.expansion.layout.n_outputs > 1:
+        raise ValueError(
+            f"MarginDisplay draws one target, but the model has {model.expansion.layout.n_outputs}. "
+            "Fit the one to be drawn by itself, which gives the same curve."
+        )
     if n_features != (2 if isinstance(model.readout, ClassReadout) else 1):
         raise ValueError(
             "MarginDisplay draws a classifier of 2 features or a regressor of 1, but X has "

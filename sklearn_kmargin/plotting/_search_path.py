@@ -1,6 +1,5 @@
 """A search's scores along lam, or over lam and gamma."""
 
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -9,12 +8,12 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._estimators.pipelines import split_pipeline
-from .._search.base import PathSearch, score_name
-from .._search.results import neighbours
+from .._search.base import PathSearch, path_end, score_name
+from .._search.results import magnitude, neighbours
 from .._utils.arrays import Floats
 from .._utils.checks import check_flag, check_option
 from .._utils.saving import public
-from ._axes import axes_or_new
+from ._axes import as_typed, axes_or_new, legend
 
 _CHOSEN_STYLE = {
     "marker": "*",
@@ -30,7 +29,8 @@ _CHOSEN_STYLE = {
 class SearchPathDisplay:
     """A search's score along lam with its standard error, or a heat map over lam and gamma.
 
-    Make one with :meth:`from_estimator`. The parameters are kept as attributes.
+    Make one with :meth:`from_estimator`. The parameters are kept as attributes. After a walk, the
+    heat map is blank where the search did not go.
 
     Parameters
     ----------
@@ -43,9 +43,13 @@ class SearchPathDisplay:
     chosen : tuple of int
         The index of the chosen candidate in `scores`.
     gammas : array-like of shape (n_gammas,), default=None
-        Ascending values of gamma, if `scores` has a row for each.
+        Ascending values of gamma, if `scores` has a row for each. Of one gamma a feature, the mean.
     score_name : str, default="Score"
         The label of the scores.
+    end_reason : str, default=None
+        Why the path ends at its smallest lam, if a walk decided that.
+    prediction_loss : array-like of shape (2, n_points), default=None
+        Values of lam, and the prediction loss that the walk saw at each.
 
     Attributes
     ----------
@@ -53,6 +57,8 @@ class SearchPathDisplay:
         The path and its band of one standard error; None in a heat map.
     mesh_, colorbar_ : matplotlib Artist or None
         The heat map and its scale; None in a path.
+    end_, loss_line_ : matplotlib Line2D or None
+        The mark on the path's end, and the prediction loss, which has axes of its own.
     chosen_ : matplotlib Line2D
         The mark on the chosen candidate.
     ax_ : matplotlib Axes
@@ -66,8 +72,9 @@ class SearchPathDisplay:
     >>> from sklearn_kmargin import KernelMarginClassifier, KernelSearchCV
     >>> from sklearn_kmargin.plotting import SearchPathDisplay
     >>> search = KernelSearchCV(KernelMarginClassifier()).fit(*load_iris(return_X_y=True))
-    >>> SearchPathDisplay.from_estimator(search).scores.shape
-    (6, 11)
+    >>> display = SearchPathDisplay.from_estimator(search)
+    >>> bool(display.scores[display.chosen] == search.best_score_)
+    True
     """
 
     def __init__(
@@ -79,6 +86,8 @@ class SearchPathDisplay:
         chosen: tuple[int, ...],
         gammas: ArrayLike | None = None,
         score_name: str = "Score",
+        end_reason: str | None = None,
+        prediction_loss: ArrayLike | None = None,
     ) -> None:
         self.lams = np.asarray(lams)
         self.scores = np.asarray(scores)
@@ -86,6 +95,8 @@ class SearchPathDisplay:
         self.chosen = chosen
         self.gammas = None if gammas is None else np.asarray(gammas)
         self.score_name = score_name
+        self.end_reason = end_reason
+        self.prediction_loss = None if prediction_loss is None else np.asarray(prediction_loss)
 
     @classmethod
     def from_estimator(
@@ -127,16 +138,15 @@ class SearchPathDisplay:
         results, prefix = search.cv_results_, split_pipeline(search.estimator).prefix
         params, best, names = results["params"], search.best_index_, [f"{prefix}lam"]
         gamma = f"{prefix}gamma"
-        if isinstance(params[best].get(gamma), Real):
+        if magnitude(params[best].get(gamma)) is not None:
             shown = neighbours(params, best, [gamma, *names])
-            if len({params[index][gamma] for index in shown}) > 1:
+            if len({magnitude(params[index][gamma]) for index in shown}) > 1:
                 names.insert(0, gamma)
 
         shown = neighbours(params, best, names)
-        ticks, cells = zip(
-            *(np.unique([params[i][name] for i in shown], return_inverse=True) for name in names),
-            strict=True,
-        )
+        sizes = ([np.mean(params[index][name]) for index in shown] for name in names)
+        ticks, cells = zip(*(np.unique(each, return_inverse=True) for each in sizes), strict=True)
+        end = path_end(search)
         scores, errors = np.full((2, *map(len, ticks)), np.nan)
         scores[cells] = results["mean_test_score"][shown]
         errors[cells] = results["sem_test_score"][shown]
@@ -147,6 +157,8 @@ class SearchPathDisplay:
             chosen=tuple(int(along[shown.index(best)]) for along in cells),
             gammas=ticks[0] if len(ticks) == 2 else None,
             score_name=score_name(search),
+            end_reason=end["reason"] if end else None,
+            prediction_loss=[end["lams"], end["losses"]] if end and end["lams"] else None,
         )
         return display.plot(ax, kind=kind, negate_score=negate_score, **kwargs)
 
@@ -177,7 +189,7 @@ class SearchPathDisplay:
             raise ValueError('kind="heatmap" needs a search over several numbers for gamma.')
         self.ax_ = axes_or_new(ax)
         self.figure_ = self.ax_.figure
-        self.line_ = self.band_ = self.mesh_ = self.colorbar_ = None
+        self.line_ = self.band_ = self.mesh_ = self.colorbar_ = self.end_ = self.loss_line_ = None
         sign, label = (-1, _negated(self.score_name)) if negate_score else (1, self.score_name)
         if kind == "path" or self.gammas is None:
             self._draw_path(sign, label, kwargs)
@@ -189,11 +201,12 @@ class SearchPathDisplay:
     def _draw_path(self, sign: int, label: str, style: dict[str, Any]) -> None:
         ax, row, column = self.ax_, self.chosen[:-1], self.chosen[-1]
         scores, errors, lam = sign * self.scores[row], self.standard_errors[row], self.lams[column]
-        (self.line_,) = ax.plot(self.lams, scores, ".-", **style)
+        shown = ~np.isnan(scores)
+        (self.line_,) = ax.plot(self.lams[shown], scores[shown], ".-", **style)
         self.band_ = ax.fill_between(
-            self.lams,
-            scores - errors,
-            scores + errors,
+            self.lams[shown],
+            (scores - errors)[shown],
+            (scores + errors)[shown],
             color=self.line_.get_color(),
             alpha=0.2,
             linewidth=0,
@@ -201,7 +214,23 @@ class SearchPathDisplay:
         )
         (self.chosen_,) = ax.plot(lam, scores[column], label=self._chosen_label(), **_CHOSEN_STYLE)
         ax.set(xscale="log", ylabel=label)
-        ax.legend()
+        as_typed([ax.yaxis.label])
+        legend(ax, self._draw_end())
+
+    def _draw_end(self) -> list[Any]:
+        """Returns what the legend cannot find on the main axes."""
+        if self.end_reason is not None:
+            label = f"path ends: {self.end_reason}"
+            self.end_ = self.ax_.axvline(self.lams[0], color="0.3", linestyle=":", label=label)
+        if self.prediction_loss is None:
+            return []
+        twin = self.ax_.twinx()
+        (self.loss_line_,) = twin.plot(*self.prediction_loss, "--", c="0.5", label="prediction loss")
+        twin.set_ylabel("Prediction loss", color="0.4")
+        # The main axes stay on top, and the ones that pyplot draws on next.
+        self.ax_.set(zorder=twin.get_zorder() + 1, facecolor="none")
+        self.ax_.get_figure().sca(self.ax_)
+        return [self.loss_line_]
 
     def _draw_heatmap(self, gammas: Floats, sign: int, label: str, style: dict[str, Any]) -> None:
         ax, (row, column) = self.ax_, self.chosen
@@ -213,9 +242,11 @@ class SearchPathDisplay:
         self.colorbar_ = self.figure_.colorbar(
             self.mesh_, ax=ax, label=label, extend="min" if sign > 0 else "max"
         )
+        bar = self.colorbar_.ax
+        as_typed([bar.xaxis.label, bar.yaxis.label])
         best = np.nanargmax(self.scores)
         rows, columns = np.nonzero(
-            self.scores >= self.scores.flat[best] - self.standard_errors.flat[best]
+            self.scores >= self.scores.flat[best] - np.nan_to_num(self.standard_errors.flat[best])
         )
         ax.plot(columns + 0.5, rows + 0.5, "k.", label="within 1 standard error of the best")
         (self.chosen_,) = ax.plot(
