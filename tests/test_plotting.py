@@ -18,7 +18,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import sklearn_kmargin
-from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor, KernelSearchCV, svm
+from sklearn_kmargin import (
+    KernelMarginClassifier,
+    KernelMarginRegressor,
+    KernelSearchCV,
+    MarginErrorSearchCV,
+    svm,
+)
 from sklearn_kmargin.losses import Hinge
 from sklearn_kmargin.plotting import MarginDisplay, SearchPathDisplay
 
@@ -150,7 +156,56 @@ def test_other_rows_are_not_ringed(rows):
     assert not len(display.support_.get_offsets())
 
 
+def test_a_walk_leaves_gaps_in_the_heat_map_but_none_in_its_path():
+    search = KernelSearchCV(KernelMarginClassifier(gamma=[1.0, 3.0])).fit(X, y)
+    display, table = SearchPathDisplay.from_estimator(search), search.cv_results_
+    assert_array_equal(
+        np.sort(display.mesh_.get_array().compressed()), np.sort(table["mean_test_score"])
+    )
+    assert np.isnan(display.scores).any()
+    assert display.gammas[display.chosen[0]] == search.gamma_.mean()
+    lams = [p["lam"] for p in table["params"] if np.array_equal(p["gamma"], search.gamma_)]
+    assert_array_equal(display.plot(kind="path").line_.get_xdata(), lams)
+    assert display.end_ is None
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (KernelMarginClassifier(), "predictions turn worse"),
+        (KernelMarginClassifier(loss="hinge", kernel="sigmoid", gamma=3.0), "no prediction loss"),
+    ],
+)
+def test_a_path_shows_where_it_ended_and_why(model, reason):
+    search = MarginErrorSearchCV(model).fit(*make_moons(60, noise=0.4, random_state=0))
+    display = SearchPathDisplay.from_estimator(search)
+    end = min(search.cv_results_["param_lam"])
+    assert display.end_.get_xdata()[0] == end
+    assert any(reason in text.get_text() for text in display.ax_.get_legend().get_texts())
+    if model.kernel == "rbf":
+        lams, losses = display.loss_line_.get_data()
+        assert lams[0] < end
+        assert losses[0] > losses.min()
+
+
+def test_text_is_shown_as_typed():
+    typed = ["$$", "$0-$50", "_hidden"]
+    table, labels = pd.DataFrame(X, columns=typed[:2]), np.array(typed)[np.arange(60) % 3]
+    model = KernelMarginClassifier().fit(table, labels)
+    ax = MarginDisplay.from_estimator(model, table, labels, grid_resolution=10).ax_
+    texts = [*ax.get_legend().get_texts()[:3], ax.xaxis.label, ax.yaxis.label]
+    values = {"scores": [[1, 2]], "standard_errors": [[0, 0]], "chosen": (0, 1), "gammas": [1]}
+    display = SearchPathDisplay(lams=[1, 2], score_name="$$", **values)
+    texts += [display.plot().colorbar_.ax.yaxis.label, display.plot(kind="path").ax_.yaxis.label]
+    assert [text.get_text() for text in texts] == [*typed, *typed[:2], "$$", "$$"]
+    for text in texts:
+        text.figure.draw_without_rendering()
+        assert not text.get_parse_math()
+
+
 def test_refusals():
+    with pytest.raises(ValueError, match="one target, but the model has 2"):
+        MarginDisplay.from_estimator(KernelMarginRegressor().fit(X[:, :1], X), X[:, :1], X)
     with pytest.raises(NotFittedError):
         MarginDisplay.from_estimator(KernelMarginClassifier(), X, y)
     with pytest.raises(NotFittedError):

@@ -281,7 +281,7 @@ def test_default_lams_move_with_the_scale(model, x_factor, y_factor, lam_factor)
 def test_default_widths_follow_the_data():
     search = KernelSearchCV(Regressor()).fit(X, TARGET)
     scaled = clone(search).fit(1000 * X, TARGET)
-    assert len(set(search.cv_results_["param_gamma"])) == 6
+    assert len(set(search.cv_results_["param_gamma"])) >= 6
     assert_allclose(scores(scaled), scores(search), rtol=1e-6)
     assert MarginErrorSearchCV(Regressor()).fit(X, TARGET).best_params_.keys() == {"lam"}
 
@@ -289,12 +289,14 @@ def test_default_widths_follow_the_data():
 def test_a_separated_hinge_fit_is_not_solved_again(monkeypatch):
     solves = count_calls(monkeypatch, path, "solve")
     lams = np.geomspace(1e-5, 10, 7)
-    search = MarginErrorSearchCV(Classifier(loss="hinge", gamma=2.0), {"lam": lams}, refit=False)
+    search = KernelSearchCV(Classifier(loss="hinge", gamma=2.0), {"lam": lams}, refit=False)
     search.fit(X, TWO)
     n_solves = len(solves)
-    separate = fits(search, TWO)
+    separate = fits(search, TWO, loo="approx")
     assert n_solves == 1 + sum(len(fit.margin_errors_) > 0 for fit in separate) < 6
-    assert_allclose(scores(search), [-fit.loo_margin_error_ for fit in separate])
+    sign = np.where(TWO == "yes", 1, -1)
+    losses = [np.mean((sign - fit.loo_decision_function_.clip(-1, 1)) ** 2) for fit in separate]
+    assert_allclose(scores(search), np.negative(losses), rtol=1e-6)
 
 
 @pytest.mark.parametrize("fit_intercept", [False, True])

@@ -94,7 +94,13 @@ class MachinePath:
     """
 
     def __init__(
-        self, machine: KernelMachine, X: Any, y: Floats, weight: Floats | None, length: int, calibrates: bool = True
+        self,
+        machine: KernelMachine,
+        X: Any,
+        y: Floats,
+        weight: Floats | None,
+        length: int,
+        calibrates: bool = True,
     ) -> None:
         self.machine, self._data, self._solver = machine, (X, y, weight), StackPath(length)
         self._training, self._calibrates = None, calibrates

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._model import ClassReadout, Targets
+from .._model.several import ColumnLosses
 from .._utils.arrays import Floats
 from ..losses import Loss
-from .units import cost_power
+from .units import cost_power, cost_unit
 
 # A target this many spreads from the centre is gross.
 _GROSS = 10.0
@@ -45,10 +46,12 @@ class Emphasis(NamedTuple):
     def costs(self, loss: Loss, y: Floats, values: Floats) -> Floats:
         """A gross target keeps its pull, but not the constant that it adds to every score."""
         costs = loss.value(y.clip(*self.bulk), values)
-        if not np.ndim(self.unit):
+        if not isinstance(loss, ColumnLosses):
             return costs
-        # Several targets are measured against the cost of a miss by three spreads.
-        return costs / loss.value(np.zeros(len(self.unit)), 3 * self.unit).clip(min=1e-300)
+        bends = [
+            cost_unit(one, 0.0, unit) for one, unit in zip(loss.losses, self.unit, strict=True)
+        ]
+        return costs / (np.array(bends) * self.unit**2)
 
     def by_class(self, labels: Floats) -> Floats | float:
         if (factors := self.class_factors) is None:

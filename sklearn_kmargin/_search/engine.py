@@ -72,7 +72,9 @@ def _set_up(
     seen, machine = fold.seen or fold.seen_by(path.estimator, X, y, metadata), _machine(path, judge)
     estimator, train, test = seen.around(machine), fold.train, fold.test
     fitting = metadata.take(train)
-    fitter = MachinePath(machine, seen.X_train, y[train], fitting.weight, len(path.lams), judge.needs_raw_rows)
+    fitter = MachinePath(
+        machine, seen.X_train, y[train], fitting.weight, len(path.lams), judge.needs_raw_rows
+    )
     if test is None:
         return fitter, Trial(machine, seen.X_train, y[train], fitting, estimator, None)
     X_raw = take_rows(estimator, X, test, train) if judge.needs_raw_rows else None

@@ -25,7 +25,11 @@ class _DenseShare(Judge):
         targets = fit.training.targets
         one = (targets.columns or [targets])[0]
         is_square = cost_power(one.loss, one.centre, one.scale) == 2
-        if fit.training.gram.features is not None or not is_square or len(one.subproblems.outputs) > 1:
+        if (
+            fit.training.gram.features is not None
+            or not is_square
+            or len(one.subproblems.outputs) > 1
+        ):
             return Score(0.0)
         # Several targets have a factor each, and the support is their union.
         counts = np.count_nonzero(fit.model.expansion.dual_coef, axis=1)
@@ -36,7 +40,7 @@ def require_room_for_approx(engine: Engine, estimator: BaseEstimator, lam: float
     """A sample with the same lam for each row has about the same share of support vectors."""
     n_rows = len(engine.y)
     if engine.metadata.weight is not None:
-        n_rows = np.count_nonzero(engine.metadata.weight)
+        n_rows = int(np.count_nonzero(engine.metadata.weight))
     if engine.n_rows <= 2 * _PILOT_ROWS or fits_in_memory(9.0 * n_rows**2):
         return
     pilot = replace(engine, folds=engine.folds[:1]).sample(_PILOT_ROWS)

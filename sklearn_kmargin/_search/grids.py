@@ -134,7 +134,7 @@ class Grid:
         return [targets for _, targets in found]
 
     def losses(self) -> list[Loss]:
-        """The distinct costs of the candidates that can be fitted; of several targets, the first's."""
+        """The distinct costs of the candidates that can be fitted, for the first target."""
         losses = [(each.columns or [each])[0].loss for each in self._distinct_targets()]
         return [loss for index, loss in enumerate(losses) if loss not in losses[:index]]
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._estimators.access import has_own_fit
 from .._estimators.regressor import TUBE_LOSSES
 from .._model.notes import tube_width
 from .engine import Engine, Path, Result
@@ -46,7 +47,8 @@ class Lattice:
         self._epsilons: list[float | str] = []
         has_open_tube = vars(machine).get("epsilon") == "scale" and machine.loss in TUBE_LOSSES
         if is_wide and has_open_tube and (targets := grid.targets(grid.estimator)):
-            if targets.columns:  # no other number suits targets of all sizes
+            # No other number suits several targets, or one that a subclass's fit may rescale.
+            if targets.columns or has_own_fit(machine):
                 self._epsilons = ["scale", 0.0]
             elif epsilon := tube_width(targets.loss):
                 self._epsilons = [epsilon / 4**step for step in _ALL_TUBES]

@@ -263,10 +263,10 @@ def _like(X: Any, columns: Floats) -> Any:
 def _check_drawable(model: Model, n_features: int) -> None:
     if model.expansion.kernel.function == "precomputed":
         raise ValueError("A precomputed kernel cannot be evaluated between the rows to draw it.")
-    if isinstance(model.readout, TargetReadout) and model.expansion.layout.n_outputs > 1:
+    if isinstance(model.readout, TargetReadout) and (n := model.expansion.layout.n_outputs) > 1:
         raise ValueError(
-            f"MarginDisplay draws one target, but the model has {model.expansion.layout.n_outputs}. "
-            "Fit the one to be drawn by itself, which gives the same curve."
+            f"MarginDisplay draws one target, but the model has {n}. Fit the one to be drawn by "
+            "itself, which gives the same curve."
         )
     if n_features != (2 if isinstance(model.readout, ClassReadout) else 1):
         raise ValueError(

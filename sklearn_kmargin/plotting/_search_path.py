@@ -225,7 +225,9 @@ class SearchPathDisplay:
         if self.prediction_loss is None:
             return []
         twin = self.ax_.twinx()
-        (self.loss_line_,) = twin.plot(*self.prediction_loss, "--", c="0.5", label="prediction loss")
+        (self.loss_line_,) = twin.plot(
+            *self.prediction_loss, "--", c="0.5", label="prediction loss"
+        )
         twin.set_ylabel("Prediction loss", color="0.4")
         # The main axes stay on top, and the ones that pyplot draws on next.
         self.ax_.set(zorder=twin.get_zorder() + 1, facecolor="none")
