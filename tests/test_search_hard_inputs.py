@@ -14,7 +14,7 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.metrics.pairwise import additive_chi2_kernel, rbf_kernel
 from sklearn.model_selection import GroupKFold, ShuffleSplit
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, KernelCenterer, StandardScaler
 from sklearn.utils import get_tags
 
 from sklearn_kmargin import (
@@ -47,18 +47,19 @@ def over(search, estimator, grid=None):
     [
         ("kernel", "absolute_error"),
         ("kernel", "pinball"),
-        ("folds", "huber"),
+        ("folds", "absolute_error"),
         ("margin", "huber"),
         ("holdout", "epsilon_insensitive"),
     ],
 )
 def test_one_gross_target_does_not_swamp_a_robust_search(name, loss):
     (rows, y), new = wave(120), wave(500, seed=1)
-    search = over(SEARCHES[name], Regressor(loss=loss)).set_params(rule="one_se")
+    search = over(SEARCHES[name], Regressor(loss=loss))
     clean = clone(search).fit(rows, y)
     y[2] = 1e8
     assert search.fit(rows, y).score(*new) > clean.score(*new) - 0.05
     assert search.best_score_ > 2 * clean.best_score_
+    assert search.cv_results_["sem_test_score"][search.best_index_] < 0.1
 
 
 def test_copied_rows_are_named_once_where_they_blind_a_search():
@@ -177,7 +178,10 @@ def test_a_conditionally_definite_kernel_is_searched():
     histograms = np.exp(X) / np.exp(X).sum(axis=1, keepdims=True)
     search = KernelSearchCV(Classifier(kernel=additive_chi2_kernel, loo="exact"))
     assert messages(search, histograms, TWO) == []
-    assert search.loo_score_ > 0.7
+    gram = additive_chi2_kernel(histograms)
+    centred = Classifier(kernel="precomputed"), {"lam": [search.best_lam_]}
+    expected = KernelSearchCV(*centred).fit(KernelCenterer().fit_transform(gram), TWO)
+    assert search.best_score_ == pytest.approx(expected.best_score_)
 
 
 def test_one_split_has_a_standard_error_from_its_rows():

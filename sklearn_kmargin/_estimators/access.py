@@ -1,6 +1,8 @@
 """What the layers above may ask of a machine. Only this package reads its private members."""
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +13,7 @@ from .._kernels import Kernel
 from .._model import Fit, LeftOutRows, Margins, Model, Targets, Training, fit_model
 from .._solvers import StackPath
 from .._utils.arrays import Floats, Indices, Matrix
+from .._utils.checks import Note
 from .inputs import check_rows, check_weights
 from .machine import KernelMachine, collected_fits
 
@@ -84,6 +87,15 @@ def has_own_fit(machine: KernelMachine) -> bool:
 def call_fit(machine: KernelMachine, X: Any, y: Any, weight: Floats | None) -> None:
     """A subclass's `fit` need not take weights, so they are passed only if there are any."""
     machine.fit(X, y, **({} if weight is None else {"sample_weight": weight}))
+
+
+@contextmanager
+def held_notes(machine: KernelMachine) -> Iterator[list[Note]]:
+    """A list that ends up with the warnings of the machine's last fit, which are not raised."""
+    notes: list[Note] = []
+    with collected_fits(machine) as fits:
+        yield notes
+    notes += fits[-1].notes if fits else ()
 
 
 class MachinePath:

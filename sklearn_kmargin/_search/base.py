@@ -13,10 +13,10 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from .._estimators.access import call_fit, check_data, check_y, has_own_fit, replace_kernel
+from .._estimators.access import call_fit, check_data, check_y, has_own_fit, held_notes, replace_kernel
 from .._estimators.pipelines import split_pipeline
 from .._utils.arrays import Floats
-from .._utils.checks import check_flag, check_option, check_verbose, warn
+from .._utils.checks import Note, check_flag, check_option, check_verbose, warn
 from .._utils.jobs import check_n_jobs
 from .._utils.progress import progress
 from .._utils.saving import Saved, all_or_nothing
@@ -171,14 +171,16 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
         if self._cv is not None:
             self.n_splits_ = len(folds)
         self._choose(grid, edges)
-        results.report_notes(table, refitted=self.best_index_ if self.refit else None)
         if swept is not None:
             self._review_winner(grid, engine)
+        notes: list[Note] = []
         if self.refit:
             self.best_estimator_ = grid.estimator_of(self.best_index_)
-            self._refit(X, y, metadata, folds)
-            if isinstance((machine := machine_of(self.best_estimator_)).kernel, KernelTable):
+            with held_notes(machine := machine_of(self.best_estimator_)) as notes:
+                self._refit(X, y, metadata, folds)
+            if isinstance(machine.kernel, KernelTable):
                 replace_kernel(machine, machine.kernel.function)
+        results.report_notes(table, notes)
         self._review_result(X)
 
     def _refuse_early(self, grid: Grid, engine: Engine) -> None:

@@ -29,10 +29,11 @@ _SCAN = [Point(lam, gamma) for gamma in (-4, -2, 0, 2) for lam in (0, -4)]
 _LAM_SCAN = [Point(lam) for lam in (4, 2, 0, -2, -4)]
 _CONSTANT = Point(ALL_LAMS[-1])
 # A wider kernel needs a smaller lam, so good scores lie along a ridge, which these moves follow.
-_TO_MORE_DETAIL = [Point(1, 1), Point(-1, 0), Point(0, 1), Point(tube=1), Point(-1, tube=1)]
-_TO_LESS_DETAIL = [Point(-1, -1), Point(1, 0), Point(0, -1), Point(tube=-1)]
-_MOVES = [*_TO_MORE_DETAIL, *_TO_LESS_DETAIL]
-_LEAPS = [move._replace(lam=2 * move.lam, gamma=2 * move.gamma) for move in _MOVES]
+_STEEP = Point(2, 1)  # the ridge is steeper where the kernel is wide
+_NARROWER = [Point(tube=1), Point(lam=-1, tube=1)]
+_TO_MORE_DETAIL = [Point(1, 1), _STEEP, Point(-1, 0), Point(0, 1), *_NARROWER]
+_MOVES = [*_TO_MORE_DETAIL, Point(-1, -1), Point(1, 0), Point(0, -1), Point(tube=-1)]
+_LEAPS = [Point(2 * move.lam, 2 * move.gamma, move.tube) for move in _MOVES if move != _STEEP]
 
 
 def climb(lattice: Lattice, engine: Engine, judge: Judge) -> Survey:
@@ -92,7 +93,8 @@ def _ascend(survey: Survey, here: Point, moves: Sequence[Point]) -> Point:
     moves = list(moves)
     while True:
         for move in moves:
-            if move.tube > 0 and not survey.tube_matters(here):
+            is_idle = move.tube > 0 and not survey.tube_matters(here)
+            if is_idle or (move == _STEEP and here.gamma >= 0):
                 continue
             there = here.moved(move)
             is_usual = there.lam in USUAL_LAMS and there.gamma in USUAL_GAMMAS

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 from sklearn.exceptions import ConvergenceWarning
 
+from .._model import Fit
+from .._model.inspection import checked_gram
 from .engine import Engine, Path
-from .judges import Guide, Judge
+from .judges import Guide, Judge, Trial
 from .lattice import ALL_LAMS, USUAL_LAMS, Lattice, Point, Survey
-from .scores import over_folds
+from .scores import Score, over_folds
 
 _TOP, _FLOOR = USUAL_LAMS[-1], USUAL_LAMS[0]
 # The guard sees all of this many rows, and of more at least this many and this share.
@@ -36,6 +38,16 @@ class Descent(NamedTuple):
         return {"reason": self.reason, "lams": self.lams, "losses": self.losses}
 
 
+class _Guard(Guide):
+    """It has no loss to go by if the kernel is indefinite, which voids leave-one-out formulas."""
+
+    def score(self, trial: Trial, fit: Fit) -> Score:
+        gram = fit.training.gram
+        if not (self.held_out or gram.is_semidefinite) and checked_gram(gram, may_centre=True)[1]:
+            return Score(math.nan)
+        return super().score(trial, fit)
+
+
 def _guard_rows(engine: Engine) -> Engine:
     n = engine.n_rows
     return engine if n <= _ALL_ROWS else engine.sample(max(_SAMPLE_ROWS, int(_SAMPLE_SHARE * n)))
@@ -43,7 +55,7 @@ def _guard_rows(engine: Engine) -> Engine:
 
 def descend(lattice: Lattice, engine: Engine, judge: Judge) -> Descent:
     counts, sample = Survey(lattice, engine, judge), _guard_rows(engine)
-    guard = Survey(lattice, sample, Guide(engine.holds_out))
+    guard = Survey(lattice, sample, _Guard(engine.holds_out))
     if (end := _last_good_step(guard, _FLOOR)) is None:
         counts.visit(Point(lam) for lam in USUAL_LAMS)
         return Descent(counts, BLIND, [], [])

@@ -37,7 +37,7 @@ def report_failures(table: Sequence[Sequence[Result]]) -> None:
         warn(f"{n_unscored} of the {len(results)} scores are non-finite, and were passed over.")
 
 
-def report_notes(table: Sequence[Sequence[Result]], refitted: int | None) -> None:
+def report_notes(table: Sequence[Sequence[Result]], of_refit: Sequence[Note]) -> None:
     """Give each kind of warning from the fits once, however many gave it."""
 
     def kind(note: Note) -> Note:
@@ -49,13 +49,14 @@ def report_notes(table: Sequence[Sequence[Result]], refitted: int | None) -> Non
         for note in result.notes:
             kinds[kind(note)].append(note)
     # The refit speaks for itself, but it cannot say how many of the scores are inexact.
-    for result in () if refitted is None else table[refitted]:
-        for note in result.notes:
-            if note[1] is not ConvergenceWarning:
-                kinds.pop(kind(note), None)
+    for note in of_refit:
+        if note[1] is not ConvergenceWarning:
+            kinds.pop(kind(note), None)
     for notes in kinds.values():
         message, category = notes[-1]
         warn(f"In {len(notes)} of {len(results)} fits: {message}", category)
+    for message, category in of_refit:
+        warn(message, category)
 
 
 def _column(params: Sequence[dict[str, Any]], name: str) -> np.ma.MaskedArray:
