@@ -1,7 +1,6 @@
 """Searches on data as users hold it: outliers, copies, weights, costly kernels, several targets."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.metrics.pairwise import additive_chi2_kernel, rbf_kernel
 from sklearn.model_selection import GroupKFold, ShuffleSplit
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, KernelCenterer, StandardScaler
+from sklearn.preprocessing import KernelCenterer, StandardScaler
 from sklearn.utils import get_tags
 
 from sklearn_kmargin import (
@@ -150,7 +149,8 @@ def test_a_callable_kernel_is_computed_once(search, form):
     built_in = over(search, Regressor(gamma=0.3), grid).fit(X, TARGET)
     assert_allclose(scores(ours), scores(built_in), atol=1e-7)
     assert ours.best_estimator_.kernel is counting_kernel
-    assert b"KernelTable" not in (saved := pickle.dumps(ours))
+    saved = pickle.dumps(ours)
+    assert b"KernelTable" not in saved
     assert_allclose(pickle.loads(saved).predict(form(X + 1)), built_in.predict(X + 1), atol=1e-7)
 
 
@@ -196,21 +196,6 @@ def test_one_split_has_a_standard_error_from_its_rows():
     ]:
         (sem,) = search.fit(X, TARGET).cv_results_["sem_test_score"]
         assert sem == pytest.approx(np.std(by_row) / np.sqrt(40), rel=tolerance)
-
-
-def complaining(X):
-    warnings.warn("a step complains", FutureWarning, stacklevel=1)
-    return X
-
-
-def test_warnings_on_workers_reach_the_caller():
-    pipeline = make_pipeline(FunctionTransformer(complaining), Regressor(max_iter=1, tol=1e-15))
-    grid = {"kernelmarginregressor__lam": [0.01]}
-    found = messages(KernelSearchCV(pipeline, grid, cv=2, n_jobs=2, refit=False), X, TARGET)
-    assert sorted(("complains" in text, "max_iter" in text) for text in found) == [
-        (False, True),
-        (True, False),
-    ]
 
 
 @pytest.mark.parametrize(

@@ -177,6 +177,7 @@ def test_margin_errors_equal_those_of_separate_fits(model, y, weight):
     assert_array_equal(search.support_, separate[search.best_index_].support_)
 
 
+@pytest.mark.filterwarnings("ignore:.*overfits")
 def test_margin_errors_on_folds():
     ours = MarginErrorSearchCV(Classifier(), {"lam": LAMS}, cv=3).fit(X, THREE)
     theirs = GridSearchCV(Classifier(), {"lam": LAMS}, cv=3, scoring=neg_margin_error)

@@ -13,7 +13,14 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from .._estimators.access import call_fit, check_data, check_y, has_own_fit, held_notes, replace_kernel
+from .._estimators.access import (
+    call_fit,
+    check_data,
+    check_y,
+    has_own_fit,
+    held_notes,
+    replace_kernel,
+)
 from .._estimators.pipelines import split_pipeline
 from .._utils.arrays import Floats
 from .._utils.checks import Note, check_flag, check_option, check_verbose, warn
