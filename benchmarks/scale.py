@@ -1,7 +1,9 @@
 """Many rows: memory of exact fits, greedy bases against Nystroem, and a million rows."""
 
+import numpy as np
 from datasets import generate, load, standardise
 from measure import in_new_process, main, print_row, race
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import Ridge
@@ -9,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
-from sklearn_kmargin.cells import CellwiseClassifier
+from sklearn_kmargin.cells import CellwiseClassifier, CellwiseRegressor
 
 N_FEATURES, N_TEST = 20, 20_000
 
@@ -68,6 +70,33 @@ def million(folder):
     growth(models, (100_000, 1_000_000))
 
 
+def cells(folder):
+    """cells with leave-one-out values, on generated rows of 20 features"""
+    options = {"random_state": 0, "verbose": True}
+    models = {
+        "squared hinge": CellwiseClassifier(KernelMarginClassifier(loo="approx"), **options),
+        "squared error": CellwiseRegressor(
+            KernelMarginRegressor(loss="squared_error", loo="approx"), **options
+        ),
+    }
+    growth(models, (100_000, 1_000_000))
+
+
+def columns(folder):
+    """cells of 100 on 4,000 sparse rows with 20 nonzeros each"""
+    print_row("columns", "seconds to fit")
+    rng, model = np.random.default_rng(0), CellwiseRegressor(KernelMarginRegressor(), 100)
+    for n_columns in (2**12, 2**20, 2**28):
+        entries = (
+            rng.normal(size=80_000),
+            rng.integers(n_columns, size=80_000),
+            20 * np.arange(4001),
+        )
+        X, y = sparse.csr_array(entries, (4000, n_columns)), rng.normal(size=4000)
+        seconds, _ = race({"cells": lambda X=X, y=y: model.fit(X, y)}, repeats=1)
+        print_row(n_columns, seconds["cells"])
+
+
 def nystroem(folder):
     """n_basis=2000 on 200,000 generated rows of 20 features"""
     options = {"gamma": 1 / N_FEATURES, "random_state": 0}
@@ -104,4 +133,4 @@ def basis_size(folder):
 
 if __name__ == "__main__":
     parts = {"memory": memory, "nystroem": nystroem, "basis_size": basis_size, "million": million}
-    main(__doc__, parts)
+    main(__doc__, parts | {"cells": cells, "columns": columns})

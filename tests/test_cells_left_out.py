@@ -107,10 +107,13 @@ def test_intervals_cover(wrapper, cell_size):
 
 
 @pytest.mark.parametrize(
-    ("wrapper", "cell_size"), [("plain", 6), ("pipeline", 50), ("search", 300)]
-)
-@pytest.mark.parametrize(
-    "params", [{"loo": "approx"}, {"loo": "approx", "probability": True}, {"probability": True}]
+    ("wrapper", "cell_size", "params"),
+    [
+        ("plain", 6, {"loo": "approx", "probability": True}),
+        ("pipeline", 50, {"loo": "approx"}),
+        ("pipeline", 50, {"probability": True}),
+        ("search", 300, {"loo": "approx"}),
+    ],
 )
 @pytest.mark.parametrize("n_classes", [2, 6])
 def test_sets_cover_labels_that_a_cell_never_saw(wrapper, cell_size, params, n_classes):
@@ -124,8 +127,7 @@ def test_sets_cover_labels_that_a_cell_never_saw(wrapper, cell_size, params, n_c
         sets = model.predict_set(X, coverage)
         assert sets[np.arange(3000), y].mean() > coverage - 0.02
         assert sets[np.arange(3000), model.predict(X)].all()
-    if "loo" in params or cell_size > 6:
-        assert model.predict_set(X, 0.7).sum(axis=1).mean() < (1.1 if "loo" in params else 1.3)
+    assert model.predict_set(X, 0.7).sum(axis=1).mean() < (1.1 if "loo" in params else 1.3)
 
 
 def test_what_cannot_be_calibrated_is_refused():

@@ -77,8 +77,8 @@ class CellwiseRegressor(RegressorMixin, Cellwise):
             return
         values = np.empty(y.shape)
         self._fill_left_out(values, "loo_prediction_", self._predict_cell, data, y, cells)
-        self.loo_prediction_ = values
-        self.loo_score_ = float(r2_score(y, values, sample_weight=weight))
+        self.loo_prediction_, live = values, weight > 0
+        self.loo_score_ = float(r2_score(y[live], values[live], sample_weight=weight[live]))
         sizes = np.abs(y - values).reshape(len(y), -1)
         self._widths_ = Widths.of(sizes, weight, [cell.rows for cell in cells])._asdict()
 
@@ -134,11 +134,13 @@ class CellwiseRegressor(RegressorMixin, Cellwise):
             )
         is_adaptive, shape = width == "adaptive", self._constants_.shape[1:]
         half_widths = Widths(**self._widths_).by_cell(coverage, is_adaptive).reshape(-1, *shape)
+        least_rows = round(_MISSES_TO_CALIBRATE / (1 - coverage))
 
         def intervals(cell: int, X: Any) -> Floats:
             model = self.estimators_[cell]
-            is_large = self._n_used_[cell] >= round(_MISSES_TO_CALIBRATE / (1 - coverage))
-            if is_adaptive and is_large and hasattr(layers(model)[-1], "predict_interval"):
+            # A cell above the size limit is a single point, so one width is all that it can have.
+            may_vary = least_rows <= self._n_used_[cell] <= self.cell_size
+            if is_adaptive and may_vary and hasattr(layers(model)[-1], "predict_interval"):
                 model, X = through_head(model, X)
                 return model.predict_interval(X, coverage, width=width)
             centre = self._predict_cell(cell, X)
