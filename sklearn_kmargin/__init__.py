@@ -9,7 +9,7 @@ if _find_spec(f"{__name__}._utils._openmp") is None:
         "outside the checkout, which hides the installed copy."
     )
 
-from . import cells, losses, metrics, svm, theory
+from . import cells, kernel_ridge, losses, metrics, preprocessing, svm, theory
 from ._auto import AutoKernelClassifier, AutoKernelRegressor
 from ._estimators import KernelMarginClassifier, KernelMarginRegressor
 from ._search import HoldoutSearchCV, KernelSearchCV, MarginErrorSearchCV
@@ -24,8 +24,10 @@ __all__ = [
     "KernelSearchCV",
     "MarginErrorSearchCV",
     "cells",
+    "kernel_ridge",
     "losses",
     "metrics",
+    "preprocessing",
     "svm",
     "theory",
 ]

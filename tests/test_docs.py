@@ -10,10 +10,29 @@ import matplotlib.pyplot as plt
 import pytest
 
 import sklearn_kmargin
-from sklearn_kmargin import cells, losses, metrics, plotting, svm, theory
+from sklearn_kmargin import (
+    cells,
+    kernel_ridge,
+    losses,
+    metrics,
+    plotting,
+    preprocessing,
+    svm,
+    theory,
+)
 
 ROOT = Path(__file__).parent.parent
-MODULES = [sklearn_kmargin, cells, losses, metrics, plotting, svm, theory]
+MODULES = [
+    sklearn_kmargin,
+    cells,
+    kernel_ridge,
+    losses,
+    metrics,
+    plotting,
+    preprocessing,
+    svm,
+    theory,
+]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("doc/*.rst"))]
 
 

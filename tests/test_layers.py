@@ -18,7 +18,7 @@ LAYERS = [
     {"_tuning"},
     {"_estimators"},
     {"_search", "_cells", "cells"},
-    {"_auto"},
+    {"_auto", "preprocessing"},
     {"svm", "kernel_ridge", "metrics", "theory", "plotting"},
     {"onnx"},
     {"__init__"},

@@ -92,7 +92,9 @@ def read_fit(training: Training, solutions: Solutions) -> Fit:
         by_row = left_out.by_row(training, model, solutions.stack, found.entries)
     if not isinstance(model.readout, ClassReadout):
         return _fit(training, found, model, by_row, posterior_state(training, [solutions]))
-    table = coverage.class_table(training, model, found.entries, by_row) if found.entries else None
+    table = None
+    if found.entries and training.options.with_sets:
+        table = coverage.class_table(training, model, found.entries, by_row)
     return _fit(training, found, model, by_row, None, table)
 
 

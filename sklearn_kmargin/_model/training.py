@@ -44,7 +44,7 @@ class Targets:
 
 
 class Options(NamedTuple):
-    """The estimators' parameters of the same names, but for the last two."""
+    """The estimators' parameters of the same names, but for the last three."""
 
     fit_intercept: bool
     tol: float
@@ -56,6 +56,7 @@ class Options(NamedTuple):
     n_basis: int | None
     basis_seed: int
     cache_bytes: float
+    with_sets: bool = True  # whether leave-one-out values also calibrate prediction sets
 
 
 @dataclass(frozen=True)

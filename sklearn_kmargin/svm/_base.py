@@ -146,8 +146,10 @@ class DropIn(Saved, _AutoRequest, BaseEstimator, ABC):
             machine = self._new_machine(**self._shared_parameters())
             X = check_rows(self, X, self.kernel, reset=True)
             y, weight = self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
-            # Here tol is absolute, not in units of the spread of y.
-            training = replace(training_of(machine, X, y, weight), tol=float(self.tol))
+            training = training_of(machine, X, y, weight)
+            # Here tol is absolute, not in units of the spread of y, and there is no predict_set.
+            options = training.options._replace(with_sets=False)
+            training = replace(training, tol=float(self.tol), options=options)
             store(machine, fit := self._arranged(self._solve(machine, training)))
             if X.dtype == np.float32:
                 machine.support_vectors_ = machine.support_vectors_.astype(np.float64)

@@ -12,6 +12,8 @@ from scipy import sparse
 from sklearn.base import is_classifier
 
 from sklearn_kmargin import (
+    AutoKernelClassifier,
+    AutoKernelRegressor,
     HoldoutSearchCV,
     KernelMarginClassifier,
     KernelMarginRegressor,
@@ -20,8 +22,9 @@ from sklearn_kmargin import (
 )
 from sklearn_kmargin._utils.saving import FORMAT
 from sklearn_kmargin.cells import CellwiseClassifier, CellwiseRegressor
+from sklearn_kmargin.kernel_ridge import KernelRidge
 from sklearn_kmargin.losses import Hinge, HuberHinge
-from sklearn_kmargin.svm import SVC, SVR
+from sklearn_kmargin.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 GRID = {"lam": [0.3, 1.0]}
 MODELS = {
@@ -31,6 +34,14 @@ MODELS = {
     "svc": SVC(probability=True),
     "svc_sparse": SVC(kernel="poly", coef0=1.0),
     "svr": SVR(kernel="linear"),
+    "svc_linear_sparse": SVC(kernel="linear"),
+    "nu_svc": NuSVC(),
+    "nu_svr": NuSVR(),
+    "one_class": OneClassSVM(nu=0.3),
+    "kernel_ridge": KernelRidge(kernel="rbf"),
+    "regressor_several": KernelMarginRegressor(kernel="matern32", gamma=[0.5, 0.1], loo="local"),
+    "auto_classifier": AutoKernelClassifier(),
+    "auto_regressor": AutoKernelRegressor(),
     "margin_search": MarginErrorSearchCV(KernelMarginClassifier(), GRID),
     "kernel_search": KernelSearchCV(KernelMarginRegressor(), GRID),
     "holdout_search": HoldoutSearchCV(KernelMarginClassifier(), GRID, random_state=0),
@@ -45,11 +56,15 @@ def record(name, model):
     y = np.sin(X[:, 0]) + 0.1 * X[:, 1]
     if is_classifier(model):
         y = y.argsort().argsort() // 6
+    if name.endswith("several"):
+        y = np.column_stack([y, X[:, 1]])
     model.fit(sparse.csr_matrix(X) if name.endswith("sparse") else X, y)
     calls = [(method, (new,)) for method in ("predict", "decision_function", "predict_proba")]
     calls += [("margin_error", (new, y[:4])), ("margin_error_interval", ())]
     if name == "regressor":
-        calls += [("predict", (new, True)), ("predict_interval", (new,))]
+        calls += [("predict", (new, True)), ("predict", (new, False, True, True))]
+    if hasattr(model, "loo_score_"):
+        calls += [("predict_interval", (new,)), ("predict_set", (new,))]
     return model, [(m, args, getattr(model, m)(*args)) for m, args in calls if hasattr(model, m)]
 
 
