@@ -11,6 +11,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor, svm
 from sklearn_kmargin._kernels import KERNEL_NAMES, WIDTH_KERNELS
+from sklearn_kmargin.kernel_ridge import KernelRidge
 
 pytest.importorskip("onnxruntime")
 
@@ -81,7 +82,8 @@ def test_models_fitted_on_sparse_rows(kernel, density):
     new[:, 0] = rng.random(100) + (1e6 if kernel in WIDTH_KERNELS else 0)
     new[3, 1:] = new[-1, 1:] = 0
     X, y = sparse.csr_array(new[:60]), np.arange(60) % 3
-    assert_agrees(KernelMarginClassifier(kernel=kernel, gamma=0.1).fit(X, y), new)
+    gamma = rng.random(300) / 5 if kernel in ("laplacian", "matern32") else 0.1
+    assert_agrees(KernelMarginClassifier(kernel=kernel, gamma=gamma).fit(X, y), new)
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "matern12"])
@@ -156,14 +158,36 @@ def test_scores_by_pair(probability):
 
 def test_many_classes_need_no_matrix_of_pairs_by_support_vectors():
     X, y, new = data(n=240, n_classes=60)
-    model = KernelMarginClassifier(loss="log_loss").fit(X, y)
+    model = KernelMarginClassifier().fit(X, y)
     assert assert_agrees(model, new[::20]).ByteSize() < 3 * model.dual_coef_.nbytes
+
+
+def test_coupling_of_many_confident_pairs():
+    X, y, new = data(n=40, n_classes=10)
+    model = KernelMarginClassifier(1e-6, loss="log_loss").fit(X, y)
+    assert model.predict_proba(new).min() < 1e-7
+    assert_agrees(model, new)
 
 
 @pytest.mark.parametrize("kind", [svm.SVR, svm.NuSVR])
 def test_regression_drop_ins(kind):
     X, y, new = data()
     assert_agrees(kind().fit(X, y), new)
+
+
+@pytest.mark.parametrize("kernel", [*KERNELS, "polynomial", "additive_chi2"])
+@pytest.mark.filterwarnings("ignore:The kernel matrix plus alpha is not positive definite")
+def test_kernel_ridge(kernel):
+    X, y, new = data(n=30)
+    assert_agrees(KernelRidge([1, 2], kernel=kernel).fit(X, np.column_stack([y, y**2])), new)
+
+
+def test_kernel_ridge_with_unusual_kernels():
+    X, y, new = data(n=30)
+    assert_agrees(KernelRidge(kernel="poly", degree=2.5).fit(X, y), new)
+    assert_agrees(KernelRidge(kernel="precomputed").fit(rbf_kernel(X), y), rbf_kernel(new, X))
+    with pytest.raises(NotImplementedError, match="callable kernel Matern"):
+        to_onnx(KernelRidge(kernel=Matern()).fit(X, y), X)
 
 
 def test_one_class():
@@ -214,6 +238,6 @@ def test_older_opsets(opset, kernel):
 def test_any_unit_and_width(kernel, d, unit, gamma, n_classes):
     X, y, new = data(n=30, d=d, n_classes=n_classes, seed=d)
     gamma /= unit if kernel == "laplacian" else unit**2
-    model = KernelMarginClassifier(kernel=kernel, gamma=gamma, loss="log_loss").fit(X * unit, y)
+    model = KernelMarginClassifier(kernel=kernel, gamma=gamma, probability=True).fit(X * unit, y)
     found = run(to_onnx(model, X, options={"zipmap": False}), new * unit)["probabilities"]
     assert_allclose(found, model.predict_proba(new * unit), 0, 1e-9)

@@ -56,7 +56,7 @@ def test_classifier_on_numbers_with_gaps(n_classes):
 
 
 def test_frames_with_categories_of_every_kind():
-    X, y, new = numbers(300)
+    _, y, new = numbers(300)
     rng = np.random.default_rng(1)
     words = np.array(["red", "Red", "a b", "é\n漢", "None", None], object)
     frame = pd.DataFrame(

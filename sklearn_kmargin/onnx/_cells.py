@@ -7,6 +7,7 @@ from .._cells.classes import View
 from .._cells.partition import Partition, _whole_direction
 from .._estimators.access import machine_in
 from ..cells import CellwiseClassifier, CellwiseRegressor
+from ..kernel_ridge import KernelRidge
 from ._graph import INT64, Tensor
 from ._machines import has_probabilities, machine_answers, scores_pairs
 from ._readout import squeezed
@@ -44,7 +45,7 @@ def cell_answers(x: Tensor, cells: Cells, raw: bool) -> Tensor:
 def _machine_of(clone: BaseEstimator) -> BaseEstimator:
     while hasattr(clone, "best_estimator_"):
         clone = clone.best_estimator_
-    if machine_in(clone) is None:
+    if machine_in(clone) is None and not isinstance(clone, KernelRidge):
         raise NotImplementedError(
             f"Cells that hold a {type(clone).__name__} cannot be exported to ONNX. They may hold "
             "this package's machines and drop-ins, or searches over them. Put any transformers "

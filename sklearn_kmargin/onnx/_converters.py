@@ -26,10 +26,11 @@ from .._estimators.pipelines import split_pipeline
 from .._search import HoldoutSearchCV, KernelSearchCV, MarginErrorSearchCV
 from .._utils.arrays import Floats
 from ..cells import CellwiseClassifier, CellwiseRegressor
+from ..kernel_ridge import KernelRidge
 from ..svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from ._cells import Cells, answer_width, cell_answers
 from ._graph import INT64, Graph, Tensor
-from ._machines import has_probabilities, machine_answers, model_in, scores_pairs
+from ._machines import expansion_in, has_probabilities, machine_answers, scores_pairs
 from ._readout import probabilities, winners
 from ._tables import Table, prepared
 
@@ -41,6 +42,7 @@ _ESTIMATORS = (
     SVR,
     NuSVR,
     OneClassSVM,
+    KernelRidge,
     CellwiseClassifier,
     CellwiseRegressor,
     AutoKernelClassifier,
@@ -62,10 +64,10 @@ def register() -> None:
         update_registered_converter(
             kind, f"KMargin{kind.__name__}", _set_types, _convert, parser=_parse, options=options
         )
-    for kind in _SEARCHES:
+    for search in _SEARCHES:
         update_registered_converter(
-            kind,
-            f"KMargin{kind.__name__}",
+            search,
+            f"KMargin{search.__name__}",
             _set_types,
             _convert_search,
             parser=_parse_search,
@@ -149,7 +151,7 @@ def _n_targets(regressor: BaseEstimator) -> int:
         return _n_targets(regressor.estimator_)
     if isinstance(regressor, Cells):
         return answer_width(regressor)
-    return model_in(regressor).expansion.layout.n_outputs
+    return expansion_in(regressor).layout.n_outputs
 
 
 def _set_types(operator: Any) -> None:

@@ -5,7 +5,6 @@ import itertools
 import numpy as np
 from scipy import sparse
 
-from .._kernels import Kernel
 from .._kernels.forms import built_in
 from .._model import Expansion
 from .._model.layout import pair_tables
@@ -16,22 +15,12 @@ from ._vectors import as_float64, held_in, is_thin
 # Each radial kernel is a function of this multiple of gamma times the squared distance.
 _RATES = {"rbf": 1.0, "matern12": 2.0, "matern32": 6.0, "matern52": 10.0}
 _SUMMED = ("laplacian", "chi2", "additive_chi2")
-_OTHERS = ("linear", "cosine", "poly", "sigmoid", "precomputed")
 # The expanded square loses ten bits where the squared distance is this share of the squared
 # lengths. Nearer pairs are computed again from their differences.
 _NEARNESS = 2.0**-10
 # A kernel that is smooth at distance 0 needs none of that below this squared length.
 _HARMLESS_SQUARE = 256.0
 _TINY = np.finfo(np.float64).tiny
-
-
-def check_exportable(kernel: Kernel) -> None:
-    if callable(kernel.function) or kernel.function not in (*_RATES, *_SUMMED, *_OTHERS):
-        name = getattr(kernel.function, "__name__", kernel.function)
-        raise NotImplementedError(
-            f"The callable kernel {name} cannot be exported to ONNX, which runs no Python. Use a "
-            'built-in kernel, or kernel="precomputed" and pass in its values.'
-        )
 
 
 def values_per_row(expansion: Expansion) -> int:
@@ -90,6 +79,7 @@ def _kernel_values(x: Tensor, expansion: Expansion) -> Tensor:
     if name == "cosine":
         vectors = built_in("cosine", 1.0, 1, 0.0, vectors.shape[1]).prepared(vectors)
         return held_in(graph, vectors).products(_unit_rows(x))
+    assert name in ("poly", "sigmoid"), name
     argument = held_in(graph, vectors * gamma).products(x) + coef0
     return argument.op("Tanh") if name == "sigmoid" else argument.op("Pow", float(degree))
 

@@ -4,25 +4,47 @@ A regressor's answers are a column for each target. A classifier's are the place
 class, and then its probabilities if it has any and `raw` is false, or else its scores.
 """
 
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator
 
 from .._estimators.access import machine_in, model_of
-from .._model import ClassReadout, Model
-from ._expansion import check_exportable, raw_values, values_per_row
+from .._kernels import Kernel
+from .._model import ClassReadout, Expansion, TargetReadout
+from ..kernel_ridge import KernelRidge, expansion_of
+from ._expansion import raw_values, values_per_row
 from ._graph import Tensor
 from ._readout import calibrated, combined, probabilities, winners
 
 
-def model_in(estimator: BaseEstimator) -> Model:
+def expansion_in(estimator: BaseEstimator) -> Expansion:
+    """The fitted function, if its kernel can be exported."""
     machine = machine_in(estimator)
-    assert machine is not None
-    return model_of(machine)
+    expansion = expansion_of(estimator) if machine is None else model_of(machine).expansion
+    function = expansion.kernel.function
+    if isinstance(estimator, KernelRidge):
+        fitted = vars(estimator)["_kernel_"]
+        if callable(function) and not callable(fitted["function"]):  # a degree that is no integer
+            gamma = 1 / estimator.n_features_in_ if fitted["gamma"] is None else fitted["gamma"]
+            kernel = Kernel("poly", gamma, fitted["degree"], fitted["coef0"])
+            return expansion._replace(kernel=kernel)
+        function = fitted["function"]
+    if callable(function):
+        raise NotImplementedError(
+            f"The callable kernel {getattr(function, '__name__', function)} cannot be exported to "
+            'ONNX, which runs no Python. Use a built-in kernel, or kernel="precomputed".'
+        )
+    return expansion
+
+
+def _readout_in(estimator: BaseEstimator) -> ClassReadout | TargetReadout | None:
+    machine = machine_in(estimator)
+    return None if machine is None else model_of(machine).readout
 
 
 def has_probabilities(classifier: BaseEstimator) -> bool:
     """Whether it has the method, and was fitted so that this works."""
-    is_calibrated = not machine_in(classifier) or model_in(classifier).readout.sigmoids is not None
-    return is_calibrated and hasattr(classifier, "predict_proba")
+    readout = _readout_in(classifier)
+    lacks_sigmoids = isinstance(readout, ClassReadout) and readout.sigmoids is None
+    return hasattr(classifier, "predict_proba") and not lacks_sigmoids
 
 
 def scores_pairs(classifier: BaseEstimator, raw: bool) -> bool:
@@ -34,18 +56,18 @@ def scores_pairs(classifier: BaseEstimator, raw: bool) -> bool:
 
 
 def machine_answers(x: Tensor, estimator: BaseEstimator, raw: bool) -> Tensor:
-    model = model_in(estimator)
-    expansion, readout = model.expansion, model.readout
-    check_exportable(expansion.kernel)
+    expansion, readout = expansion_in(estimator), _readout_in(estimator)
     width, work = expansion.layout.n_outputs, values_per_row(expansion)
-    if is_classifier(estimator):
+    if isinstance(readout, ClassReadout):
         width = 1 + (width if scores_pairs(estimator, raw) else len(readout.classes))
 
     def answer(rows: Tensor) -> Tensor:
         values = raw_values(rows, expansion)
-        if is_classifier(estimator):
+        if isinstance(readout, ClassReadout):
             return _classified(values, estimator, readout, raw)
-        return values.clip(*readout.target_range) if readout.clip else values
+        return (
+            values.clip(*readout.target_range) if readout is not None and readout.clip else values
+        )
 
     return x.graph.in_blocks(answer, x, width, work)
 

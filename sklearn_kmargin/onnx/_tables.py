@@ -15,8 +15,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, TargetEncoder
 
+from .._auto.transformers import CategoryReader, NumberScaler
 from .._utils.arrays import Floats
-from ..preprocessing import CategoryReader, NumberScaler
 from ._graph import STRING, Graph, Tensor
 
 _LARGEST = np.finfo(np.float64).max
