@@ -92,3 +92,12 @@ def test_sets_name_what_they_need():
         KernelMarginClassifier().fit(X, y).predict_set(X)
     with pytest.warns(UserWarning, match="12 rows are too few"):
         KernelMarginClassifier(loo="approx").fit(X, y).predict_set(X, 0.99)
+
+
+@pytest.mark.parametrize("n_points", [1, 3, 40])
+def test_adaptive_intervals_cover_where_rows_share_their_features(n_points):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(n_points, size=(4600, 1)) * 1.0, rng.exponential(size=4600)
+    model = KernelMarginRegressor(loss="squared_error", loo="approx").fit(X[:600], y[:600])
+    intervals = model.predict_interval(X[600:], 0.8, width="adaptive")
+    assert covers(intervals, y[600:]).mean() == pytest.approx(0.8, abs=0.04)

@@ -21,6 +21,7 @@ from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.utils import get_tags
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor, KernelSearchCV
 from sklearn_kmargin._utils import memory
@@ -296,6 +297,7 @@ def with_entry(array, value):
 @cells_too
 def test_bad_training_data_is_named(make):
     X, y = base_data(make())
+    takes_several = get_tags(make()).target_tags.multi_output
     for bad_X, bad_y, cause in [
         (with_entry(X, np.nan), y, "NaN"),
         (with_entry(X, np.inf), y, "infinity"),
@@ -306,7 +308,7 @@ def test_bad_training_data_is_named(make):
         (X[:, :0], y, "0 feature"),
         (X[:, 0], y, "2D array"),
         (X, y[1:], "inconsistent"),
-        (X, np.c_[y, y], "1d array"),
+        (X, np.c_[y, y][..., None] if takes_several else np.c_[y, y], "1d array|dim 3"),
         (X, None, "y is None"),
         (np.ma.masked_greater(X, 2), y, "masked"),
         (X, np.ma.masked_array(y, X[:, 0] > 1), "masked"),

@@ -18,7 +18,8 @@ from sklearn.metrics.pairwise import additive_chi2_kernel
 from sklearn.preprocessing import KernelCenterer
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
-from sklearn_kmargin.svm import SVC, SVR
+from sklearn_kmargin.cells import CellwiseRegressor
+from sklearn_kmargin.svm import SVC, SVR, NuSVR
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -179,3 +180,23 @@ def test_sparse_rows_keep_sparse_weights(make):
     assert_array_equal(predicted, narrow.predict(X[:, used]))
     assert sparse.issparse(model.coef_) == (make is SVC)
     assert_allclose(sparse.csr_array(model.coef_[:, used]).toarray(), narrow.coef_, atol=1e-7)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_empty_sparse_columns_take_no_memory(kernel):
+    rng = np.random.default_rng(0)
+    entries = rng.random(600), (np.arange(600) // 10, rng.integers(2**27, size=600))
+    X, y = sparse.csr_array(entries, shape=(60, 2**27)), rng.normal(size=60)
+    tracemalloc.start()
+    model = KernelMarginRegressor(kernel=kernel, gamma=0.1, loo="approx").fit(X, y)
+    model.predict_interval(X, width="adaptive")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6
+
+
+def test_cells_of_nu_machines_have_no_leave_one_out_rate():
+    X, y = wave(100)
+    model = CellwiseRegressor(NuSVR(), cell_size=50, random_state=0).fit(X, y)
+    assert model.margin_error(X, y) == pytest.approx(model.train_margin_error_)
+    assert not hasattr(model, "loo_margin_error_")

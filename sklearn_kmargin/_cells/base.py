@@ -141,7 +141,8 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
             if "margin_error" in self._methods_:
                 margins = gather_margins(self.estimators_, cells, data.take, y, weight)
                 self.support_, self.margin_errors_, self.train_margin_error_ = margins[:3]
-                self.loo_margin_error_, self.loo_margin_error_bounds_ = margins[3:]
+                if not np.isnan(margins.loo_rate):
+                    self.loo_margin_error_, self.loo_margin_error_bounds_ = margins[3:]
             self._store_left_out(data, y, weight, cells)
             warn_once_each([note for note in notes if not is_about_copies(note)], len(cells))
             if any(map(is_about_copies, notes)):  # what counts is their share of all the rows

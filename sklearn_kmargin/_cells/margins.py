@@ -53,8 +53,10 @@ def gather_margins(
         model = layers(estimator)[-1]
         support = model.margin_errors_ if cell.has_one_basis_row else model.support_
         is_support[cell.chosen(support)] = is_error[cell.chosen(model.margin_errors_)] = True
-        rates = model.train_margin_error_, model.loo_margin_error_
-        totals += own_weight * np.array([*rates, *model.loo_margin_error_bounds_])
+        # The nu machines have no leave-one-out rate, and then neither have their cells.
+        rates = model.train_margin_error_, getattr(model, "loo_margin_error_", np.nan)
+        bounds = getattr(model, "loo_margin_error_bounds_", (np.nan, np.nan))
+        totals += own_weight * np.array([*rates, *bounds])
         if cell.runs is None or machine_in(model) is None:
             continue
         # A target that is not its run's mean may lie on the other side of the margin.

@@ -6,12 +6,9 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 from typing import Any
 
-from .._utils.checks import Note, warn
-
-_notes: ContextVar[list[Note] | None] = ContextVar("notes", default=None)
+from .._utils.checks import Note, note_sink, warn
 
 
 class _Listener:
@@ -22,7 +19,7 @@ class _Listener:
         self._show_elsewhere = warnings.showwarning
 
     def _show(self, message: Warning | str, category: type[Warning], *place: Any) -> None:
-        if (notes := _notes.get()) is None:
+        if (notes := note_sink.get()) is None:
             self._show_elsewhere(message, category, *place)
         else:
             notes.append((str(message), category))
@@ -52,12 +49,12 @@ _listener = _Listener()
 def recorded_warnings() -> Iterator[list[Note]]:
     """Hold back the warnings of this thread, and of the jobs that it runs side by side."""
     notes: list[Note] = []
-    token = _notes.set(notes)
+    token = note_sink.set(notes)
     try:
         with _listener:
             yield notes
     finally:
-        _notes.reset(token)
+        note_sink.reset(token)
 
 
 def is_about_copies(note: Note) -> bool:

@@ -10,7 +10,7 @@ from scipy import sparse
 from .._kernels import BasisFeatures, Kernel, LinearFeatures
 from .._kernels.centred import CentredGram
 from .._solvers import Solutions, Start
-from .._utils.arrays import Floats, Indices, Matrix, Precision, chunks
+from .._utils.arrays import Floats, Indices, Matrix, Precision, chunks, narrowed
 from .._utils.memory import require_memory
 from .layout import Layout
 from .training import Training
@@ -34,12 +34,7 @@ class Expansion(NamedTuple):
         width, bytes_per_row = math.ceil(X.size / n), 64 * layout.n_outputs
         if self.weights is not None or not len(self.support):
             for rows in chunks(n, min(cache_bytes / 2, 2**25) / (16 * width + bytes_per_row)):
-                flat = np.zeros((rows.stop - rows.start, layout.n_outputs))
-                values: Matrix = flat if self.weights is None else X[rows] @ self.weights.T
-                yield (
-                    rows,
-                    (values.toarray() if sparse.issparse(values) else values) + self.intercept,
-                )
+                yield rows, self._linear_values(X[rows]) + self.intercept
             return
         if callable(self.kernel.function):
             bytes_per_row += 16 * (width + len(self.support))  # its argument and its result
@@ -50,6 +45,14 @@ class Expansion(NamedTuple):
             dtype: Precision = np.float32 if is_enough else np.float64
             values = layout.expand(self.dual_coef, cross, rows.stop - rows.start, dtype)
             yield rows, values + self.intercept
+
+    def _linear_values(self, X: Matrix) -> Floats:
+        if self.weights is None:  # there are no support vectors
+            return np.zeros((X.shape[0], self.layout.n_outputs))
+        if not (sparse.issparse(X) and sparse.issparse(self.weights)):
+            return X @ self.weights.T
+        narrow, columns = narrowed(X)
+        return (narrow @ narrowed(self.weights, columns)[0].T).toarray()
 
     def reordered(self, order: Indices) -> "Expansion":
         """The same function, with its support vectors in another order."""
@@ -137,7 +140,9 @@ def _linear_weights(
     shape = len(parts.constants), X.shape[1]
     if sparse.issparse(X) and not isinstance(training.gram.features, LinearFeatures):
         terms = sparse.csr_array((coef, (outputs, rows)), (shape[0], X.shape[0]))
-        return compact(terms @ X)
+        narrow, columns = narrowed(X)
+        sums = terms @ narrow
+        return compact(sparse.csr_array((sums.data, columns[sums.indices], sums.indptr), shape))
     require_memory(8.0 * shape[0] * shape[1], "coef_", "Use fewer features or classes.")
     weights, is_known = np.zeros(shape), np.zeros(shape[0], bool)
     # A solver's own weights stay accurate where the coefficients of the rows cancel.

@@ -14,7 +14,7 @@ from scipy.linalg import eigh
 from sklearn.utils.extmath import safe_sparse_dot
 
 from .._kernels import Kernel
-from .._utils.arrays import Floats, Indices, Matrix
+from .._utils.arrays import Floats, Indices, Matrix, narrowed
 from .._utils.threads import serial_blas
 
 _MOST_LANDMARKS, _N_STEPS, _SCORING_STEPS = 96, 12, 2
@@ -54,6 +54,7 @@ def _matern_gamma(kernel: Kernel, landmarks: Matrix) -> float | Floats:
     if sparse.issparse(landmarks):
         points = sparse.csr_array(landmarks, dtype=np.float64, copy=True)
         points.data *= np.sqrt(np.take(gamma, points.indices, mode="clip"))
+        points = narrowed(points)[0]
     else:
         points = (landmarks.astype(np.float64) - landmarks[0]) * np.sqrt(gamma)
     dots = safe_sparse_dot(points, points.T, dense_output=True)
@@ -99,7 +100,9 @@ def _fit_one(
     widths = np.diff(knots)
     is_step = widths > 1e-9 * np.abs(knots).max()
     slopes = np.divide(1, widths, out=np.zeros(_N_STEPS), where=is_step)
-    height = 1 / math.sqrt(_N_STEPS)
+    # A row's leave-one-out prediction shrinks away from its own target, a little. Among rows with
+    # equal features a steep step would read the residual off that, so a narrow step is kept low.
+    height = np.minimum(1, widths / np.median(sizes)) / math.sqrt(_N_STEPS)
     design = np.hstack(
         [height * ((prediction[:, None] - knots[:-1]) * slopes).clip(0, 1), features]
     )

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from .threads import checkpoint
 
@@ -33,3 +34,15 @@ def largest(values: Floats) -> float:
 
 def row_squares(matrix: Floats) -> Floats:
     return np.einsum("ij,ij->i", matrix, matrix)
+
+
+def narrowed(X: Matrix, columns: Indices | None = None) -> tuple[Matrix, Indices]:
+    """Some ascending columns of a CSR matrix, by default those in use; and those columns.
+
+    Unlike SciPy's indexing and products, this takes no time for the columns that are empty.
+    """
+    columns = np.unique(X.indices) if columns is None else columns
+    places = columns.searchsorted(X.indices)
+    is_kept = np.append(columns, -1)[places] == X.indices
+    arrays = X.data[is_kept], places[is_kept], np.append(0, is_kept.cumsum())[X.indptr]
+    return sparse.csr_array(arrays, shape=(X.shape[0], max(1, len(columns)))), columns

@@ -4,6 +4,7 @@ import math
 import sys
 import warnings
 from collections.abc import Collection
+from contextvars import ContextVar
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -12,6 +13,8 @@ import numpy as np
 
 # A warning that is held back as a value, until a caller decides how to report it.
 Note: TypeAlias = tuple[str, type[Warning]]
+# While this is set, our warnings go here. The warnings module is not safe on several threads.
+note_sink: ContextVar[list[Note] | None] = ContextVar("note_sink", default=None)
 
 _PACKAGE = str(Path(__file__).parents[1])
 
@@ -60,6 +63,9 @@ def check_verbose(value: Any) -> None:
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called into this package."""
+    if (notes := note_sink.get()) is not None:
+        notes.append((message, category))
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
