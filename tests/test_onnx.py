@@ -163,7 +163,7 @@ def test_many_classes_need_no_matrix_of_pairs_by_support_vectors():
 
 
 def test_coupling_of_many_confident_pairs():
-    X, y, new = data(n=40, n_classes=10)
+    X, y, new = data(n=60, n_classes=12)
     model = KernelMarginClassifier(1e-6, loss="log_loss").fit(X, y)
     assert model.predict_proba(new).min() < 1e-7
     assert_agrees(model, new)
