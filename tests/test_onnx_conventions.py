@@ -153,6 +153,9 @@ def test_inside_the_meta_estimators_of_scikit_learn():
     search = KernelSearchCV(KernelMarginClassifier(loss="log_loss"), {"lam": [1.0]})
     for inner in search, search.estimator:
         assert_agrees(OneVsRestClassifier(inner).fit(X, y), X32, atol=1e-5)
+    by_scores = OneVsRestClassifier(svm.SVC()).fit(X, y)
+    assert_array_equal(run(to_onnx(by_scores, X32), X32)["output_label"], by_scores.predict(X32))
+    assert_agrees(GridSearchCV(svm.SVC(), {"C": [1, 9]}, cv=2).fit(X, y > 1), X)
     search = KernelSearchCV(KernelMarginRegressor(), {"lam": [1.0]})
     assert_agrees(VotingRegressor([("a", svm.SVR()), ("b", search)]).fit(X, y), X32, atol=1e-5)
 

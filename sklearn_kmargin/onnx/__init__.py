@@ -22,7 +22,12 @@ def register_converters() -> None:
     Outputs and the options ``zipmap``, ``raw_scores``, ``output_class_labels`` and ``nocl`` are
     those of scikit-learn's estimators. A classifier without probabilities is treated as its `SVC`
     is: it gives `decision_function` in their place, and no ``ZipMap``. That operator holds float32
-    only, so pass ``options={"zipmap": False}`` for probabilities in float64.
+    only, so pass ``options={"zipmap": False}`` for probabilities in float64. With two classes, a
+    decision value d gives the columns (-d, d); but the drop-ins give (d, -d) without
+    ``raw_scores``, as the originals do.
+
+    A graph cannot raise errors, so check the rows first. One that `predict` would refuse for a NaN
+    gets NaN scores, and a label that means nothing.
 
     A frame has one input for each column. For the self-tuning estimators, feed a missing number as
     NaN, a missing string as any string that the fit never saw, and a time as seconds (from 1970).

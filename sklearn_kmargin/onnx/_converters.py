@@ -82,13 +82,20 @@ def _parse(scope: Any, model: BaseEstimator, inputs: Any, custom_parsers: Any = 
     check_is_fitted(model)
     operator = scope.declare_local_operator(get_model_alias(type(model)), model)
     operator.inputs = inputs
-    for name, kind in _outputs(scope, model, inputs).items():
-        operator.outputs.append(scope.declare_local_variable(name, kind))
+    kinds = _outputs(scope, model, inputs)
     if not is_classifier(model):
+        for name, kind in kinds.items():
+            operator.outputs.append(scope.declare_local_variable(name, kind))
         return list(operator.outputs)
 
     defaults = {"zipmap": True, "output_class_labels": False, "raw_scores": False}
-    options, (label, scores) = scope.get_options(model, defaults), operator.outputs
+    options = scope.get_options(model, defaults)
+    label = scope.declare_local_variable("label", kinds["label"])
+    scores = scope.declare_local_variable("probabilities", kinds["probabilities"])
+    is_binary_svm = isinstance(model, SVC | NuSVC) and len(model.classes_) == 2
+    is_swapped = is_binary_svm and not (options["raw_scores"] or has_probabilities(model))
+    operator.outputs.append(label)
+    operator.outputs.append(_negated_into(scope, scores) if is_swapped else scores)
     may_zip = has_probabilities(model) and not scores_pairs(model, options["raw_scores"])
     if not (may_zip and options["zipmap"]):
         extra = [_class_labels(scope, model)] if options["output_class_labels"] else []
@@ -101,6 +108,18 @@ def _parse(scope: Any, model: BaseEstimator, inputs: Any, custom_parsers: Any = 
         scores = scope.declare_local_variable("rounded", FloatTensorType(scores.type.shape))
         cast.outputs.append(scores)
     return list(_apply_zipmap(options["zipmap"], scope, model, scores.type, [label, scores]))
+
+
+def _negated_into(scope: Any, scores: Any) -> Any:
+    """scikit-learn's SVC is exported with its two scores swapped, so the drop-ins are too.
+
+    This is a step of its own, because ensembles need each class's score in that class's column.
+    """
+    operator = scope.declare_local_operator("SklearnMultiply")
+    operator.operand = -1
+    operator.inputs = [scope.declare_local_variable("scores", type(scores.type)(scores.type.shape))]
+    operator.outputs.append(scores)
+    return operator.inputs[0]
 
 
 def _class_labels(scope: Any, classifier: BaseEstimator) -> Any:
@@ -176,9 +195,6 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     if is_classifier(estimator):
         chosen, answers = answers.take(0).cast(INT64), answers.part(1)
         graph.op("Gather", _labels(scope, estimator), chosen, output=labels[0].full_name)
-        is_binary_svm = isinstance(estimator, SVC | NuSVC) and len(estimator.classes_) == 2
-        if is_binary_svm and not (raw or has_probabilities(estimator)):
-            answers = -answers  # scikit-learn's SVC is exported with these columns swapped
     elif is_outlier_detector(estimator):
         graph.op("Where", answers > 0.0, 1, -1, output=labels[0].full_name)
     graph.op("Cast", answers, to=guess_proto_type(values.type), output=values.full_name)
@@ -224,7 +240,7 @@ def _convert_search(scope: Any, operator: Any, container: Any) -> None:
     """For a search inside one of scikit-learn's ensembles, which has declared the outputs."""
     search, options = operator.raw_operator, {}
     if is_classifier(search):
-        raw = _wants_raw_scores(scope, container, search)
+        raw = _wants_raw_scores(scope, container, search) or not has_probabilities(search)
         options = {"zipmap": False, "output_class_labels": False, "raw_scores": raw}
     results = _parse_sklearn(scope, _best_of(search, options, scope, container), operator.inputs)
     for result, output in zip(results, operator.outputs, strict=True):

@@ -105,7 +105,6 @@ class Tensor:
         return self.op("ReduceMax", [1])
 
     def dot_rows(self, rows: Operand) -> "Tensor":
-        # onnxruntime would fold a factor beside a MatMul into it, and round that to float32.
         return self.op("Gemm", rows, transB=1)
 
     def where(self, if_true: Operand, if_false: Operand) -> "Tensor":
