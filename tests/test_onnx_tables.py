@@ -102,7 +102,12 @@ def test_a_fit_on_wide_sparse_rows():
 
 def test_self_tuning_estimators_on_cells(monkeypatch):
     monkeypatch.setattr("sklearn_kmargin._auto.base.EXACT_ROWS", 50)
-    monkeypatch.setattr("sklearn_kmargin._auto.base.CELL_ROWS", 40)
+    for kind in CellwiseClassifier, CellwiseRegressor:
+
+        def fit_small_cells(cells, *args, fit=kind.fit, **kwargs):
+            return fit(cells.set_params(cell_size=40), *args, **kwargs)
+
+        monkeypatch.setattr(kind, "fit", fit_small_cells)
     X, y, new = numbers()
     for model in AutoKernelRegressor().fit(X, y), AutoKernelClassifier().fit(X, classes(y, 4)):
         assert len(model.estimator_.estimators_) > 1
