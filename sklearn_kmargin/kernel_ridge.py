@@ -18,8 +18,9 @@ from sklearn.utils.validation import check_is_fitted
 from ._estimators.inputs import check_rows, check_targets, check_weights, is_precomputed
 from ._kernels import KERNEL_NAMES, Gram, Kernel
 from ._model import Expansion, Layout
+from ._model.inspection import dropped_noise
 from ._solvers.least_squares import Flaw, solve_system
-from ._utils.arrays import Floats, Matrix
+from ._utils.arrays import Floats, Matrix, largest
 from ._utils.checks import Note, check_number, check_option, warn
 from ._utils.memory import require_memory
 from ._utils.saving import Saved, all_or_nothing, public
@@ -156,12 +157,13 @@ class KernelRidge(Saved, MultiOutputMixin, RegressorMixin, BaseEstimator):
             values = check_targets(self, as_array[:, 0] if is_column else y, X.shape[0], True)
             targets = np.ascontiguousarray(values.reshape(len(values), -1).T)
             alphas, weight = self._alphas(len(targets)), check_weights(sample_weight, X.shape[0])
-            coef, self._weights_, flaws = _solve(self._kernel_, X, targets, weight, alphas)
+            kernel = _kernel_for(X, **self._kernel_)
+            coef, self._weights_, flaws = _solve(kernel, X, targets, weight, alphas)
             self.dual_coef_ = np.ascontiguousarray(coef.T).reshape(as_array.shape)
             self.X_fit_ = X.copy()
             self._is_single_ = X.dtype == np.float32 == as_array.dtype
-            for flaw in flaws:
-                warn(*_NOTES[flaw])
+            for note in _kernel_notes(kernel, X) + [_NOTES[flaw] for flaw in flaws]:
+                warn(*note)
         return self
 
     def predict(self, X: Matrix) -> Floats:
@@ -248,10 +250,10 @@ def expansion_of(estimator: KernelRidge) -> Expansion:
 
 
 def _solve(
-    parameters: dict[str, Any], X: Matrix, targets: Floats, weight: Floats, alphas: Floats
+    kernel: Kernel, X: Matrix, targets: Floats, weight: Floats, alphas: Floats
 ) -> tuple[Floats, Floats | None, list[Flaw]]:
     """Each target's coefficients, its weights if the kernel is linear, and what was amiss."""
-    kernel, distinct = _kernel_for(X, **parameters), sorted(set(alphas.tolist()))
+    distinct = sorted(set(alphas.tolist()))
     # A row whose weight vanishes beside alpha has a coefficient too small to compute with.
     live = (weight > 1e-200 * min(distinct[-1], weight.max())).nonzero()[0]
     gram = _gram(kernel, X, len(distinct) > 1 or not distinct[0])
@@ -292,6 +294,20 @@ def _gram(kernel: Kernel, X: Matrix, is_read_again: bool) -> Gram:
     return gram
 
 
+def _kernel_notes(kernel: Kernel, X: Matrix) -> list[Note]:
+    if noise := dropped_noise(kernel, X):
+        message = (
+            f"The kernel's white noise of {noise:.3g} is left out, since alpha plays that part "
+            "here. With weights of 1, add it to alpha, and remove the WhiteKernel."
+        )
+        return [(message, UserWarning)]
+    if is_precomputed(kernel.function):
+        sample = X[:: -(-len(X) // 64), :: -(-len(X) // 64)]
+        if largest(sample - sample.T) > 1e-4 * largest(sample):
+            return [("The kernel matrix is not symmetric, so it is no Gram matrix.", UserWarning)]
+    return []
+
+
 def _kernel_for(
     X: Matrix,
     function: Any,
@@ -301,7 +317,7 @@ def _kernel_for(
     keywords: dict[str, Any],
 ) -> Kernel:
     if isinstance(function, ProcessKernel):
-        return Kernel(partial(function, **keywords))
+        return Kernel(partial(function, **keywords) if keywords else function)
     if callable(function):
         return Kernel(_RowByRow(partial(function, **keywords) if keywords else function))
     if gamma is None:

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import kernel_ridge as theirs
 from sklearn.datasets import load_diabetes
-from sklearn.gaussian_process.kernels import Matern
+from sklearn.gaussian_process.kernels import Matern, WhiteKernel
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import minmax_scale
 from sklearn.tests import test_kernel_ridge as their_tests
@@ -136,6 +136,13 @@ def test_a_precomputed_kernel_agrees_with_zero_weights():
 def test_an_indefinite_system_is_solved_and_named(params):
     with pytest.warns(UserWarning, match="not positive definite"):
         assert_agrees(params, X, Y, NEW, WEIGHT)
+
+
+def test_a_kernel_that_is_not_used_as_given_is_named():
+    with pytest.warns(UserWarning, match="white noise of 0.1"):
+        KernelRidge(kernel=Matern() + WhiteKernel(0.1)).fit(X, y)
+    with pytest.warns(UserWarning, match="not symmetric"):
+        KernelRidge(1000, kernel="precomputed").fit(rbf_kernel(X[:50], NEW[:50]), y[:50])
 
 
 def test_alpha_zero_interpolates():

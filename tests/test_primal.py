@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special
+from sklearn.base import is_classifier
 from sklearn.metrics.pairwise import rbf_kernel
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
@@ -135,11 +136,12 @@ def test_the_steps_do_not_grow_with_the_features(loss, lam, fit_intercept):
     [
         KernelMarginClassifier(loss="log_loss"),
         KernelMarginClassifier(loss="log_loss", n_basis=150),
-        KernelMarginClassifier(10, loss="squared_error", tol=1e-6),
+        KernelMarginRegressor(10, loss="squared_error"),
     ],
 )
 def test_a_fit_keeps_to_cache_size(model):
     X, y = noisy_classes(6000, 5)
+    y = y if is_classifier(model) else X[:, :2] ** 2  # several targets share conjugate gradients
     tracemalloc.start()
     model.set_params(cache_size=10).fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]

@@ -23,7 +23,8 @@ SOLVER_NAMES = ("auto", "dual", "primal")
 _FEW_ROWS = 1000
 # With fewer rows than this for each feature, the dual problem is well enough conditioned.
 _ROWS_PER_FEATURE = 2.2
-_ITERATIVE_ROWS = 8000
+# For one target, conjugate gradients repay their preconditioner from this size and tolerance on.
+_ITERATIVE_ROWS, _ITERATIVE_TOL = 8000, 1e-5
 
 
 Solver: TypeAlias = Callable[[Problem, Settings, Start | None], Solution]
@@ -71,7 +72,7 @@ def _suits_the_ridge_solver(problem: Problem, settings: Settings) -> bool:
     n = len(problem.y)
     if suits_a_factor(problem, settings):
         return n**3 / 3 <= settings.finish_work  # or decomposition may stop at tol, and sooner
-    return n >= _ITERATIVE_ROWS
+    return n >= _ITERATIVE_ROWS and settings.tol <= _ITERATIVE_TOL * problem.scale
 
 
 def _solve_any_cost(problem: Problem, settings: Settings, start: Start | None) -> Solution:

@@ -24,6 +24,10 @@ _TOL = 2e-7  # in units of each target's standard deviation
 # Rounding may leave a larger error than that, and beyond this one the answer is in doubt.
 _DOUBTFUL = 1e-3
 _PANEL = 128
+# Up to here, posing the problems for the ridge solver takes longer than solving them.
+_TINY_ROWS = 128
+# A factor of this many rows costs as much as iterations do before their first step.
+_SETUP_ROWS = 2400
 
 
 class Flaw(Enum):
@@ -45,7 +49,8 @@ def solve_system(
 ) -> Fitted:
     """`targets` has a row for each, with values near one at most, and `weight` is positive."""
     features = gram.features if gram.features and gram.features.rank < gram.size else None
-    if alpha > 1e-140 * weight.max():
+    is_tiny = features is None and gram.size <= _TINY_ROWS
+    if alpha > 1e-140 * weight.max() and not is_tiny:
         try:
             if fitted := _as_ridges(gram, targets, weight, alpha, cache_bytes):
                 return fitted
@@ -83,8 +88,9 @@ def _as_ridges(
         solutions = solve(settings)
     else:
         # A tiny alpha can make iterations dearer than the factor. They get as long as it takes.
-        work_per_entry = min(max(gram.work_per_entry, 50), 100) + 4 * len(targets)
-        solutions = solve(settings._replace(max_iter=math.ceil(n / work_per_entry)))
+        step_work = min(max(gram.work_per_entry, 50), 100) if gram.allows_single else 150
+        affordable = (n - _SETUP_ROWS) / (step_work + 4 * len(targets))
+        solutions = solve(settings._replace(max_iter=max(10, int(affordable))))
         if not are_done(solutions):
             solutions = solve(settings._replace(cache_bytes=math.inf, finish_work=math.inf))
     if can_factorise and not are_done(solutions):

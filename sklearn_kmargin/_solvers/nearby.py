@@ -16,10 +16,9 @@ from .._utils.arrays import Floats, Indices, chunks
 from .systems import RidgeSystem, factorise
 
 _GROUP, _NEIGHBOURS = 64, 192
-_CENTRES = 64
 _RANK_PER_ROOT = 2.5  # times the root of the number of rows
 # Neighbours are not worth finding if the factor leaves less of the diagonal than this many ridges.
-_SMALL_REMAINDER = 0.3
+_SMALL_REMAINDER = 0.15
 # Keeps the rounding errors of K - factor @ factor.T from making it indefinite.
 _JITTER = 1e-11
 
@@ -35,7 +34,7 @@ class _Group(NamedTuple):
 class NearbySystem(RidgeSystem):
     """The system for factor @ factor.T + inv(W' W), by Woodbury's identity, in about `n_bytes`."""
 
-    def __init__(self, gram: Gram, ridge: Floats, fit_intercept: bool, n_bytes: float) -> None:
+    def __init__(self, gram: Gram, ridge: Floats, fit_intercept: bool, n_bytes: float, use_neighbours: bool = True) -> None:
         self.size, self.fit_intercept = gram.size, fit_intercept
         room, rng = n_bytes / (8 * gram.size), np.random.default_rng(0)
         # Where memory is short, the factor and the groups shrink alike.
@@ -45,9 +44,9 @@ class NearbySystem(RidgeSystem):
         ridge = ridge + _JITTER * np.abs(gram.diagonal)
         self._groups: list[_Group] = []
         self._scale = 1 / np.sqrt(ridge + remainder)  # all of W, if there are no groups
-        if np.mean(remainder / ridge) > _SMALL_REMAINDER:
+        if use_neighbours and np.mean(remainder / ridge) > _SMALL_REMAINDER:
             size, n_neighbours = max(8, int(share * _GROUP)), max(8, int(share * _NEIGHBOURS))
-            order = np.concatenate(_cells(gram, np.arange(gram.size), size, rng))
+            order = _in_groups(gram, np.arange(gram.size), size, rng)
             for part in chunks(gram.size, size):
                 rows = order[part]
                 neighbours = _nearest(gram, ridge, rows, order[: part.start], n_neighbours)
@@ -84,23 +83,18 @@ def _similarity(gram: Gram, rows: Indices, others: Indices) -> Floats:
     return values
 
 
-def _cells(gram: Gram, rows: Indices, size: int, rng: np.random.Generator) -> list[Indices]:
-    """Cut the rows into cells of at most `size`, each around a random centre."""
-    cells, pending = [], [rows]
-    while pending:
-        rows = pending.pop()
-        if len(rows) > size:
-            centres = rng.choice(rows, min(_CENTRES, math.ceil(1.5 * len(rows) / size)), False)
-            parts = chunks(len(rows), 4096)
-            label = np.concatenate([_similarity(gram, rows[p], centres).argmax(1) for p in parts])
-            counts = np.bincount(label)
-            if counts.max() > 0.9 * len(rows):  # copies, or rows too far apart to compare
-                pending += np.array_split(rows[label.argsort(kind="stable")], 2)
-            else:
-                pending += np.split(rows[label.argsort(kind="stable")], counts.cumsum()[:-1])
-        else:
-            cells.append(rows)
-    return cells
+def _in_groups(gram: Gram, rows: Indices, size: int, rng: np.random.Generator) -> Indices:
+    """The rows in an order that makes each run of `size` compact, by halving between two poles."""
+    if len(rows) <= size:
+        return rows
+
+    def remoteness(pole: int | np.intp) -> Floats:
+        return np.log(np.maximum(_similarity(gram, rows[[pole]], rows)[0], 1e-30)) ** 2
+
+    from_first = remoteness(remoteness(int(rng.integers(len(rows)))).argmax())
+    rows = rows[np.argsort(from_first - remoteness(from_first.argmax()), kind="stable")]
+    halves = np.split(rows, [size * max(1, round(len(rows) / size / 2))])
+    return np.concatenate([_in_groups(gram, half, size, rng) for half in halves])
 
 
 def _nearest(gram: Gram, ridge: Floats, rows: Indices, earlier: Indices, count: int) -> Indices:

@@ -18,6 +18,7 @@ from .systems import DenseSystem, LowRankSystem, RidgeSystem
 # Up to here a factorisation is faster than iterations that gain three digits on a cheap kernel.
 _DENSE_ROWS = 2000
 _MAX_STEPS = 1000
+_STEPS_WORTH_NEIGHBOURS = 30
 # Products in float32 can shrink a residual by about this factor before it must be recomputed.
 _SINGLE_GAIN = 1e-4
 _REFINEMENTS = 4
@@ -122,7 +123,10 @@ class Ridges:
 
     @cached_property
     def iterative_system(self) -> IterativeSystem:
-        nearby = NearbySystem(self.gram, self.ridge, self.problem.fit_intercept, self.n_bytes)
+        is_brief = (self.settings.max_iter or _MAX_STEPS) < _STEPS_WORTH_NEIGHBOURS
+        nearby = NearbySystem(
+            self.gram, self.ridge, self.problem.fit_intercept, self.n_bytes, not is_brief
+        )
         return IterativeSystem(self.gram, self.rows, self.ridge, nearby)
 
     def begin(self, starts: Sequence[Start]) -> tuple[Floats, Floats]:
@@ -145,8 +149,8 @@ class Ridges:
         dtype: Precision = np.float32 if gram.allows_single else np.float64
         doubts, before = np.zeros(len(coef)), np.full(len(coef), np.inf)
         n_steps, max_steps = 0, self.settings.max_iter or _MAX_STEPS
-        # At half the pace that would just meet max_iter, there is no hope.
-        pace = math.log(max(self.problem.scale / tols[0], 1)) / max_steps / 2
+        # Behind the pace that would just meet max_iter, the caller had better try another way.
+        pace = math.log(max(self.problem.scale / tols[0], 1)) / max_steps if self.settings.max_iter else 0
         is_late = False
         while n_steps < max_steps and not is_late:
             residual = self.residuals(coef, values)[0]
