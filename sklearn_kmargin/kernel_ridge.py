@@ -179,7 +179,7 @@ class KernelRidge(Saved, MultiOutputMixin, RegressorMixin, BaseEstimator):
         ndarray of shape (n_samples,) or (n_samples, n_targets)
             The predictions: float32 if all X and y were, and float64 otherwise.
         """
-        expansion = expansion_of(self)
+        expansion = self._as_expansion()
         X = self._rows(X, reset=False)
         if is_precomputed(expansion.kernel.function):  # which is linear in the kernel's values
             expansion = expansion._replace(weights=expansion.dual_coef)
@@ -191,6 +191,23 @@ class KernelRidge(Saved, MultiOutputMixin, RegressorMixin, BaseEstimator):
             raise ValueError("The predictions overflow: X is far larger than the training rows.")
         dtype = np.float32 if self._is_single_ and X.dtype == np.float32 else np.float64
         return out.reshape(len(out), *self.dual_coef_.shape[1:]).astype(dtype, copy=False)
+
+    def _as_expansion(self) -> Expansion:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        X, coef = self.X_fit_, self.dual_coef_.reshape(self.X_fit_.shape[0], -1).T
+        return Expansion(
+            kernel=_kernel_for(X, **self._kernel_),
+            layout=Layout(len(coef), len(coef)),
+            support=np.arange(X.shape[0]),
+            vectors=X,
+            dual_coef=np.ascontiguousarray(coef),
+            intercept=np.zeros(len(coef)),
+            weights=self._weights_,
+            has_basis=False,
+            tol=0.0,
+            cache_bytes=_CACHE_BYTES,
+        )
 
     def _rows(self, X: Any, reset: bool) -> Matrix:
         kernel = self._kernel_["function"]
@@ -232,21 +249,7 @@ class KernelRidge(Saved, MultiOutputMixin, RegressorMixin, BaseEstimator):
 
 def expansion_of(estimator: KernelRidge) -> Expansion:
     """The fitted function, with one output for each target. This is private to the package."""
-    if not estimator.__sklearn_is_fitted__():
-        check_is_fitted(estimator)
-    X, coef = estimator.X_fit_, estimator.dual_coef_.reshape(estimator.X_fit_.shape[0], -1).T
-    return Expansion(
-        kernel=_kernel_for(X, **estimator._kernel_),
-        layout=Layout(len(coef), len(coef)),
-        support=np.arange(X.shape[0]),
-        vectors=X,
-        dual_coef=np.ascontiguousarray(coef),
-        intercept=np.zeros(len(coef)),
-        weights=estimator._weights_,
-        has_basis=False,
-        tol=0.0,
-        cache_bytes=_CACHE_BYTES,
-    )
+    return estimator._as_expansion()
 
 
 def _solve(

@@ -34,7 +34,14 @@ class _Group(NamedTuple):
 class NearbySystem(RidgeSystem):
     """The system for factor @ factor.T + inv(W' W), by Woodbury's identity, in about `n_bytes`."""
 
-    def __init__(self, gram: Gram, ridge: Floats, fit_intercept: bool, n_bytes: float, use_neighbours: bool = True) -> None:
+    def __init__(
+        self,
+        gram: Gram,
+        ridge: Floats,
+        fit_intercept: bool,
+        n_bytes: float,
+        use_neighbours: bool = True,
+    ) -> None:
         self.size, self.fit_intercept = gram.size, fit_intercept
         room, rng = n_bytes / (8 * gram.size), np.random.default_rng(0)
         # Where memory is short, the factor and the groups shrink alike.
@@ -88,10 +95,10 @@ def _in_groups(gram: Gram, rows: Indices, size: int, rng: np.random.Generator) -
     if len(rows) <= size:
         return rows
 
-    def remoteness(pole: int | np.intp) -> Floats:
-        return np.log(np.maximum(_similarity(gram, rows[[pole]], rows)[0], 1e-30)) ** 2
+    def remoteness(pole: np.integer) -> Floats:
+        return np.log(np.maximum(_similarity(gram, np.array([rows[pole]]), rows)[0], 1e-30)) ** 2
 
-    from_first = remoteness(remoteness(int(rng.integers(len(rows)))).argmax())
+    from_first = remoteness(remoteness(rng.integers(len(rows))).argmax())
     rows = rows[np.argsort(from_first - remoteness(from_first.argmax()), kind="stable")]
     halves = np.split(rows, [size * max(1, round(len(rows) / size / 2))])
     return np.concatenate([_in_groups(gram, half, size, rng) for half in halves])

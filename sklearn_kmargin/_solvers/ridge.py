@@ -150,7 +150,11 @@ class Ridges:
         doubts, before = np.zeros(len(coef)), np.full(len(coef), np.inf)
         n_steps, max_steps = 0, self.settings.max_iter or _MAX_STEPS
         # Behind the pace that would just meet max_iter, the caller had better try another way.
-        pace = math.log(max(self.problem.scale / tols[0], 1)) / max_steps if self.settings.max_iter else 0
+        pace = (
+            math.log(max(self.problem.scale / tols[0], 1)) / max_steps
+            if self.settings.max_iter
+            else 0
+        )
         is_late = False
         while n_steps < max_steps and not is_late:
             residual = self.residuals(coef, values)[0]
