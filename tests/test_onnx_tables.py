@@ -17,6 +17,8 @@ from sklearn_kmargin import (
     svm,
 )
 from sklearn_kmargin.cells import CellwiseClassifier, CellwiseRegressor
+from sklearn_kmargin.losses import Pinball
+from sklearn_kmargin.preprocessing import NumberScaler
 
 pytest.importorskip("onnxruntime")
 
@@ -100,18 +102,24 @@ def test_a_fit_on_wide_sparse_rows():
     assert_agrees(AutoKernelClassifier().fit(X, np.arange(60) % 2), new)
 
 
-def test_self_tuning_estimators_on_cells(monkeypatch):
-    monkeypatch.setattr("sklearn_kmargin._auto.base.EXACT_ROWS", 50)
-    for kind in CellwiseClassifier, CellwiseRegressor:
+def test_a_tuned_quantile():
+    X, y, new = numbers(60)
+    assert_agrees(AutoKernelRegressor(loss=Pinball(0.9), kernel="matern32").fit(X, y), new)
 
-        def fit_small_cells(cells, *args, fit=kind.fit, **kwargs):
-            return fit(cells.set_params(cell_size=40), *args, **kwargs)
 
-        monkeypatch.setattr(kind, "fit", fit_small_cells)
+@pytest.mark.parametrize(
+    ("kind", "cells"),
+    [(AutoKernelRegressor, CellwiseRegressor), (AutoKernelClassifier, CellwiseClassifier)],
+)
+def test_self_tuning_estimators_on_cells(kind, cells):
     X, y, new = numbers()
-    for model in AutoKernelRegressor().fit(X, y), AutoKernelClassifier().fit(X, classes(y, 4)):
-        assert len(model.estimator_.estimators_) > 1
-        assert_agrees(model, new)
+    model = kind(kernel="matern12").fit(X, y := classes(y, 4))
+    # This is the form that a fit on very many rows takes.
+    metric = NumberScaler(factor=np.sqrt(model.gamma_)).fit(model.preprocessor_.transform(X))
+    model.preprocessor_.steps.append(("metric", metric))
+    model.estimator_ = cells(model.estimator_.set_params(gamma=1.0), 40, random_state=0)
+    model.estimator_.fit(model.preprocessor_.transform(X), y)
+    assert_agrees(model, new)
 
 
 def stripes(n_classes):
