@@ -27,15 +27,16 @@ class _Effort(NamedTuple):
     jitter: float = 1e-10
 
 
-# A fit of many rows costs more for each row, and so may its leverages.
-_QUICK, _USUAL, _THOROUGH = _Effort(64, 1024, 192), _Effort(128, 2048, 256), _Effort(192, 4096, 512)
-_MANY_ROWS = 8000
-# The work is done again, thoroughly, if extrapolation takes more than this off the residuals.
-_DOUBTFUL = 0.15
+_EFFORTS = _Effort(64, 1024, 192), _Effort(128, 2048, 224), _Effort(192, 4096, 512)
+# A fit in which one row of the kernel takes this many operations can afford to skip the first.
+_COSTLY_ROW = 4e5
+# The next effort is made if extrapolation takes more than this share off the residuals.
+_DOUBTFUL = 0.18
 # A row needs no neighbourhood if its remainder is at most this share of its residual.
 _NEGLIGIBLE = 0.05
-# Rows outside a neighbourhood partly repeat those in it. About this share of what they say is new.
-_NOVELTY = 0.75
+# Rows outside a neighbourhood repeat each other, so their effect grows only as a logarithm. With
+# this factor, measured on real data, the leverages come out unbiased.
+_NOVELTY = 1.3
 _BLOCK_ROWS = 2048
 
 
@@ -59,9 +60,11 @@ def local_leverages(
     def residual(leverage: Floats) -> float:
         return float(np.linalg.norm(coef[is_curved] * (ridge + leverage)[is_curved]))
 
-    found, extrapolated = with_effort(_USUAL if is_curved.sum() > _MANY_ROWS else _QUICK)
-    if residual(extrapolated) < (1 - _DOUBTFUL) * residual(found):
-        _, extrapolated = with_effort(_THOROUGH)
+    is_costly = is_curved.sum() * gram.work_per_entry > _COSTLY_ROW
+    for effort in _EFFORTS[1:] if is_costly else _EFFORTS:
+        found, extrapolated = with_effort(effort)
+        if residual(extrapolated) >= (1 - _DOUBTFUL) * residual(found):
+            break
     return extrapolated
 
 
@@ -77,7 +80,7 @@ def _shared_part(
     nothing = LinearFeatures(np.empty((gram.size, 0)))
     if not effort.rank:
         return nothing
-    sample = np.sort(rng.choice(curved, min(len(curved), 4 * effort.rank), replace=False))
+    sample = np.sort(rng.choice(curved, min(len(curved), 16 * effort.rank), replace=False))
     pivots, _, remainder = pivoted_cholesky(gram.take(sample), effort.rank, rng)
     basis = sample[pivots]
     # With a little noise the pivots keep a remainder, by which they too find their neighbours.
@@ -157,9 +160,13 @@ class _Process:
             with_half, found[cell] = self._within(own, straight, borrowed)
             # The rows that were not borrowed would lower the leverage as the last ones did.
             last_fall = np.clip(found[cell] / with_half, 0.5, 1)
-            extrapolated[cell] = found[cell] * last_fall ** np.minimum(_NOVELTY * unheard, 4)
+            extrapolated[cell] = found[cell] * last_fall ** np.minimum(
+                _NOVELTY * np.log1p(unheard), 4
+            )
 
-        needy, n_around = is_needy.nonzero()[0], self._effort.n_around
+        # The fewer rows are needy, the further each can afford to look.
+        needy = is_needy.nonzero()[0]
+        n_around = int(self._effort.n_around * min(len(self._rows) / (len(needy) + 1), 4))
         cells = list(neighbourhoods(self._gram, needy, self._curved, n_around, self._rng))
         run_each(refine, cells, arguments=lambda pair: pair)
         return found, extrapolated

@@ -13,7 +13,7 @@ from .._kernels import Gram
 from .._solvers import Problem, Settings, Solution, Unbounded
 from .._solvers.systems import DenseSystem, LowRankSystem
 from .._utils.arrays import Floats, chunks
-from .._utils.memory import require_memory
+from .._utils.memory import fits_in_memory, require_memory
 from .._utils.threads import memory_share
 from .centring import centred, definite_form
 from .counts import on_margin, resolution
@@ -29,9 +29,13 @@ class Indefinite(ValueError):
     """The kernel is too far from positive definite for a Newton step."""
 
 
+def _factor_bytes(n_rows: int) -> float:
+    return 9.0 * n_rows**2 / memory_share()
+
+
 def require_room_for_loo(n_rows: int) -> None:
     require_memory(
-        9.0 * n_rows**2 / memory_share(),
+        _factor_bytes(n_rows),
         f"Leave-one-out on {n_rows} support vectors",
         'Use loo="local", which needs no such matrix. Or select with cv=5, or fit with n_basis.',
     )
@@ -76,10 +80,10 @@ def leverages_for(
 ) -> Floats:
     """`leverages`, if the rows had this flexibility."""
     ridge = np.where(ridge < 1e100, ridge, np.inf)
-    fit_intercept, n_curved = problem.fit_intercept, np.count_nonzero(np.isfinite(ridge))
+    fit_intercept, n_curved = problem.fit_intercept, int(np.isfinite(ridge).sum())
 
     def under(gram: Gram) -> Floats:
-        if gram.features is None and n_curved > whole_rows:
+        if n_curved > whole_rows and not _suits_its_features(gram, n_curved):
             n_bytes = settings.cache_bytes * memory_share()
             return local_leverages(gram, ridge, coef, fit_intercept, n_bytes)
         return _from_one_factor(gram, ridge, coef, fit_intercept)
@@ -94,6 +98,13 @@ def leverages_for(
         "The one-step leave-one-out formula needs a positive definite kernel, and this one is "
         'not. A machine can refit with loo="exact", and a search can hold rows out with cv=5.'
     )
+
+
+def _suits_its_features(gram: Gram, n_curved: int) -> bool:
+    """Whether explicit features bound the size of one factor, and there is room for it."""
+    if gram.features is None:
+        return False
+    return n_curved > gram.features.rank + 1 or fits_in_memory(_factor_bytes(n_curved))
 
 
 def _from_one_factor(gram: Gram, ridge: Floats, coef: Floats, fit_intercept: bool) -> Floats:
