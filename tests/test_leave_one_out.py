@@ -20,11 +20,14 @@ from references import (
 )
 from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.preprocessing import scale
+from sklearn.metrics.pairwise import additive_chi2_kernel
+from sklearn.preprocessing import KernelCenterer, scale
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
 from sklearn_kmargin._margins import refits as exact
 from sklearn_kmargin._utils import memory
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*copies of other rows")
 
 BOXED = named("hinge", "squared_hinge", "huber_hinge", "hard_margin") + named(
     "tube", "squared_tube", "huber_tube", "absolute", "pinball"
@@ -222,7 +225,22 @@ def test_a_factor_that_does_not_fit_is_refused_with_the_way_out(loss, monkeypatc
     monkeypatch.setattr(memory, "available_memory", lambda: 3e5)
     X, y = targets(400)
     model = KernelMarginRegressor(loss=loss, loo="approx")
-    with pytest.raises(MemoryError, match=r"cv=5.*n_basis"):
+    with pytest.raises(MemoryError, match=r'loo="local".*cv=5.*n_basis'):
         model.fit(X, y)
     assert not hasattr(model, "support_")
     assert model.set_params(n_basis=20, random_state=0).fit(X, y).loo_score_ > 0
+
+
+@pytest.mark.filterwarnings("ignore:The kernel matrix is not positive")
+@both_methods
+@pytest.mark.parametrize("cost", named("hinge", "squared_tube", "squared_error"), ids=name_of)
+def test_a_conditionally_definite_kernel_gives_the_results_of_the_centred_one(cost, loo):
+    X = np.random.default_rng(0).dirichlet(np.ones(8), 100)
+    y = np.sin(9 * X[:, 0]) + targets(100)[1] / 5
+    y, K = y > 0.5 if cost.has_classes else y, additive_chi2_kernel(X)
+    ours, centred = (
+        cost.machine(lam=0.1, kernel="precomputed", loo=loo).fit(matrix, y)
+        for matrix in (K, KernelCenterer().fit_transform(K))
+    )
+    assert_allclose(left_out(ours), left_out(centred), atol=1e-6)
+    assert ours.loo_margin_error_bounds_ == centred.loo_margin_error_bounds_

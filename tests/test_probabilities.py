@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, softmax
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.metrics import balanced_accuracy_score, log_loss
 from sklearn.svm import SVC
 
 from sklearn_kmargin import KernelMarginClassifier
@@ -114,3 +114,42 @@ def test_coupling_minimises_the_disagreement_of_the_pairs():
         tol=1e-14,
     )
     assert_allclose(couple(log_odds[None], 4)[0], best.x, atol=1e-6)
+
+
+def clouds(sizes, gap, seed=0):
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    X = np.random.default_rng(seed).standard_normal((len(y), 5))
+    return X + gap * np.eye(5)[y] / 2**0.5, y
+
+
+@pytest.mark.parametrize("loo", [None, "exact"])
+@pytest.mark.parametrize("sizes", [(110, 90), (100, 100), (60, 60, 60), (600, 600)], ids=str)
+@pytest.mark.parametrize(
+    "params",
+    [{"loss": "hinge", "gamma": 0.002}, {"loss": "hinge", "lam": 1e3}, {"lam": 1e5}],
+    ids=str,
+)
+def test_calibration_keeps_the_accuracy_of_a_very_smooth_model(params, sizes, loo):
+    data, new = clouds(sizes, 2), clouds([10 * size for size in sizes], 2, seed=1)
+    raw = KernelMarginClassifier(**params).fit(*data)
+    loo = loo if sum(sizes) < 1000 else None
+    calibrated = KernelMarginClassifier(probability=True, loo=loo, **params).fit(*data)
+    assert calibrated.score(*new) > max(raw.score(*new) - 0.03, 0.7)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("sizes", [(2, 40), (3, 100), (2, 2, 30), (4, 4)], ids=str)
+@pytest.mark.parametrize("seed", range(3))
+def test_calibration_does_not_give_up_a_tiny_class(sizes, loss, seed):
+    X, y = clouds(sizes, 4, seed)
+    raw, calibrated = (
+        balanced_accuracy_score(y, model.fit(X, y).predict(X))
+        for model in (KernelMarginClassifier(0.2, loss=loss, probability=p) for p in (False, True))
+    )
+    assert calibrated >= raw - 0.1
+
+
+def test_a_model_of_noise_gets_the_shares_of_the_classes():
+    (X, y), (X_new, _) = clouds((240, 60), 0), clouds((500,), 0, seed=1)
+    p = KernelMarginClassifier(0.01, probability=True).fit(X, y).predict_proba(X_new)
+    assert np.abs(p[:, 1] - 0.2).mean() < 0.05

@@ -11,7 +11,7 @@ cimport cython
 from libc.math cimport INFINITY, NAN, fabs, isfinite
 from libc.stdint cimport int64_t
 
-from sklearn_kmargin._solvers._box cimport ceiling, fall_offset, floor, rise_offset
+from sklearn_kmargin._solvers._box cimport ceiling, fall_offset, floor, is_free, rise_offset
 from sklearn_kmargin._utils._vector_blas cimport add_multiple
 
 import numpy as np
@@ -27,14 +27,19 @@ cdef class Homotopy:
     cdef const unsigned char[::1] full_free
     cdef double epsilon, slack, work
     cdef object may_go_on
-    cdef int size, n_switched
+    cdef int size, n_switched, n_free
+    cdef bint zero_sum
     cdef double[::1] value, low, high, rate, drive, column, response
     cdef unsigned char[::1] free
     cdef int64_t[::1] switched
     cdef double[:, ::1] inverse
 
-    def __init__(self, tableau, box, coef, residual, free, slack):
-        """The tableau is swept on the `free` rows. Residuals may overstep by `slack`."""
+    def __init__(self, tableau, box, coef, residual, free, zero_sum, slack):
+        """The tableau is swept on the `free` rows. Residuals may overstep by `slack`.
+
+        A `free` row that is at a bound is one that may rise from it.
+        """
+        self.zero_sum = zero_sum
         self.full_free, self.slack = free.view(np.uint8), slack
         self.tableau, self.full_coef, self.full_residual = tableau, coef, residual
         self.lower, self.upper, self.epsilon = box.lower, box.upper, box.epsilon
@@ -78,16 +83,19 @@ cdef class Homotopy:
         cdef int64_t row, event
         cdef double remaining = 1, length, room, slack, pull = self.full_coef[left_out]
         cdef bint was_free
+        self.n_free = 0
         for row in range(self.size):
             coef[row] = self.full_coef[row]
             if self.full_free[row]:
-                self.release(row, coef[row], 0)
+                was_free = is_free(coef[row], self.lower[row], self.upper[row], self.epsilon)
+                self.release(row, coef[row], 0 if was_free else 1)
+                self.n_free += 1
             else:
                 self.hold(row, coef[row], self.full_residual[row])
         self.n_switched, was_free = 0, self.free[left_out]
         self.free[left_out], self.low[left_out], self.high[left_out] = False, -INFINITY, INFINITY
         coef[left_out] = 0
-        if was_free and not self.switch(left_out):
+        if pull == 0 or (was_free and not self.retire(left_out, pull, coef)):
             return True
 
         for _ in range(4 * self.inverse.shape[0]):
@@ -116,14 +124,41 @@ cdef class Homotopy:
                 room = self.epsilon if self.high[event] > 0 else -self.epsilon
                 coef[event] = self.high[event] if self.rate[event] > 0 else self.low[event]
                 self.hold(event, coef[event], room)
-            else:
-                self.release(event, coef[event], self.rate[event])
-            if not self.switch(event):
+                if not self.retire(event, pull, coef):
+                    return True
+            elif not self.admit(event, coef[event], self.rate[event]):
                 return True
         for row in range(self.size):
             if self.free[row]:
                 coef[row] = self.value[row]
         return True
+
+    cdef bint admit(self, int64_t row, double a, double direction) noexcept nogil:
+        self.release(row, a, direction)
+        self.n_free += 1
+        return self.switch(row)
+
+    cdef bint retire(self, int64_t row, double pull, const double* coef) noexcept nogil:
+        """Switch a row that was free and is now held.
+
+        If it was the last, the intercept first slides until another row can take up the `pull`.
+        """
+        cdef int64_t other, heir = -1
+        cdef double room, least = INFINITY
+        if self.zero_sum and self.n_free == 1:
+            for other in range(self.size):
+                room = (self.high[other] if pull > 0 else self.low[other]) - self.value[other]
+                room = room if pull > 0 else -room
+                if room < least and other != row:
+                    least, heir = room, other
+            if heir < 0:
+                return False
+            for other in range(self.size):
+                self.value[other] += least if pull > 0 else -least
+            if not self.admit(heir, coef[heir], pull):
+                return False
+        self.n_free -= 1
+        return self.switch(row)
 
     cdef void find_rates(self, int64_t left_out, double pull, bint was_free) noexcept nogil:
         """Drive the switched rows so that their old moving quantities now stand still."""
@@ -132,9 +167,7 @@ cdef class Homotopy:
         for p in range(self.size):
             self.rate[p] = 0 if was_free else pull * self.tableau[left_out, p]
         for p in range(n):
-            self.column[p] = self.rate[self.switched[p]]
-        if was_free:
-            self.column[0] = pull
+            self.column[p] = pull if self.switched[p] == left_out else self.rate[self.switched[p]]
         for p in range(n):
             self.drive[p] = 0
             for q in range(n):

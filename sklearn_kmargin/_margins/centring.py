@@ -4,11 +4,10 @@ With an intercept they do sum to zero. Such a kernel then gives the same fitted 
 centred form, which is positive definite (Schölkopf, "The kernel trick for distances").
 """
 
-from functools import cached_property
-
 import numpy as np
 
 from .._kernels import Gram
+from .._kernels.centred import CentredGram
 from .._utils import linalg
 from .._utils.arrays import Floats, Indices, largest
 
@@ -19,31 +18,9 @@ def _sample(gram: Gram) -> Indices:
     return np.arange(gram.size)[:: -(-gram.size // _SAMPLE_ROWS)]
 
 
-class CentredGram(Gram):
-    """K[i, j] - offsets[i] - offsets[j]."""
-
-    def __init__(self, base: Gram, offsets: Floats) -> None:
-        self._base, self._offsets = base, offsets
-        self.size, self.work_per_entry = base.size, base.work_per_entry
-
-    @cached_property
-    def diagonal(self) -> Floats:
-        return self._base.diagonal - 2 * self._offsets
-
-    def take(self, rows: Indices) -> Gram:
-        return CentredGram(self._base.take(rows), self._offsets[rows])
-
-    def fill(self, out: Floats, sources: Indices, targets: Indices) -> None:
-        self._base.fill(out, sources, targets)
-        out[:, : len(targets)] -= self._offsets[sources, None]
-        out[:, : len(targets)] -= self._offsets[targets]
-
-
 def centred(gram: Gram) -> Gram:
     """The kernel with its origin at the mean of some rows, in feature space."""
-    sample = _sample(gram)
-    means = gram.product(np.full(len(sample), 1 / len(sample)), sample, np.arange(gram.size))
-    return CentredGram(gram, means - means[sample].mean() / 2)
+    return CentredGram.around(gram, _sample(gram))
 
 
 def spreads(gram: Gram) -> Floats:

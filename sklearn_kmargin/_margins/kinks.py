@@ -48,7 +48,9 @@ def stepped_values(
     curved = np.isfinite(ridge)
     n_curved = np.count_nonzero(curved)
     is_gentle = n_curved >= _ENOUGH_CURVED and np.median((leverage - ridge)[curved]) < 0
-    if is_gentle or (n_curved > CHEAP_ROWS and problem.gram.features is None):
+    if is_gentle and problem.loss.differentiable:
+        return values
+    if n_curved > CHEAP_ROWS and problem.gram.features is None:
         return values
 
     def softly() -> Floats:
@@ -141,6 +143,6 @@ def _changes(problem: Problem, solution: Solution, rows: Indices, tol: float) ->
             max(tol, 1e-8 * problem.scale),
         )
         positions = members.searchsorted(rows[part])
-        changes[part] = removals.changes(positions, problem.scale, budget=budget)
+        changes[part] = removals.changes(positions, budget=budget)
         budget -= removals.work
     return changes

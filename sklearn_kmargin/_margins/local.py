@@ -27,7 +27,7 @@ class _Effort(NamedTuple):
     jitter: float = 1e-10
 
 
-_EFFORTS = _Effort(64, 1024, 192), _Effort(128, 2048, 224), _Effort(192, 4096, 512)
+_EFFORTS = _Effort(64, 2048, 192), _Effort(128, 2048, 256), _Effort(192, 4096, 512)
 # A fit in which one row of the kernel takes this many operations can afford to skip the first.
 _COSTLY_ROW = 4e5
 # The next effort is made if extrapolation takes more than this share off the residuals.
@@ -35,8 +35,8 @@ _DOUBTFUL = 0.18
 # A row needs no neighbourhood if its remainder is at most this share of its residual.
 _NEGLIGIBLE = 0.05
 # Rows outside a neighbourhood repeat each other, so their effect grows only as a logarithm. With
-# this factor, measured on real data, the leverages come out unbiased.
-_NOVELTY = 1.3
+# this factor, measured on real data, the leverages are seldom too low.
+_NOVELTY = 1.15
 _BLOCK_ROWS = 2048
 
 

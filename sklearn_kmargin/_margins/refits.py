@@ -35,7 +35,7 @@ def refit_values(
         gradient = box.target - box.ridge * solution.coef - solution.fitted
         allowed = min(settings.tol, max(1e-8 * problem.scale, 2 * solution.violation))
         removals = Removals(gram, box, solution.coef, gradient, problem.fit_intercept, allowed)
-        values[rows] += removals.changes(rows, problem.scale, tick)
+        values[rows] += removals.changes(rows, tick)
         rows = rows[np.isnan(values[rows])]
     values[rows], n_failed = solved_values(problem, solution, rows, settings, tick)
     return values, n_failed

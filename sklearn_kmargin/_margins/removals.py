@@ -14,13 +14,7 @@ from .._utils.progress import Tick, silent
 from .._utils.threads import checkpoint
 from ..losses._forms import Box
 from ._homotopy import Homotopy
-from .centring import CentredGram
 from .dependence import spanning
-
-# With no more free rows than this, a removal may well leave none to hold the intercept.
-_FEW_FREE_ROWS = 20
-# The share of a coefficient that it takes to move a stiff intercept across the targets.
-_GIVE = 1e-7
 
 
 def _tableau(gram: Gram, ridge: Floats, free: Indices, fit_intercept: bool) -> Floats:
@@ -31,7 +25,7 @@ def _tableau(gram: Gram, ridge: Floats, free: Indices, fit_intercept: bool) -> F
     if not len(free):
         return tableau
     held = np.setdiff1d(rows, free, assume_unique=True)
-    system = DenseSystem(gram, free, ridge[free], fit_intercept, 1e-13 * fit_intercept)
+    system = DenseSystem(gram, free, ridge[free], fit_intercept, 1e-13)
     inverse, cross = system.inverse(), gram.matrix(held, free)
     share, reach, level = np.zeros(len(free)), np.zeros(len(held)), 0.0
     if fit_intercept:
@@ -69,44 +63,33 @@ class Removals:
         """A refit may violate the optimality conditions by `allowed`."""
         self._gram, self._box, self._coef, self._gradient = gram, box, coef, gradient
         self._fit_intercept, self._allowed = fit_intercept, allowed
-        self._rows = np.arange(gram.size)
+        self._rows, self._start = np.arange(gram.size), gradient
         self._matrix = gram.matrix(self._rows, self._rows)
         rise, fall = _smo.slopes(box, coef, gradient, self._rows)[0]
         self._free = free = (rise == fall).nonzero()[0]
         if not box.ridge[free].all():
             # Rows that others can stand in for are held, until those others reach a bound.
             self._free = free[spanning(gram.matrix(free, free), fit_intercept)]
+        if fit_intercept and not len(free) and np.isfinite(rise.max()):
+            # At one end of its range, the intercept rests on a row that is about to be free.
+            self._free, self._start = rise.argmax(keepdims=True), gradient - rise.max()
         self.work = 0.0  # multiplications so far, roughly
 
-    def changes(
-        self, rows: Indices, scale: float, tick: Tick = silent, budget: float = math.inf
-    ) -> Floats:
+    def changes(self, rows: Indices, tick: Tick = silent, budget: float = math.inf) -> Floats:
         """How each row's fitted value changes without it, or NaN where that was not found.
 
-        Once `work` passes the `budget`, no more are found. `scale` is the spread of the targets.
+        Once `work` passes the `budget`, no more are found.
         """
-        changes, n_free = np.full(len(rows), np.nan), len(self._free)
-        if n_free or not self._fit_intercept:
-            changes = self._follow(self._gram, self._fit_intercept, rows, tick, budget)
-        is_left = np.isnan(changes)
-        if self._fit_intercept and n_free <= _FEW_FREE_ROWS and is_left.any():
-            # A huge constant in the kernel acts as an intercept, and needs no free row.
-            stiffness = scale / (_GIVE * (largest(self._coef) or 1.0))
-            lifted = CentredGram(self._gram, np.full(self._gram.size, -stiffness / 2))
-            changes[is_left] = self._follow(lifted, False, rows[is_left], tick, budget)
-        return changes
-
-    def _follow(
-        self, gram: Gram, fit_intercept: bool, rows: Indices, tick: Tick, budget: float
-    ) -> Floats:
-        box, coef, changes = self._box, self._coef, np.full(len(rows), np.nan)
-        is_free = np.isin(self._rows, self._free)
+        gram, box, coef, fit_intercept = self._gram, self._box, self._coef, self._fit_intercept
+        changes = np.full(len(rows), np.nan)
+        if fit_intercept and not len(self._free):
+            return changes
+        is_free, slack = np.isin(self._rows, self._free), self._allowed / 100
         try:
             tableau = _tableau(gram, box.ridge, self._free, fit_intercept)
         except Unbounded:
             return changes
         self.work += gram.size**2 * (20 + len(self._free) / 4)
-        rounding = 1e-11 if gram is self._gram else 10 * _GIVE
 
         def may_go_on(work: float) -> bool:
             checkpoint()
@@ -117,9 +100,9 @@ class Removals:
             refits = np.empty((part.stop - part.start, len(coef)))
             if not may_go_on(refits.size * (100 + len(coef) / 8)):
                 return
-            homotopy = Homotopy(tableau, box, coef, self._gradient, is_free, self._allowed / 100)
+            homotopy = Homotopy(tableau, box, coef, self._start, is_free, fit_intercept, slack)
             homotopy.leave_out(rows[part], refits, may_go_on)
-            changes[part] = self._checked(refits, rows[part], rounding)
+            changes[part] = self._checked(refits, rows[part])
             for _ in range(np.count_nonzero(~np.isnan(changes[part]))):
                 tick()
 
@@ -128,17 +111,17 @@ class Removals:
         run_each(follow, parts, n_rows=math.inf if budget == math.inf else 0)
         return changes
 
-    def _checked(self, refits: Floats, rows: Indices, rounding: float) -> Floats:
+    def _checked(self, refits: Floats, rows: Indices) -> Floats:
         """The changes of the left-out rows' values, or NaN where a refit is not optimal."""
         box, size = self._box, largest(self._coef)
         is_solved = np.isfinite(refits).all(axis=1)
         refits[~is_solved] = 0
         for refit in refits:
-            _smo.snap(box, refit, rounding * size)
+            _smo.snap(box, refit, 1e-11 * size)
         is_solved &= np.maximum(refits - box.upper, box.lower - refits).max(axis=1) <= 1e-11 * size
         steps, moves = refits - self._coef, np.zeros_like(refits)
         if self._fit_intercept:
-            is_solved &= np.abs(steps.sum(axis=1)) <= 10 * _GIVE * size
+            is_solved &= np.abs(steps.sum(axis=1)) <= 1e-7 * size
         linalg.add_product(moves, steps, self._matrix)
         gradients = self._gradient - box.ridge * steps - moves
         changes = np.full(len(rows), np.nan)

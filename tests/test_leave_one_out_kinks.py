@@ -1,0 +1,127 @@
+"""Leave-one-out where one Newton step is not enough, and refits that can be interrupted."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from references import COST, classes, refit_outputs
+from sklearn.metrics.pairwise import rbf_kernel
+
+from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
+from sklearn_kmargin._margins import dependence, kinks, refits, removals
+from sklearn_kmargin.losses import EpsilonInsensitive, Huber, Pinball
+
+
+def clouds(sizes, n_features=5, gap=2.0):
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    X = np.random.default_rng(0).standard_normal((len(y), n_features))
+    X[:, 0] += gap * y
+    return X, y
+
+
+def plane(n, n_features):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, n_features))
+    return X, 1.3 * X.sum(axis=1) / n_features**0.5 + rng.standard_normal(n)
+
+
+def hinge(**params):
+    return KernelMarginClassifier(loss="hinge", **params)
+
+
+def linear(loss):
+    return KernelMarginRegressor(kernel="linear", loss=loss)
+
+
+CASES = {
+    "no free row": (hinge(gamma=0.002), clouds([110, 90])),
+    "no free row, many rows": (hinge(gamma=0.0002), clouds([660, 540])),
+    "no free row, class pairs": (hinge(gamma=0.001), clouds([160, 140, 120])),
+    "tube": (linear("epsilon_insensitive"), plane(200, 10)),
+    "tube, many rows": (linear("epsilon_insensitive"), plane(1100, 25)),
+    "sharp huber": (linear(Huber(0.002)), plane(300, 25)),
+    "sum of costs": (linear(EpsilonInsensitive(0.1) + Pinball(0.3)), plane(16, 3)),
+    "pinball on a basis": (
+        KernelMarginRegressor(0.01, loss=Pinball(0.7), n_basis=30, random_state=0),
+        plane(300, 6),
+    ),
+    "hard margin": (
+        KernelMarginClassifier(kernel="linear", loss="hard_margin"),
+        clouds([140, 140], 100, 3.0),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_score_is_near_that_of_refits(case):
+    model, data = CASES[case]
+    exact, *steps = (
+        model.set_params(loo=loo).fit(*data).loo_score_ for loo in ("exact", "approx", "local")
+    )
+    assert_allclose(steps, exact, atol=0.03)
+
+
+@pytest.mark.parametrize("loo", ["approx", "exact"])
+@pytest.mark.parametrize("case", ["uneven classes", "even classes", "tube"])
+def test_the_homotopy_needs_no_free_row(loo, case, monkeypatch):
+    model, (X, y) = (
+        hinge(gamma=0.002, tol=1e-8),
+        clouds((20, 20) if case == "even classes" else (22, 18)),
+    )
+    if case == "tube":
+        model, (X, y) = COST["tube"].machine(gamma=0.002), plane(40, 3)
+    expected = refit_outputs(model, X, y)
+    assert np.all(np.abs(model.fit(X, y).dual_coef_) == 1)
+    monkeypatch.delattr(refits, "solve")
+    model.set_params(loo=loo).fit(X, y)
+    found = getattr(model, "loo_decision_function_", model.loo_prediction_)
+    assert_allclose(found, expected, atol=1e-6)
+
+
+def test_rows_beyond_the_budget_get_the_softened_step(monkeypatch):
+    model, data = linear("epsilon_insensitive"), plane(500, 40)
+    exact = model.set_params(loo="exact").fit(*data).loo_score_
+    for name in "_LEAST_WORK", "_WORK_PER_ROW", "_MOST_SOLVES":
+        monkeypatch.setattr(kinks, name, 0)
+    monkeypatch.delattr(removals, "Homotopy")
+    monkeypatch.delattr(refits, "solve")
+    assert model.set_params(loo="approx").fit(*data).loo_score_ == pytest.approx(exact, abs=0.05)
+
+
+def test_a_long_homotopy_often_gives_a_chance_to_interrupt(monkeypatch):
+    reports, start = [], removals.Homotopy
+
+    class Watched:
+        def __init__(self, *arguments):
+            self.homotopy = start(*arguments)
+
+        def leave_out(self, rows, out, may_go_on):
+            def report(work):
+                reports.append(work)
+                if work > 2e7:  # so the homotopy is in the middle of its rows
+                    raise KeyboardInterrupt
+                return may_go_on(work)
+
+            self.homotopy.leave_out(rows, out, report)
+
+    monkeypatch.setattr(removals, "Homotopy", Watched)
+    with pytest.raises(KeyboardInterrupt):
+        linear("epsilon_insensitive").set_params(loo="exact").fit(*plane(500, 120))
+    # A thread does well over 1e8 multiplications in half a second.
+    assert max(reports) < 1e8
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_a_large_block_is_spanned_a_panel_at_a_time(fit_intercept, monkeypatch):
+    monkeypatch.setattr(dependence, "_PIVOTS_PER_CALL", 32)
+    X = classes(60, n_features=8)[0]
+    copies = np.arange(100) % 60
+    rows = dependence.spanning(rbf_kernel(X[copies]), fit_intercept)
+    assert sorted(copies[rows]) == list(range(60))
+    assert len(dependence.spanning(X @ X.T, fit_intercept)) == 8 + fit_intercept
+
+
+def test_a_smooth_cost_is_never_refitted(monkeypatch):
+    monkeypatch.delattr(kinks, "_refitted")
+    monkeypatch.delattr(kinks, "_softened")
+    for cost in COST["squared_hinge"], COST["huber"], COST["log_loss"]:
+        assert cost.machine(loo="approx").fit(*cost.data(200)).loo_score_ > 0.5
