@@ -10,6 +10,7 @@ if _find_spec(f"{__name__}._utils._openmp") is None:
     )
 
 from . import cells, kernel_ridge, losses, metrics, preprocessing, svm, theory
+from . import onnx as onnx  # not in __all__, where it would hide the library of that name
 from ._auto import AutoKernelClassifier, AutoKernelRegressor
 from ._estimators import KernelMarginClassifier, KernelMarginRegressor
 from ._search import HoldoutSearchCV, KernelSearchCV, MarginErrorSearchCV

@@ -158,7 +158,7 @@ class KernelRidge(Saved, MultiOutputMixin, RegressorMixin, BaseEstimator):
             targets = np.ascontiguousarray(values.reshape(len(values), -1).T)
             alphas, weight = self._alphas(len(targets)), check_weights(sample_weight, X.shape[0])
             kernel = _kernel_for(X, **self._kernel_)
-            coef, self._weights_, flaws = _solve(kernel, X, targets, weight, alphas)
+            coef, self._linear_weights_, flaws = _solve(kernel, X, targets, weight, alphas)
             self.dual_coef_ = np.ascontiguousarray(coef.T).reshape(as_array.shape)
             self.X_fit_ = X.copy()
             self._is_single_ = X.dtype == np.float32 == as_array.dtype
@@ -203,7 +203,7 @@ class KernelRidge(Saved, MultiOutputMixin, RegressorMixin, BaseEstimator):
             vectors=X,
             dual_coef=np.ascontiguousarray(coef),
             intercept=np.zeros(len(coef)),
-            weights=self._weights_,
+            weights=self._linear_weights_,
             has_basis=False,
             tol=0.0,
             cache_bytes=_CACHE_BYTES,

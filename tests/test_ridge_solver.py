@@ -88,7 +88,8 @@ def test_a_warm_start_saves_steps():
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_leverages_give_the_values_of_refits(kernel):
     problems = make_problems(kernel, n=60)[:1]
-    (solution,) = solve_ridges(problems, settings_for(problems, 1e-3), with_leverage=True)
+    (own,) = settings_for(problems, 1e-3)
+    (solution,) = solve_ridges(problems, [own._replace(with_leverage=True)])
     refitted = [reference(problems[0], row)[row] for row in range(60)]
     assert_allclose(solution.fitted - solution.coef * solution.leverage, refitted, atol=1e-8)
 

@@ -72,8 +72,7 @@ def solve_columns(training: Training, lam: float, path: StackPath, tick: Tick) -
 
     # With squared error all targets have the same matrix, and so share its factor or products.
     problems, settings = [stack.problem(0) for stack in stacks], [each.settings for each in columns]
-    with_leverage = training.options.loo in ("approx", "exact")
-    found = solve_ridges(problems, settings, with_leverage=with_leverage)
+    found = solve_ridges(problems, settings)
     results = [Solutions.unsolved(stack) for stack in stacks]
     for solutions, solution in zip(results, found, strict=True):
         solutions[0] = solution

@@ -101,9 +101,9 @@ class Training:
         finish_work = 1e11 if self.gram.size <= _SMALL_FIT else 3e8 / len(parts.outputs)
         if options.loo == "exact" and np.diff(parts.bounds).max() <= HOMOTOPY_ROWS:
             finish_work = math.inf  # the homotopy must start from the optimum itself
-        return Settings(
-            self.tol, options.solver, options.max_iter, options.cache_bytes, finish_work
-        )
+        limits = options.max_iter, options.cache_bytes, finish_work
+        with_leverage = options.loo in ("approx", "exact")
+        return Settings(self.tol, options.solver, *limits, with_leverage=with_leverage)
 
 
 def _tol_in_y(options: Options, targets: Targets) -> float:

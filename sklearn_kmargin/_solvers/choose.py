@@ -42,19 +42,16 @@ def solve_ridges(
     problems: Sequence[Problem],
     settings: Sequence[Settings],
     starts: Sequence[Start] = (),
-    *,
-    with_leverage: bool = False,
 ) -> list[Solution]:
     """Solve problems with plain squared error together, for little more than the cost of one.
 
     They share `gram`, `weight`, `lam` and `fit_intercept`, and their settings differ only in
-    `tol`. `starts` has a guess for each, or is empty. `with_leverage` asks for a direct solve if
-    the machine has the memory, which then sets `Solution.leverage`.
+    `tol`. `starts` has a guess for each, or is empty.
     """
     found: Sequence[Solution | None] = [None] * len(problems)
     if settings[0].solver == "auto":
         with suppress(Unbounded):  # the general solvers know what to do with such a kernel
-            found = Ridges(problems, settings).solve(starts, with_leverage)
+            found = Ridges(problems, settings).solve(starts)
     solutions = []
     for problem, own, solution, start in zip_longest(problems, settings, found, starts):
         if solution is None or solution.stop is not Stop.CONVERGED:
@@ -71,7 +68,8 @@ def _suits_the_ridge_solver(problem: Problem, settings: Settings) -> bool:
         return False
     n = len(problem.y)
     if suits_a_factor(problem, settings):
-        return n**3 / 3 <= settings.finish_work  # or decomposition may stop at tol, and sooner
+        # Otherwise decomposition may stop at tol, and sooner.
+        return settings.with_leverage or n**3 / 3 <= settings.finish_work
     return n >= _ITERATIVE_ROWS and settings.tol <= _ITERATIVE_TOL * problem.scale
 
 

@@ -111,6 +111,8 @@ class Settings(NamedTuple):
     # Operations that may go into solving to rounding, beyond a share of the fit's own.
     finish_work: float = 2e9
     tick: Tick = silent
+    # Leave-one-out will need the whole factor, so a solver that can use one should hand it on.
+    with_leverage: bool = False
 
 
 class Stop(Enum):

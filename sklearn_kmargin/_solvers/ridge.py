@@ -24,10 +24,10 @@ _SINGLE_GAIN = 1e-4
 _REFINEMENTS = 4
 
 
-def suits_a_factor(problem: Problem, settings: Settings, with_leverage: bool = False) -> bool:
+def suits_a_factor(problem: Problem, settings: Settings) -> bool:
     """Whether to factorise the whole matrix."""
     n = len(problem.y)
-    if with_leverage:  # which needs the factor anyway, whatever `cache_size` says
+    if settings.with_leverage:  # which needs the factor anyway, whatever `cache_size` says
         return fits_in_memory(9.0 * n * n / memory_share())
     digits = math.log10(max(problem.scale / settings.tol, 1e3))
     effort = digits / 3 * max(1, problem.gram.work_per_entry / 50)
@@ -53,7 +53,7 @@ class Ridges:
             self.offsets[:] = 0
         self.targets = targets - self.offsets[:, None]
 
-    def solve(self, starts: Sequence[Start] = (), with_leverage: bool = False) -> list[Solution]:
+    def solve(self, starts: Sequence[Start] = ()) -> list[Solution]:
         """Raises `Unbounded` if the matrix turns out not to be positive definite."""
         features = self.gram.features
         system: RidgeSystem
@@ -61,12 +61,12 @@ class Ridges:
             fit_intercept = self.problem.fit_intercept
             system = LowRankSystem(features, self.rows, 1 / self.ridge, fit_intercept, self.n_bytes)
             solutions = self.in_features(features, system)
-        elif suits_a_factor(self.problem, self.settings, with_leverage):
+        elif suits_a_factor(self.problem, self.settings):
             system = DenseSystem(self.gram, self.rows, self.ridge, self.problem.fit_intercept)
             solutions = self.directly(system)
         else:
             return self.iteratively(starts)
-        if with_leverage and len(self.rows) > self.problem.fit_intercept:
+        if self.settings.with_leverage and len(self.rows) > self.problem.fit_intercept:
             leverage = system.leverage(self.ridge)
             for solution in solutions:
                 solution.leverage = leverage
