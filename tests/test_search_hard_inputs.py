@@ -1,6 +1,7 @@
 """Searches on data as users hold it: outliers, copies, weights, costly kernels, several targets."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -196,6 +197,21 @@ def test_one_split_has_a_standard_error_from_its_rows():
     ]:
         (sem,) = search.fit(X, TARGET).cv_results_["sem_test_score"]
         assert sem == pytest.approx(np.std(by_row) / np.sqrt(40), rel=tolerance)
+
+
+def complaining(X):
+    warnings.warn("a step complains", FutureWarning, stacklevel=1)
+    return X
+
+
+def test_warnings_on_workers_reach_the_caller():
+    pipeline = make_pipeline(FunctionTransformer(complaining), Regressor(max_iter=1, tol=1e-15))
+    grid = {"kernelmarginregressor__lam": [0.01]}
+    found = messages(KernelSearchCV(pipeline, grid, cv=2, n_jobs=2, refit=False), X, TARGET)
+    assert sorted(("complains" in text, "max_iter" in text) for text in found) == [
+        (False, True),
+        (True, False),
+    ]
 
 
 @pytest.mark.parametrize(

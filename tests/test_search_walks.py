@@ -31,6 +31,7 @@ from sklearn_kmargin import (
     KernelSearchCV,
     MarginErrorSearchCV,
 )
+from sklearn_kmargin._estimators import access
 from sklearn_kmargin._margins.intervals import risk_bounds
 from sklearn_kmargin._search import climb, descent, engine
 from sklearn_kmargin._search.folds import sampling_ranks
@@ -64,10 +65,10 @@ def test_a_walk_gets_as_high_as_a_sweep_with_half_the_candidates(model, y):
 
 
 def test_most_candidates_see_only_a_sample(monkeypatch):
-    paths = count_calls(monkeypatch, engine, "_set_up")
+    fits = count_calls(monkeypatch, access, "fit_model")
     rows, y = wave(620)
     search = KernelSearchCV(Regressor()).fit(rows, y)
-    sizes = [len(trial.y) for _, trial in paths]
+    sizes = [len(fit.training.X) for fit in fits]
     assert set(sizes) == {206, 620}
     assert sizes.count(620) == len(scores(search)) < 20
     assert search.score(*wave(500, seed=1)) > 0.8

@@ -48,9 +48,8 @@ def climb(lattice: Lattice, engine: Engine, judge: Judge) -> Survey:
         sizes.pop()
     here, constant_loss, loss_share = None, math.nan, 1.0
     for size in sizes:
-        survey = Survey(
-            lattice, engine.sample(size), Guide(engine.holds_out), _tol(lattice, size, loss_share)
-        )
+        sample = engine.sample(size, may_hold_out=True)
+        survey = Survey(lattice, sample, Guide(sample.holds_out), _tol(lattice, size, loss_share))
         _advance(survey, here, looks_back=True, looks_for_detail=True)
         if (here := survey.best()) is not None:
             constant_loss = constant_loss if constant_loss > 0 else -survey[_CONSTANT].mean

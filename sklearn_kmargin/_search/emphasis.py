@@ -3,6 +3,7 @@
 All candidates of a search share one emphasis, or their scores would not compare.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from .._model import ClassReadout, Targets
 from .._model.several import ColumnLosses
-from .._utils.arrays import Floats
+from .._utils.arrays import Floats, Indices
 from ..losses import Loss
 from .units import cost_power, cost_unit
 
@@ -37,6 +38,17 @@ class Emphasis(NamedTuple):
             return cls(unit=unit)
         reach = _GROSS * first.scale
         return cls(None, unit, (first.centre - reach, first.centre + reach))
+
+    def in_sample(self, y: Floats, rows: Indices) -> "Emphasis":
+        """For a sample that holds more than their share of the rare classes."""
+        if self.class_factors is None:
+            return self
+        in_all, in_part = Counter(y.tolist()), Counter(y[rows].tolist())
+        factors = {
+            label: factor * in_all[label] / len(y) * len(rows) / max(in_part[label], 1)
+            for label, factor in self.class_factors.items()
+        }
+        return self._replace(class_factors=factors)
 
     def squares(self, y: Floats, values: Floats) -> Floats:
         """A robust cost does not try to meet gross targets, whose squares would be all there is."""

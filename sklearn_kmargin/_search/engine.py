@@ -4,6 +4,7 @@ Those that differ only in lam form a path. On each fold a path shares one fit of
 earlier steps and one prepared kernel, and is solved from large lam down.
 """
 
+import copy
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -16,12 +17,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
+from .._cells.notes import recorded_warnings
 from .._estimators import KernelMachine
-from .._estimators.access import MachinePath
+from .._estimators.access import MachinePath, has_own_fit
 from .._estimators.inputs import check_weights
 from .._estimators.pipelines import split_pipeline
 from .._utils.arrays import Floats, Indices
 from .._utils.checks import Note
+from .._utils.jobs import uses_workers
 from .._utils.parallel import run_each
 from .._utils.progress import Tick, silent
 from .._utils.threads import checkpoint, serial_blas
@@ -82,8 +85,11 @@ def _set_up(
 
 
 def _machine(path: Path, judge: Judge) -> KernelMachine:
-    machine = clone(machine_of(path.estimator))
-    return machine.set_params(lam=max(path.lams), verbose=False, **judge.overrides(machine))
+    machine = machine_of(path.estimator)
+    # Our own fit changes no parameter in place, and a clone costs as much as a small fit.
+    machine = clone(machine) if has_own_fit(machine) else copy.copy(machine)
+    vars(machine).update(lam=max(path.lams), verbose=False, **judge.overrides(machine))
+    return machine
 
 
 def run_path(
@@ -104,6 +110,14 @@ def run_path(
                     result.score_time = time.perf_counter() - began - result.fit_time
             began = time.perf_counter()
             tick()
+    return results
+
+
+def _run_path_on_a_worker(*arguments: Any) -> list[Result]:
+    """What a Pipeline's steps, a kernel or a scorer warn about would stay there otherwise."""
+    with recorded_warnings() as notes:
+        results = run_path(*arguments)
+    results[0].notes = [*results[0].notes, *dict.fromkeys(notes)]
     return results
 
 
@@ -131,8 +145,9 @@ class Engine:
     def run(self, paths: Sequence[Path], judge: Judge) -> list[list[Result]]:
         """The results of the paths' candidates, end to end, each by fold."""
         data, n_rows = (self.X, self.y, self.metadata), self.n_rows
+        on_workers = self.n_jobs != 1 and uses_workers(self.n_jobs)
         by_call = run_each(
-            run_path,
+            _run_path_on_a_worker if on_workers else run_path,
             [(path, fold, judge, *data) for path in paths for fold in self.folds],
             n_rows=n_rows,
             n_bytes=_BYTES_PER_ENTRY * n_rows**2,
@@ -156,12 +171,21 @@ class Engine:
             return replace(self, folds=folds)
         return self
 
-    def sample(self, size: int) -> "Engine":
-        """The same folds, thinned to `size` training rows. A larger sample holds each smaller."""
+    def sample(self, size: int, may_hold_out: bool = False) -> "Engine":
+        """The same folds, thinned to `size` training rows. A larger sample holds each smaller.
+
+        Rows outside the sample score it sooner and more surely than leave-one-out values do. But
+        a rare class may have none there, which will not do if class weights make it count.
+        """
         if size >= self.n_rows:
             return self
-        folds = [fold.sample(self._ranks, size) for fold in self.folds]
-        return replace(self, folds=folds, n_jobs=self.n_jobs if size >= _ROWS_WORTH_SENDING else 1)
+        emphasis = self.metadata.emphasis
+        holds_out = may_hold_out and emphasis.class_factors is None
+        folds = [fold.sample(self._ranks, size, holds_out) for fold in self.folds]
+        scored = np.concatenate([fold.train if fold.test is None else fold.test for fold in folds])
+        metadata = self.metadata._replace(emphasis=emphasis.in_sample(self.y, scored))
+        n_jobs = self.n_jobs if size >= _ROWS_WORTH_SENDING else 1
+        return replace(self, metadata=metadata, folds=folds, n_jobs=n_jobs)
 
     @cached_property
     def _ranks(self) -> Indices:

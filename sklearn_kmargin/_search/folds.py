@@ -17,6 +17,8 @@ from .steps import fit_head, machine_of, take_rows
 
 # A sample holds this many rows of each class, if there are that many.
 _ROWS_OF_A_CLASS = 10
+# A fit on a sample is scored on this many rows, or on as many as it has.
+_SCORED_ROWS = 2000
 
 
 class Seen(NamedTuple):
@@ -46,9 +48,10 @@ class Fold(NamedTuple):
     seen: Seen | None = None  # if one fit of the head serves all candidates
 
     def seen_by(self, estimator: BaseEstimator, X: Any, y: Floats, metadata: Metadata) -> Seen:
-        estimator, train, test = clone(estimator), self.train, self.test
+        train, test, has_head = self.train, self.test, split_pipeline(estimator).head is not None
+        estimator = clone(estimator) if has_head else estimator
         # A head gets a copy of the rows, as its steps may work in place.
-        is_whole = test is None and len(train) == len(y) and split_pipeline(estimator).head is None
+        is_whole = test is None and len(train) == len(y) and not has_head
         X_train = X if is_whole else take_rows(estimator, X, train, train)
         X_train = fit_head(estimator, X_train, y[train], metadata.take(train).head)
         if test is None:
@@ -56,18 +59,26 @@ class Fold(NamedTuple):
         X_test = through_head(estimator, take_rows(estimator, X, test, train))[1]
         return Seen(estimator, X_train, X_test)
 
-    def sample(self, ranks: Indices, size: int) -> "Fold":
-        """The `size` training rows of the lowest rank, and at most as many test rows."""
-        train = np.sort(ranks[self.train].argsort()[:size])
-        test = None if self.test is None else np.sort(ranks[self.test].argsort()[:size])
+    def sample(self, ranks: Indices, size: int, holds_out: bool) -> "Fold":
+        """The `size` training rows of the lowest rank, and some rows to score on.
+
+        A fold without test rows gets the next in rank if it `holds_out`.
+        """
+        order, n_scored = ranks[self.train].argsort(), max(size, _SCORED_ROWS)
+        train, test, pool = np.sort(order[:size]), None, self.test
+        if pool is not None:
+            test = np.sort(ranks[pool].argsort()[:n_scored])
+        elif holds_out:
+            test, pool = np.sort(order[size : size + n_scored]), self.train
         if (seen := self.seen) is not None:
             machine = machine_of(seen.estimator)
 
             def part(X: Any, rows: Indices | None) -> Any:
                 return None if rows is None else take_rows(machine, indexable(X)[0], rows, train)
 
-            seen = Seen(seen.estimator, part(seen.X_train, train), part(seen.X_test, test))
-        return Fold(self.train[train], None if self.test is None else self.test[test], seen)
+            X_pool = seen.X_train if self.test is None else seen.X_test
+            seen = Seen(seen.estimator, part(seen.X_train, train), part(X_pool, test))
+        return Fold(self.train[train], None if pool is None else pool[test], seen)
 
 
 def sampling_ranks(labels: Floats | None, weight: Floats) -> Indices:

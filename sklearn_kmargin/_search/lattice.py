@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from .._estimators.access import has_own_fit
 from .._estimators.regressor import TUBE_LOSSES
@@ -85,6 +86,7 @@ class Survey:
     ) -> None:
         self.lattice, self._engine, self._judge = lattice, engine, judge
         self._overrides = {} if tol is None else {f"{lattice.grid.prefix}tol": tol}
+        self._estimators: dict[Point, BaseEstimator] = {}
         self.results: dict[Point, list[Result]] = {}
 
     def visit(self, points: Iterable[Point]) -> None:
@@ -93,13 +95,9 @@ class Survey:
         for point in dict.fromkeys(points):
             if point in lattice and point not in self.results:
                 lines[point._replace(lam=0)].append(point)
-        paths = [
-            Path(
-                lattice.grid.configured(lattice.setting(key) | self._overrides),
-                [lattice.lam(point) for point in line],
-            )
-            for key, line in lines.items()
-        ]
+        for key in lines.keys() - self._estimators.keys():
+            self._estimators[key] = lattice.grid.configured(lattice.setting(key) | self._overrides)
+        paths = [Path(self._estimators[key], [*map(lattice.lam, on)]) for key, on in lines.items()]
         if paths:
             new = [point for line in lines.values() for point in line]
             self.results.update(zip(new, self._engine.run(paths, self._judge), strict=True))
