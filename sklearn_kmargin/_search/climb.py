@@ -29,11 +29,11 @@ _SCAN = [Point(lam, gamma) for gamma in (-4, -2, 0, 2) for lam in (0, -4)]
 _LAM_SCAN = [Point(lam) for lam in (4, 2, 0, -2, -4)]
 _CONSTANT = Point(ALL_LAMS[-1])
 # A wider kernel needs a smaller lam, so good scores lie along a ridge, which these moves follow.
-_STEEP = Point(2, 1)  # the ridge is steeper where the kernel is wide
 _NARROWER = [Point(tube=1), Point(lam=-1, tube=1)]
-_TO_MORE_DETAIL = [Point(1, 1), _STEEP, Point(-1, 0), Point(0, 1), *_NARROWER]
-_MOVES = [*_TO_MORE_DETAIL, Point(-1, -1), Point(1, 0), Point(0, -1), Point(tube=-1)]
-_LEAPS = [Point(2 * move.lam, 2 * move.gamma, move.tube) for move in _MOVES if move != _STEEP]
+_TO_MORE_DETAIL = [Point(1, 1), Point(2, 1), Point(-1, 0), Point(0, 1), *_NARROWER]
+_TO_LESS_DETAIL = [Point(-1, -1), Point(-2, -1), Point(1, 0), Point(0, -1), Point(tube=-1)]
+_MOVES = [*_TO_MORE_DETAIL, *_TO_LESS_DETAIL]
+_LEAPS = [Point(2 * move.lam, 2 * move.gamma, move.tube) for move in _MOVES if abs(move.lam) < 2]
 
 
 def climb(lattice: Lattice, engine: Engine, judge: Judge) -> Survey:
@@ -80,11 +80,9 @@ def _advance(survey: Survey, here: Point | None, looks_back: bool, looks_for_det
     survey.visit([here])
     if looks_for_detail:  # which fewer rows could not tell from noise
         survey.visit(Point(0, max(here.gamma, 0) + leap, here.tube) for leap in (2, 4))
-    if (start := survey.best()) not in (None, here):
-        _ascend(survey, start or here, _MOVES)
-    # More rows call for more detail, if for any change.
-    elif _ascend(survey, here, _TO_MORE_DETAIL) == here and looks_back:
-        _ascend(survey, here, _MOVES)
+    start = survey.best() or here
+    # More rows call for more detail, if for any change, so those moves come first.
+    _ascend(survey, start, _MOVES if looks_back or start != here else _TO_MORE_DETAIL)
 
 
 def _ascend(survey: Survey, here: Point, moves: Sequence[Point]) -> Point:
@@ -92,10 +90,12 @@ def _ascend(survey: Survey, here: Point, moves: Sequence[Point]) -> Point:
     moves = list(moves)
     while True:
         for move in moves:
-            is_idle = move.tube > 0 and not survey.tube_matters(here)
-            if is_idle or (move == _STEEP and here.gamma >= 0):
+            there, is_steep = here.moved(move), move.gamma and move.lam == 2 * move.gamma
+            # The ridge is steep only where the kernel is wide.
+            if is_steep and max(here.gamma, there.gamma) > 0:
                 continue
-            there = here.moved(move)
+            if move.tube > 0 and not survey.tube_matters(here):
+                continue
             is_usual = there.lam in USUAL_LAMS and there.gamma in USUAL_GAMMAS
             if survey[there].beats(survey[here], by_errors=0 if is_usual else 1):
                 here = there
