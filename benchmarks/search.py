@@ -1,5 +1,7 @@
 """The speed of searches and of exact leave-one-out, against scikit-learn's way to the same end."""
 
+import warnings
+
 import numpy as np
 from datasets import load
 from measure import main, print_row, race
@@ -21,11 +23,13 @@ def grid(folder):
         model = KernelMarginClassifier(loss=loss)
         searches[f"MarginErrorSearchCV, {loss}"] = MarginErrorSearchCV(model, ours)
         searches[f"KernelSearchCV, {loss}"] = KernelSearchCV(model, ours)
+    local = KernelMarginClassifier(loo="local")
+    searches['KernelSearchCV, squared_hinge, loo="local"'] = KernelSearchCV(local, ours)
     hinge = KernelMarginClassifier(loss="hinge")
     searches["KernelSearchCV(cv=5), hinge"] = KernelSearchCV(hinge, ours, scoring="accuracy", cv=5)
 
     runs = {name: lambda s=search: s.fit(X[:5000], y[:5000]) for name, search in searches.items()}
-    seconds, fitted = race(runs)
+    seconds, fitted = race(runs, repeats=1)
     print_row("search", "seconds", "x", "error on the other rows")
     for name, search in fitted.items():
         error = 1 - search.score(X[5000:], y[5000:])
@@ -50,4 +54,5 @@ def exact_loo(folder):
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "The best (lam|gamma)|.*overfits")
     main(__doc__, {"grid": grid, "exact_loo": exact_loo})

@@ -71,7 +71,7 @@ def split(X, y, seed):
 
 
 def searches(X, y, seed):
-    """Each with its defaults. The rival gets KernelSearchCV's own grid, with C = 1 / lam."""
+    """Each with its defaults. The rival sweeps the range in which KernelSearchCV starts."""
     grid = {"C": np.logspace(-2, 3, 11), "gamma": 4.0 ** np.arange(-3, 3) / (X.shape[1] * X.var())}
     if has_classes(y):
         model, rival = KernelMarginClassifier(), GridSearchCV(SVC(), grid)
