@@ -31,7 +31,7 @@ pytestmark = pytest.mark.filterwarnings(IGNORE_EDGES)
 Classifier, Regressor = KernelMarginClassifier, KernelMarginRegressor
 SEARCHES = {
     "kernel": KernelSearchCV(None),
-    "folds": KernelSearchCV(None, cv=3),
+    "folds": KernelSearchCV(None, cv=2),
     "margin": MarginErrorSearchCV(None),
     "holdout": HoldoutSearchCV(None, random_state=0),
 }
@@ -82,9 +82,12 @@ def test_copied_rows_are_named_once_where_they_blind_a_search():
 def test_default_grids_move_with_the_weights(search):
     weight = np.arange(60) % 6 + 1.0
     plain = over(search, Classifier()).fit(X, TWO, weight)
-    for model, factor in (Classifier(), 1e5), (Classifier(class_weight={"no": 1e5, "yes": 1e5}), 1):
+    for model, factor in (
+        (Classifier(), 1e5),
+        (Classifier(class_weight={"no": 1e-5, "yes": 1e-5}), 1),
+    ):
         heavy = over(search, model).fit(X, TWO, factor * weight)
-        assert heavy.best_lam_ == pytest.approx(1e5 * plain.best_lam_)
+        assert heavy.best_lam_ / plain.best_lam_ == pytest.approx(factor * heavy.class_weight_[0])
         assert_allclose(heavy.decision_function(X), plain.decision_function(X), atol=1e-6)
 
 

@@ -41,26 +41,31 @@ def climb(lattice: Lattice, engine: Engine, judge: Judge) -> Survey:
 
     The way there is found by a squared loss, which has a slope where accuracy has steps.
     """
-    sizes = [engine.n_rows]
-    while sizes[0] >= _GROWTH * _FEWEST_ROWS:
-        sizes.insert(0, sizes[0] // _GROWTH)
-    if len(sizes) > 1 or isinstance(judge, SquaredLoss):
-        sizes.pop()
     here, constant_loss, loss_share = None, math.nan, 1.0
-    for size in sizes:
+    for size in _sample_sizes(engine.n_rows, has_slope=isinstance(judge, SquaredLoss)):
         sample = engine.sample(size, may_hold_out=True)
         survey = Survey(lattice, sample, Guide(sample.holds_out), _tol(lattice, size, loss_share))
-        _advance(survey, here, looks_back=True, looks_for_detail=True)
+        _advance(survey, here, _probes(here, loss_share, is_sample=True), _MOVES)
         if (here := survey.best()) is not None:
             constant_loss = constant_loss if constant_loss > 0 else -survey[_CONSTANT].mean
-            loss_share = -survey[here].mean / constant_loss if constant_loss > 0 else 1.0
+            loss_share = -survey[here].mean / constant_loss if constant_loss > 0 else 0.0
 
     survey = Survey(lattice, engine, judge, _tol(lattice, engine.n_rows, loss_share))
-    looks_back = engine.n_rows <= _CHEAP_ROWS or not isinstance(judge, SquaredLoss)
-    _advance(survey, here, looks_back=looks_back, looks_for_detail=loss_share > _BLANK)
+    is_cheap = engine.n_rows <= _CHEAP_ROWS or Point(gamma=1) not in lattice
+    # By the same loss, more rows call for more detail, if for any change.
+    moves = _MOVES if is_cheap or not isinstance(judge, SquaredLoss) else _TO_MORE_DETAIL
+    _advance(survey, here, _probes(here, loss_share, is_sample=False), moves)
     if survey.best() is None:
         survey.visit(Point(lam) for lam in USUAL_LAMS)
     return survey
+
+
+def _sample_sizes(n_rows: int, has_slope: bool) -> list[int]:
+    """Few rows need no sample, but stand in for one if the score itself cannot show the way."""
+    sizes, size = [], n_rows
+    while (size := size // _GROWTH) >= _FEWEST_ROWS:
+        sizes.append(size)
+    return sizes[::-1] or ([] if has_slope else [n_rows])
 
 
 def _tol(lattice: Lattice, n_rows: int, loss_share: float) -> float | None:
@@ -69,20 +74,23 @@ def _tol(lattice: Lattice, n_rows: int, loss_share: float) -> float | None:
     return tol if n_rows > _EXACT_ROWS and tol > machine.tol and not machine.max_iter else None
 
 
-def _advance(survey: Survey, here: Point | None, looks_back: bool, looks_for_detail: bool) -> None:
+def _probes(here: Point | None, loss_share: float, is_sample: bool) -> list[Point]:
+    """Narrower kernels, for the detail that fewer rows could not tell from noise."""
+    if here is None or loss_share > _BLANK:
+        return [Point(gamma=gamma) for gamma in (2, 4, 6)]
+    return [Point(0, max(here.gamma, 0) + leap, here.tube) for leap in (2, 4) if is_sample]
+
+
+def _advance(survey: Survey, here: Point | None, probes: list[Point], moves: list[Point]) -> None:
     """Climb from the winner on fewer rows, or from a scan if there is none."""
-    if here is None:
-        has_gamma = Point(gamma=1) in survey.lattice
-        survey.visit([*_SCAN, Point(gamma=4), Point(gamma=6)] if has_gamma else _LAM_SCAN)
-        if (here := survey.best()) is not None:
-            _ascend(survey, _ascend(survey, here, _LEAPS), _MOVES)
+    if here is not None:
+        survey.visit([here, *probes])
+        start = survey.best() or here
+        _ascend(survey, start, moves if start == here else _MOVES)
         return
-    survey.visit([here])
-    if looks_for_detail:  # which fewer rows could not tell from noise
-        survey.visit(Point(0, max(here.gamma, 0) + leap, here.tube) for leap in (2, 4))
-    start = survey.best() or here
-    # More rows call for more detail, if for any change, so those moves come first.
-    _ascend(survey, start, _MOVES if looks_back or start != here else _TO_MORE_DETAIL)
+    survey.visit([*_SCAN, *probes] if Point(gamma=1) in survey.lattice else _LAM_SCAN)
+    if (best := survey.best()) is not None:
+        _ascend(survey, _ascend(survey, best, _LEAPS), _MOVES)
 
 
 def _ascend(survey: Survey, here: Point, moves: Sequence[Point]) -> Point:

@@ -165,11 +165,11 @@ class Grid:
                 weight = check_weights(self._metadata.weight, X.shape[0])
                 unit = units.kernel_unit(kernel, X, weight, machine.fit_intercept)
             if (targets := self.targets(estimator)) is None:
-                return units.in_steps(unit, 2)
+                return units.in_half_decades(unit)
             if is_regressor(machine):
                 each = targets.columns or [targets]
                 unit *= geometric_mean(units.cost_unit(t.loss, t.centre, t.scale) for t in each)
-            return units.in_steps(unit, 2) * units.weight_unit(targets)
+            return units.in_half_decades(unit) * units.weight_unit(targets)
         return 1.0
 
     # ---- The estimator of a setting. ----

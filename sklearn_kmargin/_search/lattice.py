@@ -113,7 +113,8 @@ class Survey:
         points = [point for point in self.results if not math.isnan(self[point].mean)]
         if not points:
             return None
-        return max(points[i] for i in near_best(np.array([self[p].mean for p in points])))
+        tied = [points[i] for i in near_best(np.array([self[p].mean for p in points]))]
+        return max(tied, key=lambda point: (point.lam, -abs(point.gamma), -point.tube))
 
     def tube_matters(self, point: Point) -> bool:
         """Whether the point's tube is wide enough against its residuals to cost accuracy."""

@@ -11,10 +11,9 @@ from .._utils.arrays import Floats, Matrix
 from ..losses import Loss
 
 
-def in_steps(unit: float, steps_a_decade: int) -> float:
-    """The unit, rounded toward 1 to a whole number of steps."""
-    steps = math.trunc(steps_a_decade * math.log10(unit) * (1 + 1e-9))
-    return float(10 ** (steps / steps_a_decade))
+def in_half_decades(unit: float) -> float:
+    """The unit, rounded toward 1."""
+    return float(10 ** (math.trunc(2 * math.log10(unit) * (1 + 1e-9)) / 2))
 
 
 def kernel_unit(kernel: Kernel, X: Matrix, weight: Floats, fit_intercept: bool) -> float:
@@ -24,8 +23,9 @@ def kernel_unit(kernel: Kernel, X: Matrix, weight: Floats, fit_intercept: bool) 
 
 
 def weight_unit(targets: Targets) -> float:
-    """The mean weight in whole decades, so that small counts act as repeated rows would."""
-    return in_steps(targets.weight[targets.live].mean(), 1)
+    """The mean weight's power of ten. It is 1 near 1, so that counts act as repeated rows do."""
+    power = math.floor(math.log10(targets.weight[targets.live].mean()) + 1e-9)
+    return 1.0 if power == -1 else 10.0**power
 
 
 def cost_power(loss: Loss, centre: float, scale: float) -> float:

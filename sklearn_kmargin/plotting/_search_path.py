@@ -258,7 +258,7 @@ class SearchPathDisplay:
             places = np.arange(0, len(values), -(-len(values) // 8))
             axis.set_ticks(places + 0.5, [f"{value:.3g}" for value in values[places]])
         ax.set_ylabel("gamma")
-        ax.legend(loc="lower left", fontsize="small", framealpha=0.9)
+        ax.legend(loc="best", fontsize="small", framealpha=0.9)
 
     def _chosen_label(self) -> str:
         gamma = "" if self.gammas is None else f", gamma = {self.gammas[self.chosen[0]]:.3g}"
