@@ -41,7 +41,7 @@ def broken_kernel(X, Z):
         (KernelSearchCV(Classifier(), n_jobs=0), {}, ValueError, "n_jobs"),
         (KernelSearchCV(Classifier(), scoring=["f1"]), {}, TypeError, "one name"),
         (KernelSearchCV(Classifier(), scoring="nope"), {}, ValueError, "nope"),
-        (KernelSearchCV(Classifier(), scoring="neg_log_loss"), {}, ValueError, "predict_proba"),
+        (KernelSearchCV(Classifier(), scoring="neg_log_loss"), {}, ValueError, "proba, which no"),
         (KernelSearchCV(Classifier(), {"C": [1]}), {}, ValueError, "Invalid parameter 'C'"),
         (KernelSearchCV(Classifier(), {"lam": 1.0}), {}, TypeError, "list"),
         (KernelSearchCV(Classifier(), {"lam": ["a"]}), {}, TypeError, "lam must be a number"),

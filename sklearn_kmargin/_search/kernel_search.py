@@ -115,6 +115,15 @@ class KernelSearchCV(PathSearch):
             needs_spread=len(engine.folds) == 1,
         )
 
+    def _review_grid(self, grid: Grid, y: Any) -> None:
+        # A scorer's repr is the only public record of the method that it calls.
+        needs_probabilities = "response_method='predict_proba'" in repr(self._scorer())
+        if needs_probabilities and not any(hasattr(e, "predict_proba") for e in grid.estimators()):
+            raise ValueError(
+                f"scoring={self.scoring!r} needs predict_proba, which no candidate has. Give the "
+                'classifier probability=True or loss="log_loss".'
+            )
+
     def _walk(self, grid: Grid, engine: Engine) -> tuple[Survey, Sequence[str]]:
         judge = self._judge(engine)
         survey = climb(Lattice(grid, is_wide=True), engine, judge)
