@@ -171,7 +171,7 @@ def test_a_wild_target_is_named_and_a_robust_cost_ignores_it():
 @both
 def test_many_rows_go_to_cells_in_the_learnt_metric(cls, monkeypatch):
     monkeypatch.setattr(base, "EXACT_ROWS", 500)
-    monkeypatch.setattr(base, "CELL_ROWS", 200)
+    monkeypatch.setattr(base, "CELL_ROWS", (200, 200))
     X, y = wave(cls, 2600, n_features=6)
     model = cls().fit(X[:600], y[:600])
     assert isinstance(model.estimator_, CellwiseClassifier | CellwiseRegressor)

@@ -31,7 +31,9 @@ from .transformers import NumberScaler
 
 # Beyond this many distinct rows, one exact fit takes too long.
 EXACT_ROWS = 30_000
-CELL_ROWS = 2000
+# Larger cells predict better but cost more for each row, so they shrink as the rows grow.
+CELL_ROWS = (2500, 8000)
+_CELL_WORK = 2e9
 # Up to this many rows, leave-one-out values come from one dense factor.
 _DENSE_LOO_ROWS = 4000
 # The neighbourhoods on which lam is searched for a cost that the tuning does not stand in for.
@@ -210,9 +212,9 @@ class AutoKernel(Saved, BaseEstimator, ABC):
                 self.preprocessor_.steps.append(("metric", metric.fit(X)))
                 X *= metric.factor
                 estimator.set_params(gamma=1.0)
-            seed = int(rng.integers(2**31 - 1))
+            size, seed = int(np.clip(_CELL_WORK / n, *CELL_ROWS)), int(rng.integers(2**31 - 1))
             estimator = self._cells(
-                estimator, cell_size=CELL_ROWS, n_jobs=self.n_jobs, random_state=seed
+                estimator, cell_size=size, n_jobs=self.n_jobs, random_state=seed
             )
         self.estimator_ = estimator.fit(X, rows.y, sample_weight=rows.weight)
 

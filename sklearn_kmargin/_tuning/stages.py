@@ -15,17 +15,19 @@ from .objective import KERNELS, Setting, errors
 # Random blocks see the whole space, but thinly. Local blocks have the true density.
 _RANDOM_BLOCK = 256
 _LOCAL_BLOCK = 384
-# The rows in all blocks of each kind. Large samples can afford up to four times as many.
+# The rows in all blocks of each kind. Samples larger than usual afford up to four times as many.
 _RANDOM_ROWS = 2048
 _LOCAL_ROWS = 3072
+_USUAL_ROWS = 16_000
 _FEWEST_ROWS_FOR_OFFSETS = 20
 _RANDOM_STEPS, _LOCAL_STEPS, _TRIAL_STEPS, _LAST_STEPS, _FOLD_STEPS = 12, 8, 4, 6, 8
 
 # Beyond this many times the mean error, a target's error counts for less than its square.
 _KNEE = 3.0
 
-# Of the prior that holds the scales together: without folds, and those that folds try in turn.
-_USUAL_STRENGTH = 3.0
+# The prior that holds the scales together starts weak, so that a column whose effect shows only at
+# a much finer scale can get there. Folds try their strengths in turn instead.
+_FIRST_STRENGTH, _USUAL_STRENGTH = 0.7, 3.0
 _STRENGTHS = (16.0, 4.0, 1.0)
 _N_FOLDS = 4
 # More freedom must lower the held-out error by this many standard errors.
@@ -71,7 +73,7 @@ def tune(
         gamma = is_used / max(1, is_used.sum())
         return Tuned(kernel or _FIRST_KERNEL, gamma, 0.1, np.arange(n), sample.Y, [])
 
-    effort = min(4.0, max(1.0, math.sqrt(n / _LOCAL_ROWS / 2)))
+    effort = min(4.0, max(1.0, math.sqrt(n / _USUAL_ROWS)))
     rows = telling_rows(sample, round(effort * _RANDOM_ROWS), rng)
     unit = _unit(make_block(sample, rows[:_RANDOM_BLOCK]))
 
@@ -97,7 +99,7 @@ def tune(
                 setting = _mean_setting(settings)
         else:
             strength = _USUAL_STRENGTH
-            setting = descend(blocks, setting, _RANDOM_STEPS, strength).setting
+            setting = descend(blocks, setting, _RANDOM_STEPS, _FIRST_STRENGTH).setting
     tick("a scale for each feature")
 
     n_parts = round(effort * _LOCAL_ROWS / _LOCAL_BLOCK)
