@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import xlogy
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_blobs, make_friedman1
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, log_loss, r2_score
@@ -19,7 +20,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from sklearn_kmargin import AutoKernelClassifier, AutoKernelRegressor, KernelMarginRegressor
 from sklearn_kmargin._auto import base
 from sklearn_kmargin.cells import CellwiseClassifier, CellwiseRegressor
-from sklearn_kmargin.losses import Pinball
+from sklearn_kmargin.losses import Loss, Pinball
 
 both = pytest.mark.parametrize("cls", [AutoKernelClassifier, AutoKernelRegressor])
 
@@ -157,6 +158,26 @@ def test_a_quantile_follows_a_column_that_moves_only_the_spread():
     model = AutoKernelRegressor(loss=Pinball(0.9)).fit(X[:500], y[:500])
     is_below, is_noisy = y[500:] < model.predict(X[500:]), X[500:, 1] > 0.5
     assert_allclose([is_below[is_noisy].mean(), is_below[~is_noisy].mean()], 0.9, atol=0.05)
+
+
+def test_a_cost_that_predicts_a_logarithm():
+    class Poisson(Loss):
+        def value(self, y, t):
+            return np.exp(t) - y * t - y + xlogy(y, y)
+
+        def derivative(self, y, t):
+            return np.exp(t) - y
+
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(120, 2))
+    model = AutoKernelRegressor(loss=Poisson()).fit(X, rng.poisson(np.exp(2 + 3 * X[:, 0])))
+    assert r2_score(2 + 3 * X[:, 0], model.predict(X)) > 0.98
+
+
+def test_a_precise_target_is_fitted_precisely():
+    X = np.random.default_rng(0).uniform(-2, 2, size=(650, 3))
+    model = AutoKernelRegressor().fit(X[:150], np.sin(X[:150, 0]))
+    assert np.std(model.predict(X[150:]) - np.sin(X[150:, 0])) < 1e-3
 
 
 def test_a_wild_target_is_named_and_a_robust_cost_ignores_it():

@@ -101,6 +101,7 @@ def test_numbers_can_be_declared_categories(declared):
     y = y + np.array([0, 3, -2, 1])[frame["code"]]
     model = AutoKernelRegressor(categorical_features=declared).fit(frame, y)
     named = frame.astype({"code": str})
+    assert_array_equal(*(model.predict(frame.assign(code=new)) for new in ("new", 7)))
     assert_array_equal(model.predict(frame), AutoKernelRegressor().fit(named, y).predict(named))
 
 
@@ -149,6 +150,13 @@ def test_many_categories_are_learnt_without_leaking_the_target():
     assert model.loo_score_ == pytest.approx(model.score(frame[600:], y[600:]), abs=0.08)
 
 
+def test_numbers_held_as_text_are_pointed_out():
+    X, y = wave()
+    frame = pd.DataFrame({"height": ["?", *X[1:, 0]], "other": X[:, 1]})
+    with pytest.warns(UserWarning, match="'height'.*decimal numbers"):
+        AutoKernelRegressor().fit(frame, y)
+
+
 def test_skewed_columns_and_wild_entries_do_no_harm():
     X, y = wave(300)
     X[:, 0] = np.exp(3 * X[:, 0])
@@ -168,7 +176,7 @@ def test_wide_sparse_input_stays_sparse():
     words = np.c_[
         rng.integers(8, size=(200, 4)) + 6 * y[:, None], rng.integers(2**16, size=(200, 6))
     ]
-    X = sparse.csr_matrix((np.ones(2000), (np.arange(2000) // 10, words.ravel())), (200, 2**16))
+    X = sparse.csr_matrix((np.ones(2000, int), words.ravel(), np.arange(201) * 10), (200, 2**16))
     model = AutoKernelClassifier().fit(X[:150], y[:150])
     assert sparse.issparse(model.preprocessor_.transform(X))
     assert model.score(X[150:], y[150:]) > 0.9

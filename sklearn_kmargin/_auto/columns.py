@@ -14,14 +14,14 @@ from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from .._utils.arrays import Floats, Mask
-from .._utils.checks import check_option
+from .._utils.checks import check_option, warn
 
 # An array, a CSR matrix, or a pandas or polars frame.
 Table: TypeAlias = Any
 
 _NUMBERS = (Real, Decimal, np.bool_)
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
-_CATEGORY_TYPES = ("category", "Categorical", "Enum", "dictionary")
+_CATEGORY_TYPES = ("category", "Categorical", "Enum", "dictionary", "interval")
 _LARGEST = 1e300
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
@@ -35,7 +35,7 @@ class Column(NamedTuple):
 
 
 def is_frame(X: Table) -> bool:
-    return hasattr(X, "columns") and hasattr(X, "dtypes")
+    return all(hasattr(X, name) for name in ("shape", "columns", "dtypes"))
 
 
 def as_table(X: Any) -> Table:
@@ -49,7 +49,12 @@ def as_table(X: Any) -> Table:
     elif isinstance(X, list | tuple):
         plain = np.asarray(X)
         X = np.asarray(X, object) if plain.dtype.kind in "SU" else plain  # numbers stay numbers
-    return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+    dtype = np.float64 if sparse.issparse(X) else None
+    X = check_array(X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False)
+    if sparse.issparse(X) and not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
 
 
 def column_names(X: Table) -> list[str]:
@@ -136,6 +141,33 @@ def as_numbers(values: Floats, name: str) -> Floats:
     return numbers
 
 
+def as_codes(values: Floats, name: str) -> Floats:
+    """Labels that were numbers in the fit. Other text is an unseen label, and so is NaN."""
+    if values.dtype.kind in "OU":
+        values = np.fromiter(map(_parsed, values), object, len(values))
+    return as_numbers(values, name)
+
+
+def _parsed(value: Any) -> Any:
+    try:
+        return float(value) if isinstance(value, str) else value
+    except ValueError:
+        return math.nan
+
+
+def _warn_of_numbers_as_text(column: Column) -> None:
+    if column.labels is not None and column.labels.dtype.kind == "O" and len(column.labels) > 30:
+        numbers = np.array(
+            [_parsed(label) for label in column.labels[:: 1 + len(column.labels) // 500]]
+        )
+        if np.mean(np.isfinite(numbers) & (numbers != numbers.round())) > 0.5:
+            warn(
+                f"Column {column.name} of X holds text, so it is taken as categories, yet most of "
+                "them read as decimal numbers. Convert it to numbers, with NaN for the rest, or "
+                "name it in categorical_features."
+            )
+
+
 def _text(value: Any) -> str | None:
     if type(value) is str:
         return value
@@ -211,6 +243,8 @@ def read_columns(X: Table, declared: Mask | None) -> list[Column]:
             raise TypeError(f"Column {name} of X holds several values in each row.")
         if _holds_categories(X, index, values) if declared is None else declared[index]:
             columns.append(_as_categories(values, name))
+            if declared is None:
+                _warn_of_numbers_as_text(columns[-1])
         else:
             columns.append(Column(name, as_numbers(values, name), None, holds_times(values)))
     return columns

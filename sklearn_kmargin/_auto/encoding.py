@@ -96,9 +96,6 @@ def _sparse_preprocessor() -> Pipeline:
 
 def _fingerprints(X: Matrix, weight: Floats) -> list[Column]:
     """Two random mixtures of the scaled columns, in which only equal rows agree."""
-    check_sparse_entries(X)
-    X = X.astype(np.float64)
-    X.sum_duplicates()
     scaled = _sparse_preprocessor().set_output(transform="default").fit(X[weight > 0]).transform(X)
     mixtures = scaled @ np.random.default_rng(0).standard_normal((X.shape[1], 2))
     return [Column("", values) for values in mixtures.T]
@@ -110,7 +107,7 @@ def encode(reading: Reading, Y: Floats, rng: np.random.Generator) -> Encoded:
     rows = _safe_indexing(table, merged.rows)
     if not columns:
         preprocessor = _sparse_preprocessor().set_output(transform="default")
-        X = preprocessor.fit_transform(rows.astype(np.float64)).tocsr()
+        X = preprocessor.fit_transform(rows).tocsr()
         return Encoded(preprocessor, X, np.arange(X.shape[1]), np.zeros(X.shape[1], np.int64))
 
     branches = _number_branches(columns, merged.rows)

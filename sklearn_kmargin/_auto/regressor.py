@@ -134,13 +134,13 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
         if self._is_tuned_for(task.loss) or not first.residuals.any():
             return first, lam
         rows, bulk = first.rows, self._bulk(task, merged.rows)
-        fitted = bulk[rows] - _spread(bulk) * first.residuals
-        view = view_of_cost(task.loss, task.codes[merged.rows[rows]], fitted, first.residuals)
+        y, spread = task.codes[merged.rows[rows]], _spread(bulk)
+        fitted = bulk[rows] - spread * first.residuals
+        view = view_of_cost(task.loss, y, fitted, first.residuals, spread)
         Y = np.hstack([sample.Y[rows] - first.residuals + view.residuals, view.leanings])
         sample = sample._replace(X=sample.X[rows], Y=Y, weight=sample.weight[rows])
         second, _ = super()._tune(task, merged, sample, rng, tick)
-        lam = second.ridge * view.lam_per_ridge / np.exp(2 * np.log(_spread(bulk)).mean())
-        return second.renumbered(rows), lam
+        return second.renumbered(rows), second.ridge * view.lam_per_ridge
 
     def _held_out_cost(self, machine: BaseEstimator, rows: Rows, loss: Loss) -> float:
         # Real folds, since one step from the full fit says little about a cost with a kink.

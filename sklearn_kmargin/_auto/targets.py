@@ -17,7 +17,6 @@ class CostView(NamedTuple):
     # For a cost that leans to one side, its slope on each row, scaled like the residuals. A column
     # that changes only the spread moves a quantile but not the mean, and shows up here alone.
     leanings: Floats
-    # For targets of unit spread.
     lam_per_ridge: float
 
 
@@ -45,19 +44,24 @@ def _typical_size(residuals: Floats) -> float:
     return float(np.median(sizes) or sizes.mean() or 1.0)
 
 
-def view_of_cost(loss: Loss, y: Floats, fitted: Floats, residuals: Floats) -> CostView:
-    """From a least-squares fit's left-out predictions of y, and its standardised residuals."""
+def view_of_cost(
+    loss: Loss, y: Floats, fitted: Floats, residuals: Floats, spread: Floats
+) -> CostView:
+    """From a least-squares fit's left-out predictions of y, and its residuals over `spread`."""
     middle, reach = (
         np.median(residuals, axis=0),
         _CLIP * np.array([*map(_typical_size, residuals.T)]),
     )
     residuals = residuals.clip(middle - reach, middle + reach)
     leanings, factors = [np.empty((len(y), 0))], []
-    for own_y, own_fit, noise in zip(y.T, fitted.T, residuals.std(axis=0), strict=True):
+    for own_y, own_fit, noise, unit in zip(y.T, fitted.T, residuals.std(0), spread, strict=True):
+        with np.errstate(all="ignore"):
+            if loss.value(own_y, own_y).any():
+                continue  # it predicts something other than y, such as its logarithm
         slopes, curvature, leans = _slopes(loss, own_y, own_fit)
         if slopes.std() > 0 and curvature > 0 and noise > 0:
             # The cost then acts as a square whose noise is the slope over the curvature.
-            factors.append(slopes.var() / (curvature * noise**2))
+            factors.append(slopes.var() / (curvature * (unit * noise) ** 2))
             if leans:
                 leanings.append(slopes[:, None] * (noise / slopes.std()))
     factor = np.exp(np.mean(np.log(factors))) if factors else 2.0

@@ -11,7 +11,16 @@ from sklearn.utils import Tags
 
 from .._utils.arrays import Floats
 from .._utils.saving import Saved, public
-from .columns import Table, as_numbers, as_table, as_text, column_names, entries, holds_times
+from .columns import (
+    Table,
+    as_codes,
+    as_numbers,
+    as_table,
+    as_text,
+    column_names,
+    entries,
+    holds_times,
+)
 
 
 class _ColumnwiseStep(Saved, TransformerMixin, BaseEstimator):
@@ -169,5 +178,5 @@ class CategoryReader(_ColumnwiseStep):
         """
         columns = self._columns(as_table(X))
         return np.column_stack(
-            [as_text(values) if self.text else as_numbers(values, name) for values, name in columns]
+            [as_text(values) if self.text else as_codes(values, name) for values, name in columns]
         )

@@ -55,7 +55,7 @@ def _evidence(by_row: Floats) -> float:
     be bent to suit just those, however many rows there are.
     """
     shares = (by_row + _NO_ERROR) / (by_row + _NO_ERROR).sum()
-    return min(len(by_row), 3 / (shares @ shares))
+    return float(np.clip(3 / (shares @ shares), len(by_row) / 8, len(by_row)))
 
 
 def descend(
@@ -63,6 +63,7 @@ def descend(
 ) -> Reached:
     """Improve the level and the ridge, and the offsets too if their prior's `strength` is given."""
     total_weight = sum(block.weight.sum() for block in blocks)
+    n_rows = sum(len(block.Y) for block in blocks)
     n_free = 0 if strength is None else len(start.offsets)
     # The optimiser's units: the error moves slowly with the ridge, and with each of many offsets.
     units = np.array([1.0, 2.0, *[max(1.0, 0.3 * math.sqrt(n_free))] * n_free])
@@ -78,11 +79,11 @@ def descend(
         total = found.by_row.sum() + _NO_ERROR * total_weight
         slopes = [found.by_offsets.sum(), found.by_log_ridge, *found.by_offsets[:n_free]]
         evidence = evidence or _evidence(found.by_row)
-        prior, pull = _prior(point, strength or 0.0)
-        value = math.log(total) + prior / evidence
+        prior, pull = _prior(point, (strength or 0.0) * n_rows / evidence)
+        value = math.log(total) + prior / n_rows
         visits.append((value, Reached(setting, total / total_weight, found.residuals)))
         # From the first value on, so that the optimiser's tolerance is a share of the error.
-        return value - visits[0][0], (np.array(slopes) / total + pull / evidence) * units
+        return value - visits[0][0], (np.array(slopes) / total + pull / n_rows) * units
 
     bounds = np.array([_LEVEL_RANGE, _LOG_RIDGE_RANGE, *[_OFFSET_RANGE] * n_free]) / units[:, None]
     point = np.array([start.level, start.log_ridge, *start.offsets[:n_free]]) / units

@@ -20,7 +20,9 @@ _RANDOM_ROWS = 2048
 _LOCAL_ROWS = 3072
 _USUAL_ROWS = 16_000
 _FEWEST_ROWS_FOR_OFFSETS = 20
-_RANDOM_STEPS, _LOCAL_STEPS, _TRIAL_STEPS, _LAST_STEPS, _FOLD_STEPS = 12, 8, 4, 6, 8
+# The most evaluations in each stage. Most descents level off sooner.
+_SHARED_STEPS, _RANDOM_STEPS, _FOLD_STEPS = 6, 12, 8
+_LOCAL_STEPS, _TRIAL_STEPS, _LAST_STEPS = 8, 4, 8
 
 # Beyond this many times the mean error, a target's error counts for less than its square.
 _KNEE = 3.0
@@ -83,10 +85,13 @@ def tune(
     def scales(setting: Setting) -> Floats:
         return is_used * unit * np.exp(setting.level + setting.offsets[sample.groups])
 
+    def with_knee(reached: Reached) -> Setting:
+        knee = math.inf if sample.has_classes else _KNEE * reached.error
+        return reached.setting._replace(knee=knee)
+
     blocks = blocks_of(deal(rows, _RANDOM_BLOCK))
-    setting, error, _ = descend(blocks[:3], first_setting(kernel or _FIRST_KERNEL, n_groups), 6)
-    if not sample.has_classes:
-        setting = setting._replace(knee=_KNEE * error)
+    start = first_setting(kernel or _FIRST_KERNEL, n_groups)
+    setting = with_knee(descend(blocks[:3], start, _SHARED_STEPS))
     tick("one scale")
 
     strength, held_out = None, []
