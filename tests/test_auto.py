@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_kmargin import AutoKernelClassifier, AutoKernelRegressor, KernelMarginRegressor
-from sklearn_kmargin._auto import base
+from sklearn_kmargin._auto import sizes
 from sklearn_kmargin.cells import CellwiseClassifier, CellwiseRegressor
 from sklearn_kmargin.losses import Loss, Pinball
 
@@ -160,6 +160,15 @@ def test_a_quantile_follows_a_column_that_moves_only_the_spread():
     assert_allclose([is_below[is_noisy].mean(), is_below[~is_noisy].mean()], 0.9, atol=0.05)
 
 
+def test_a_quantile_of_a_rough_function_keeps_its_level():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(3300, 3))
+    y = np.floor(5 * X).sum(axis=1) + 0.05 * rng.normal(size=3300)
+    model = AutoKernelRegressor(loss=Pinball(0.9), kernel="matern12").fit(X[:300], y[:300])
+    assert np.mean(y[300:] < model.predict(X[300:])) == pytest.approx(0.9, abs=0.04)
+    assert coverage(model, X[300:], y[300:]) > 0.85
+
+
 def test_a_cost_that_predicts_a_logarithm():
     class Poisson(Loss):
         def value(self, y, t):
@@ -191,8 +200,8 @@ def test_a_wild_target_is_named_and_a_robust_cost_ignores_it():
 
 @both
 def test_many_rows_go_to_cells_in_the_learnt_metric(cls, monkeypatch):
-    monkeypatch.setattr(base, "EXACT_ROWS", 500)
-    monkeypatch.setattr(base, "CELL_ROWS", (200, 200))
+    monkeypatch.setattr(sizes, "EXACT_ROWS", 500)
+    monkeypatch.setattr(sizes, "CELL_ROWS", (200, 200))
     X, y = wave(cls, 2600, n_features=6)
     model = cls().fit(X[:600], y[:600])
     assert isinstance(model.estimator_, CellwiseClassifier | CellwiseRegressor)
@@ -200,7 +209,8 @@ def test_many_rows_go_to_cells_in_the_learnt_metric(cls, monkeypatch):
     assert np.mean([X[cells == cell, 0].std() for cell in range(3)]) < 0.6
     assert model.score(X[600:], y[600:]) > 0.8
     assert model.loo_score_ == pytest.approx(model.score(X[600:], y[600:]), abs=0.04)
-    assert coverage(model, X[600:], y[600:]) > 0.87
+    # Calibration on 600 rows and a test on 2000 leave a standard error of 0.014.
+    assert coverage(model, X[600:], y[600:]) == pytest.approx(0.9, abs=0.04)
 
 
 def test_several_targets_count_in_their_own_units():

@@ -25,17 +25,10 @@ from .._utils.threads import serial_blas
 from ..losses import Loss
 from .columns import Table, as_table
 from .encoding import Encoded, check_sparse_entries, encode, read_table
-from .lam import walk_lam
 from .merging import Merged
+from .sizes import plan_fit
 from .transformers import NumberScaler
 
-# Beyond this many distinct rows, one exact fit takes too long.
-EXACT_ROWS = 30_000
-# Larger cells predict better but cost more for each row, so they shrink as the rows grow.
-CELL_ROWS = (2500, 8000)
-_CELL_WORK = 2e9
-# Up to this many rows, leave-one-out values come from one dense factor.
-_DENSE_LOO_ROWS = 4000
 # The neighbourhoods on which lam is searched for a cost that the tuning does not stand in for.
 _TRIAL_PARTS, _TRIAL_ROWS = 3, 800
 
@@ -102,7 +95,10 @@ class AutoKernel(Saved, BaseEstimator, ABC):
         """Whether the tuning's ridge suits this cost."""
 
     @abstractmethod
-    def _held_out_cost(self, machine: BaseEstimator, rows: Rows, loss: Loss) -> float: ...
+    def _search_lam(
+        self, machine: BaseEstimator, guess: float, trials: list[Rows], loss: Loss
+    ) -> float:
+        """The lam with the least held-out cost on these neighbourhoods."""
 
     @abstractmethod
     def _left_out(self, estimator: BaseEstimator) -> Floats: ...
@@ -110,6 +106,9 @@ class AutoKernel(Saved, BaseEstimator, ABC):
     @abstractmethod
     def _store_left_out(self, task: Task, merged: Merged, values: Floats, table: Table) -> None:
         """Calibrate on the merged rows' leave-one-out values, and store the caller's rows'."""
+
+    def _machine_targets(self, y: Any) -> Any:
+        return y
 
     def _tune(
         self, task: Task, merged: Merged, sample: Sample, rng: np.random.Generator, tick: Tick
@@ -150,14 +149,15 @@ class AutoKernel(Saved, BaseEstimator, ABC):
             encoded = encode(reading, Y, rng)
             del reading
 
-            rows = Rows(encoded.X, task.y[merged.rows], merged.weight)
             machine, tuned = self._choose(task, merged, encoded, Y, rng)
+            rows = Rows(encoded.X, self._machine_targets(task.y[merged.rows]), merged.weight)
+            rows = _with_witnesses(rows, task)
             self.preprocessor_ = encoded.preprocessor
             self.feature_importances_ = _importances(encoded, tuned.gamma, table.shape[1])
             with _without_warning_of_copies():
-                self._fit_machine(machine, _with_witnesses(rows, task), rng)
+                self._fit_machine(machine, rows, tuned.ridge, rng)
             self._store_margins(merged)
-            values = self._honest_left_out(machine, _with_witnesses(rows, task), tuned)
+            values = self._honest_left_out(machine, rows, tuned)
             self._store_left_out(task, merged, values[: len(merged.rows)], table)
         return self
 
@@ -184,26 +184,18 @@ class AutoKernel(Saved, BaseEstimator, ABC):
                 rows = Rows(encoded.X, task.y[merged.rows], merged.weight)
                 parts = local_rows(sample, np.sqrt(tuned.gamma), _TRIAL_ROWS, _TRIAL_PARTS, rng)
                 trials = [rows.take(places[rng.permutation(part)]) for part in parts]
-                lam = self._search_lam(machine, lam, trials, task.loss, tick)
+                with recorded_warnings():  # only the final fit's concern the caller
+                    lam = self._search_lam(clone(machine), lam, trials, task.loss)
+                tick(f"lam={lam:.3g}")
         self.kernel_, self.gamma_, self.lam_ = tuned.kernel, tuned.gamma, float(lam)
         return machine.set_params(lam=self.lam_), tuned
 
-    def _search_lam(
-        self, machine: BaseEstimator, guess: float, trials: list[Rows], loss: Loss, tick: Tick
-    ) -> float:
-        def cost(lam: float) -> float:
-            tick(f"lam={lam:.3g}")
-            candidate = clone(machine).set_params(lam=lam)
-            return sum(self._held_out_cost(candidate, rows, loss) for rows in trials)
-
-        with recorded_warnings():  # only the final fit's concern the caller
-            return walk_lam(cost, guess)
-
-    def _fit_machine(self, machine: BaseEstimator, rows: Rows, rng: np.random.Generator) -> None:
-        n, X = len(rows.y), rows.X
-        machine.set_params(loo="approx" if n <= _DENSE_LOO_ROWS else "local")
-        estimator = clone(machine).set_params(verbose=self.verbose)
-        if n > EXACT_ROWS:
+    def _fit_machine(
+        self, machine: BaseEstimator, rows: Rows, ridge: float, rng: np.random.Generator
+    ) -> None:
+        X, plan = rows.X, plan_fit(len(rows.y), ridge)
+        estimator = clone(machine.set_params(loo=plan.loo)).set_params(verbose=self.verbose)
+        if plan.cell_size:
             # Cells are cut in X as given, so it must have the learnt metric.
             if sparse.issparse(X):
                 estimator.set_params(gamma=float(self.gamma_[0]))
@@ -212,9 +204,9 @@ class AutoKernel(Saved, BaseEstimator, ABC):
                 self.preprocessor_.steps.append(("metric", metric.fit(X)))
                 X *= metric.factor
                 estimator.set_params(gamma=1.0)
-            size, seed = int(np.clip(_CELL_WORK / n, *CELL_ROWS)), int(rng.integers(2**31 - 1))
+            seed = int(rng.integers(2**31 - 1))
             estimator = self._cells(
-                estimator, cell_size=size, n_jobs=self.n_jobs, random_state=seed
+                estimator, cell_size=plan.cell_size, n_jobs=self.n_jobs, random_state=seed
             )
         self.estimator_ = estimator.fit(X, rows.y, sample_weight=rows.weight)
 
@@ -269,7 +261,7 @@ class AutoKernel(Saved, BaseEstimator, ABC):
             Between 0 and 1.
         """
         X = self._encoded(X)
-        return float(self.estimator_.margin_error(X, y, sample_weight))
+        return float(self.estimator_.margin_error(X, self._machine_targets(y), sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -22,6 +22,7 @@ from ..losses import HardMargin, Hinge, Loss, SquaredError
 from .base import AutoKernel, Rows, Task
 from .columns import Table
 from .docstrings import with_shared_docs
+from .lam import walk_lam
 from .merging import Merged
 
 _SHARPNESS_RANGE = (0.05, 3.0)
@@ -148,7 +149,15 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
             return loss.get_params() == Hinge(power=2).get_params()
         return type(loss) in (SquaredError, HardMargin)
 
-    def _held_out_cost(self, machine: BaseEstimator, rows: Rows, loss: Loss) -> float:
+    def _search_lam(
+        self, machine: BaseEstimator, guess: float, trials: list[Rows], loss: Loss
+    ) -> float:
+        def cost(lam: float) -> float:
+            return sum(self._left_out_log_loss(machine.set_params(lam=lam), t) for t in trials)
+
+        return walk_lam(cost, guess)
+
+    def _left_out_log_loss(self, machine: BaseEstimator, rows: Rows) -> float:
         classes, labels = np.unique(rows.y, return_inverse=True)
         if len(classes) < 2:
             return 0.0

@@ -5,7 +5,8 @@ from .._utils.docstrings import fill_docstring
 with_shared_docs = fill_docstring(
     method="""It encodes and scales the columns, learns one ``gamma`` for each, the kernel's
     smoothness and ``lam`` from the gradient of leave-one-out error, and fits once. Beyond 30,000
-    distinct rows that fit is made in cells. How it chooses may improve between releases.
+    distinct rows, or 6,000 if the target is smooth and all but free of noise, that fit is made in
+    cells. How it chooses may improve between releases.
 
     A skewed column is also offered on a logarithmic scale. A missing number becomes the mean and
     sets a flag. An unseen category is predicted like a missing one, and a column of identifiers is

@@ -91,7 +91,7 @@ def check_sparse_entries(X: Matrix) -> None:
 
 def _sparse_preprocessor() -> Pipeline:
     """Centring would fill the matrix, and unit variance would blow up the rarest columns."""
-    return Pipeline([("fill", _zero_filler()), ("scale", MaxAbsScaler())])
+    return Pipeline([("scale", MaxAbsScaler()), ("fill", _zero_filler())])
 
 
 def _fingerprints(X: Matrix, weight: Floats) -> list[Column]:

@@ -20,8 +20,9 @@ from ..losses import Loss, SquaredError
 from .base import AutoKernel, Rows, Task
 from .columns import Table
 from .docstrings import with_shared_docs
+from .lam import walk_lam
 from .merging import Merged
-from .targets import mirrors_targets, tamed, view_of_cost
+from .targets import shifted_costs, tamed, view_of_cost
 
 _N_FOLDS = 4
 # Targets are wild if this share of the rows, at either end, makes up nearly all of the variance.
@@ -32,6 +33,15 @@ _OUTSIDE_BULK = 0.1
 
 def _spread(y: Floats) -> Floats:
     return np.where(np.ptp(y, axis=0) > 0, y.std(axis=0), 1.0)
+
+
+def _held_out(machine: BaseEstimator, rows: Rows) -> Floats:
+    """By real folds, since one step from the full fit says little about a cost with a kink."""
+    folds, predicted = np.arange(len(rows.y)) % _N_FOLDS, np.empty(rows.y.shape)
+    for fold in np.unique(folds):
+        machine.fit(*rows.take((folds != fold).nonzero()[0]))
+        predicted[folds == fold] = machine.predict(rows.X[folds == fold])
+    return predicted
 
 
 @public("sklearn_kmargin")
@@ -47,7 +57,8 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
     ----------
     loss : str or Loss, default="squared_error"
         Any cost that :class:`KernelMarginRegressor` takes. ``"absolute_error"`` ignores wild
-        targets, and :class:`~sklearn_kmargin.losses.Pinball` gives a tuned quantile.
+        targets, and :class:`~sklearn_kmargin.losses.Pinball` gives a tuned quantile. Its machine
+        is fitted to y plus the constant that brings held-out rows to the stated level.
     <kernel>
     <running>
 
@@ -114,6 +125,7 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
                 'error follows them. If they are mistakes, use loss="absolute_error"; if y spans '
                 "orders of magnitude, fit its logarithm."
             )
+        self._shift_ = np.zeros(())
         return Task(y, codes, weight, np.ones(len(y)), loss, np.empty(0, np.int64))
 
     def _bulk(self, task: Task, rows: Indices) -> Floats:
@@ -142,29 +154,41 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
         second, _ = super()._tune(task, merged, sample, rng, tick)
         return second.renumbered(rows), second.ridge * view.lam_per_ridge
 
-    def _held_out_cost(self, machine: BaseEstimator, rows: Rows, loss: Loss) -> float:
-        # Real folds, since one step from the full fit says little about a cost with a kink.
-        folds, predicted = np.arange(len(rows.y)) % _N_FOLDS, np.empty(rows.y.shape)
-        for fold in np.unique(folds):
-            machine.fit(*rows.take((folds != fold).nonzero()[0]))
-            predicted[folds == fold] = machine.predict(rows.X[folds == fold])
-        y = tamed(rows.y, _WILD_SHARE)
-        costs = rows.weight @ loss.value(y, predicted)
-        at_median = rows.weight @ loss.value(y, np.median(y, axis=0))
-        return float(np.sum(costs / np.where((at_median > 0) & (y.ndim > 1), at_median, 1.0)))
+    def _search_lam(
+        self, machine: BaseEstimator, guess: float, trials: list[Rows], loss: Loss
+    ) -> float:
+        y = tamed(np.concatenate([rows.y for rows in trials]), _WILD_SHARE)
+        y, weight = y.reshape(len(y), -1), np.concatenate([rows.weight for rows in trials])
+        shifts = {}
+
+        def cost(lam: float) -> float:
+            machine.set_params(lam=lam)
+            predicted = np.concatenate([_held_out(machine, rows) for rows in trials])
+            shifts[lam], costs = shifted_costs(loss, y, predicted.reshape(y.shape), weight)
+            # In a geometric mean the targets' units drop out.
+            return float(np.exp(np.log(costs + 1e-300).mean()))
+
+        lam = walk_lam(cost, guess)
+        # A fit is drawn toward its own rows, so on new ones a quantile falls short of its level.
+        self._shift_ = shifts[lam].reshape(trials[0].y.shape[1:])
+        return lam
+
+    def _machine_targets(self, y: Any) -> Any:
+        return (
+            check_targets(self, y, len(y), several=True) + self._shift_ if self._shift_.any() else y
+        )
 
     def _left_out(self, estimator: BaseEstimator) -> Floats:
         return estimator.loo_prediction_
 
     def _store_left_out(self, task: Task, merged: Merged, values: Floats, table: Table) -> None:
-        y = task.y[merged.rows]
+        y = self._machine_targets(task.y[merged.rows])
         # The machine's intervals rest on its own residuals, which the tuning has made too small.
         honest, own = (
             np.quantile(np.abs(y - left_out), [0.7, 0.8, 0.9], axis=0).sum(axis=0)
             for left_out in (values, self.estimator_.loo_prediction_)
         )
         self._widening_ = np.maximum(1.0, honest / np.where(own > 0, own, np.inf))
-        self._can_adapt_ = not mirrors_targets(values, y)
         self.loo_prediction_ = values[merged.places]
         if len(unused := (merged.places < 0).nonzero()[0]):
             X = self.preprocessor_.transform(_safe_indexing(table, unused))
@@ -210,10 +234,9 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
             Lower and upper ends.
         """
         X = self._encoded(X)
-        width = "constant" if width == "adaptive" and not self._can_adapt_ else width
         ends = self.estimator_.predict_interval(X, coverage, width=width)
         outwards = ends - ends.mean(axis=-1, keepdims=True)
-        return ends + (np.asarray(self._widening_)[..., None] - 1) * outwards
+        return ends + (self._widening_ - 1)[..., None] * outwards - self._shift_[..., None]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

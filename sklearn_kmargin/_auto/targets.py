@@ -30,15 +30,6 @@ def tamed(y: Floats, share: float) -> Floats:
     return y.clip(low - reach, high + reach)
 
 
-def mirrors_targets(left_out: Floats, y: Floats) -> bool:
-    """Whether left-out predictions fall as their own targets rise, as the others' mean does.
-
-    They then give away their residuals' size, which predictions for new rows do not.
-    """
-    left_out, y = left_out - left_out.mean(axis=0), y - y.mean(axis=0)
-    return bool(np.any((left_out * y).mean(axis=0) < -0.1 * left_out.std(axis=0) * y.std(axis=0)))
-
-
 def _typical_size(residuals: Floats) -> float:
     sizes = np.abs(residuals - np.median(residuals))
     return float(np.median(sizes) or sizes.mean() or 1.0)
@@ -55,32 +46,59 @@ def view_of_cost(
     residuals = residuals.clip(middle - reach, middle + reach)
     leanings, factors = [np.empty((len(y), 0))], []
     for own_y, own_fit, noise, unit in zip(y.T, fitted.T, residuals.std(0), spread, strict=True):
-        with np.errstate(all="ignore"):
-            if loss.value(own_y, own_y).any():
-                continue  # it predicts something other than y, such as its logarithm
-        slopes, curvature, leans = _slopes(loss, own_y, own_fit)
+        if not _predicts_y(loss, own_y):
+            continue
+        slopes, curvature = _slopes(loss, own_y, own_fit)
         if slopes.std() > 0 and curvature > 0 and noise > 0:
             # The cost then acts as a square whose noise is the slope over the curvature.
             factors.append(slopes.var() / (curvature * (unit * noise) ** 2))
-            if leans:
+            if _leans(loss, own_y, unit * noise):
                 leanings.append(slopes[:, None] * (noise / slopes.std()))
     factor = np.exp(np.mean(np.log(factors))) if factors else 2.0
     return CostView(residuals, np.hstack(leanings), float(factor))
 
 
-def _slopes(loss: Loss, y: Floats, fitted: Floats) -> tuple[Floats, float, bool]:
-    """At the best common shift: the slopes, the mean curvature, and whether the cost leans."""
-    size = _typical_size(y - fitted)
+def shifted_costs(
+    loss: Loss, y: Floats, predicted: Floats, weight: Floats
+) -> tuple[Floats, Floats]:
+    """For each target, the best shift of its predictions if the cost leans, and the cost then."""
+    shifts = np.zeros(y.shape[1])
+    for target, (own_y, own) in enumerate(zip(y.T, predicted.T, strict=True)):
+        if _predicts_y(loss, own_y) and _leans(loss, own_y, _typical_size(own_y - own)):
+            shifts[target] = _best_shift(loss, own_y, own, weight)
+    with np.errstate(all="ignore"):
+        return shifts, np.nan_to_num(weight @ loss.value(y, predicted + shifts), nan=np.inf)
+
+
+def _predicts_y(loss: Loss, y: Floats) -> bool:
+    """Not so for a cost that predicts the logarithm of y, say."""
+    with np.errstate(all="ignore"):  # a user's cost may not be defined for every prediction
+        return not loss.value(y, y).any()
+
+
+def _leans(loss: Loss, y: Floats, size: float) -> bool:
+    with np.errstate(all="ignore"):
+        return not np.allclose(loss.value(y, y + size), loss.value(y, y - size), 1e-3, 0)
+
+
+def _best_shift(loss: Loss, y: Floats, fitted: Floats, weight: Floats) -> float:
+    size, shares = _typical_size(y - fitted), weight / weight.sum()
 
     def cost(shift: float) -> float:
-        return float(np.nan_to_num(loss.value(y, fitted + shift * size).sum(), nan=1e300))
+        return float(np.nan_to_num(shares @ loss.value(y, fitted + shift * size), nan=1e300))
 
-    with np.errstate(all="ignore"):  # a user's cost may not be defined for every prediction
-        bounds = np.quantile(y - fitted, [0.005, 0.995]) / size
-        fitted = fitted + size * minimize_scalar(cost, bounds=bounds).x
+    with np.errstate(all="ignore"):
+        bounds = np.quantile(y - fitted, [0.002, 0.998]) / size
+        return float(size * minimize_scalar(cost, bounds=bounds).x)
+
+
+def _slopes(loss: Loss, y: Floats, fitted: Floats) -> tuple[Floats, float]:
+    """At the best shift: the cost's slope on each row, and its mean curvature."""
+    size = _typical_size(y - fitted)
+    fitted = fitted + _best_shift(loss, y, fitted, np.ones(len(y)))
+    with np.errstate(all="ignore"):
         below, slopes, above = (
             np.nan_to_num(loss.derivative(y, fitted + step), posinf=0, neginf=0)
             for step in (-size, 0, size)
         )
-        leans = not np.allclose(loss.value(y, y + size), loss.value(y, y - size), 1e-3, 0)
-    return slopes, float(np.mean(above - below) / (2 * size)), leans
+    return slopes, float(np.mean(above - below) / (2 * size))
