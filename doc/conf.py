@@ -28,18 +28,24 @@ html_show_copyright = False
 html_show_sourcelink = False
 html_theme_options = {"header_links_before_dropdown": 4}
 
+# Tasks come first, and theory from "identity" on.
 GALLERY = [
     "quick_start",
+    "against_boosting",
+    "from_svc",
+    "choosing_lam",
+    "pipeline",
+    "costs_and_sparsity",
+    "own_cost",
+    "intervals_and_quantiles",
+    "prediction_sets",
+    "mislabelled_rows",
+    "novelties",
+    "surrogate",
+    "large_data",
     "identity",
     "expectations",
-    "costs_and_sparsity",
-    "choosing_lam",
-    "intervals_and_quantiles",
     "noise_distribution",
-    "own_cost",
-    "pipeline",
-    "from_svc",
-    "large_data",
     "learning_rates",
 ]
 sphinx_gallery_conf = {

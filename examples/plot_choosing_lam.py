@@ -1,68 +1,68 @@
 """
-Choosing lam three ways
-=======================
+Choosing lam
+============
 
-:class:`~sklearn_kmargin.MarginErrorSearchCV` takes the fewest margin errors,
-:class:`~sklearn_kmargin.KernelSearchCV` the best leave-one-out predictions, and
-:class:`~sklearn_kmargin.HoldoutSearchCV` the lowest cost on a held-out half. Each makes one fit for
-each candidate.
+``lam`` is the regularisation, scikit-learn's ``1 / C``. Two searches choose it without folds:
+
+- :class:`~sklearn_kmargin.KernelSearchCV` takes the best leave-one-out predictions, and also
+  searches ``gamma``. Start with this one.
+- :class:`~sklearn_kmargin.MarginErrorSearchCV` takes the fewest margin errors, the rows that have
+  a cost. It keeps the ``gamma`` that it is given.
+
+A third, :class:`~sklearn_kmargin.HoldoutSearchCV`, is the rule that the theory studies: see
+:ref:`sphx_glr_auto_examples_plot_learning_rates.py`.
 """
 
+import textwrap
 import warnings
 
 import matplotlib.pyplot as plt
 import numpy as np
-from sklearn.base import clone, is_classifier
 
-from sklearn_kmargin import (
-    HoldoutSearchCV,
-    KernelMarginClassifier,
-    KernelMarginRegressor,
-    KernelSearchCV,
-    MarginErrorSearchCV,
-)
+from sklearn_kmargin import KernelMarginClassifier, KernelSearchCV, MarginErrorSearchCV
+from sklearn_kmargin.plotting import SearchPathDisplay
 
 rng = np.random.default_rng(0)
-X = rng.standard_normal((5300, 4))
-target = np.sin(1.5 * X[:, 0]) + 0.5 * X[:, 1] + 0.5 * rng.standard_normal(len(X))
-train, test = slice(300), slice(300, None)
-grid = {"lam": np.logspace(-3, 2, 11)}
+X = rng.standard_normal((5500, 4))
+y = np.sin(1.5 * X[:, 0]) + 0.5 * X[:, 1] + 0.5 * rng.standard_normal(len(X)) > 0
+train, test = (X[:500], y[:500]), (X[500:], y[500:])
 
+model = KernelMarginClassifier()
+by_predictions = KernelSearchCV(model).fit(*train)
+by_margins = MarginErrorSearchCV(model).fit(*train)
 
-def compare(model, y, ax):
-    def test_error(fit):
-        predicted = fit.predict(X[test])
-        if is_classifier(fit):
-            return np.mean(predicted != y[test])
-        return np.sqrt(np.mean((predicted - y[test]) ** 2))
-
-    path = [clone(model).set_params(lam=lam).fit(X[train], y[train]) for lam in grid["lam"]]
-    ax.semilogx(grid["lam"], [test_error(fit) for fit in path], ".-", c="0.4")
-    searches = [
-        (MarginErrorSearchCV(model, grid), "o"),
-        (KernelSearchCV(model, grid), "s"),
-        (HoldoutSearchCV(model, grid, random_state=0), "x"),
-    ]
-    print(ax.get_title())
-    for search, marker in searches:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            search.fit(X[train], y[train])
-        name, error = type(search).__name__, test_error(search)
-        print(f"  {name:20} lam = {search.best_lam_:<8.3g} test error {error:.3f}")
-        for warning in caught:
-            print("    Warning:", warning.message)
-        ax.plot(search.best_lam_, error, marker, ms=13, mew=2, mfc="none", label=name)
-    ax.legend(loc="upper center", labelspacing=1)
-
+print("search               candidates      lam   gamma   test accuracy")
+for search in by_predictions, by_margins:
+    count, gamma = len(search.cv_results_["params"]), search.best_estimator_.gamma_
+    chosen = f"{search.best_lam_:9.2g}{gamma:8.2g}"
+    print(f"{type(search).__name__:21}{count:10}{chosen}{search.score(*test):16.3f}")
 
 # %%
-# With a tube, all three land near the best ``lam``. On noisy classes the margin rule fails: a
-# smaller ``lam`` keeps narrowing the margin, so that fewer rows lie inside it while more are
-# misclassified. The search warns of that. :doc:`/selection` has results on real data.
-fig, (left, right) = plt.subplots(1, 2, figsize=(10, 4.2), layout="constrained")
-left.set(title="Regression with a tube", xlabel="lam", ylabel="root mean squared test error")
-right.set(title="Noisy classes", xlabel="lam", ylabel="test rows misclassified")
-compare(KernelMarginRegressor(epsilon=0.4), target, left)
-compare(KernelMarginClassifier(), target > 0, right)
+# Where the searches went
+# -----------------------
+# Given no grid, they visit only the candidates that they need, so the heat map is blank elsewhere.
+#
+# For classes, a margin error is a row that is misclassified or merely near the boundary, so there
+# are far more of them than mistakes. On noisy classes like these a smaller ``lam`` keeps narrowing
+# that margin, and their count falls even once the mistakes rise. So the margin search watches the
+# prediction loss too, and ends its path before that turns clearly worse.
+fig, (left, right) = plt.subplots(1, 2, figsize=(11, 5), layout="constrained")
+SearchPathDisplay.from_estimator(by_predictions, ax=left)
+SearchPathDisplay.from_estimator(by_margins, negate_score=True, ax=right)
+for ax, search in [(left, by_predictions), (right, by_margins)]:
+    ax.set_title(type(search).__name__)
+    ax.get_legend().set(loc="upper center", bbox_to_anchor=(0.5, -0.15), frame_on=False)
 plt.show()
+
+# %%
+# A grid of your own
+# ------------------
+# A grid is evaluated whole, so here the margin search runs to its smallest ``lam`` and overfits.
+# It warns of that. The cure is to leave the grid out, or to use KernelSearchCV.
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    search = MarginErrorSearchCV(model, {"lam": np.logspace(-3, 2, 11)}).fit(*train)
+
+print(f"lam = {search.best_lam_:.2g}, test accuracy {search.score(*test):.3f}")
+for warning in caught:
+    print(textwrap.fill(f"Warning: {warning.message}", 90))

@@ -1,9 +1,11 @@
 """
-Costs and sparsity
-==================
+Choosing a cost
+===============
 
-A model can drop a row only if that row costs nothing. So it takes a cost that is zero on a whole
-interval, a *partially insensitive* one, to get a sparse model (Kowalczyk, Corollary 2.7).
+The *cost* is what ``loss`` sets: the price of each row's error. A model keeps only the rows that it
+needs, its support vectors, and predicts faster with fewer. It can drop a row only if that row costs
+nothing. So a small model takes a cost that is zero on a whole interval, a *partially insensitive*
+one (Kowalczyk, Corollary 2.7).
 """
 
 import matplotlib.pyplot as plt
@@ -22,7 +24,9 @@ losses = {
     "log loss": LogLoss(),
     "squared error": SquaredError(),
 }
-models = {name: KernelMarginClassifier(0.1, loss=loss).fit(*train) for name, loss in losses.items()}
+models = {
+    name: KernelMarginClassifier(lam=0.1, loss=loss).fit(*train) for name, loss in losses.items()
+}
 
 print("cost           insensitive  support vectors  accuracy")
 for name, model in models.items():
@@ -37,7 +41,7 @@ for index, (name, model) in enumerate(models.items()):
     style = "-" if model.loss_.partially_insensitive else "--"
     left.plot(margin, model.loss_.value(1, margin), style, c=f"C{index}", lw=2, label=name)
     right.bar_label(right.barh(name, len(model.support_), color=f"C{index}"), padding=3)
-left.set(xlabel="margin", ylabel="cost", ylim=(-0.05, 2.5))
+left.set(xlabel="margin (below 0: misclassified)", ylabel="cost", ylim=(-0.05, 2.5))
 left.legend()
 right.set(xlabel="support vectors among 300 rows", xlim=(0, 330))
 right.invert_yaxis()

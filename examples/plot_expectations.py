@@ -2,9 +2,10 @@
 Three equal expectations
 ========================
 
-Training error usually flatters a model. The training *margin* error does not. By Kowalczyk's
-Theorem 2.6, three things are equal on average: the true margin-error rate of a fit on n - 1 rows,
-the training rate on n rows, and the share of support vectors among them.
+Training error usually flatters a model. The training *margin* error, the share of rows that are
+misclassified or near the boundary, does not. By Kowalczyk's Theorem 2.6, three things are equal on
+average: the margin-error rate on new rows of a fit on n - 1 rows, the training rate on n rows, and
+the share of support vectors among them.
 """
 
 import matplotlib.pyplot as plt
@@ -31,9 +32,9 @@ sizes = [20, 40, 80, 160]
 runs = np.array([[one_run(n) for _ in range(150)] for n in sizes])
 true_margin, true_wrong, train_margin, train_wrong, support = runs.mean(axis=1).T
 
-print("rows   true  training  support")
+print("rows  margin errors: new rows  training  support vectors")
 for row in zip(sizes, true_margin, train_margin, support, strict=True):
-    print("{:4d}  {:.3f}     {:.3f}    {:.3f}".format(*row))
+    print("{:4d}{:25.3f}{:10.3f}{:17.3f}".format(*row))
 
 # %%
 # Even with 20 rows the three agree to about 0.01, which is the noise of 150 runs: the bars are two

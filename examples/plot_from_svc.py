@@ -1,9 +1,10 @@
 """
-Switching from SVC
-==================
+Speeding up code that uses SVC
+==============================
 
-``sklearn_kmargin.svm`` has an SVC and an SVR with scikit-learn's parameters and attributes. They
-solve the same problem, so only the import changes. :doc:`/from_sklearn` lists the differences.
+``sklearn_kmargin.svm`` has SVC, SVR, NuSVC, NuSVR and OneClassSVM with scikit-learn's parameters
+and attributes, and ``sklearn_kmargin.kernel_ridge`` has KernelRidge. They solve the same problems,
+so only the import changes. :doc:`/from_sklearn` lists the differences.
 """
 
 from time import perf_counter

@@ -1,9 +1,10 @@
 """
-The identity, against brute force
-=================================
+The margin identity, against brute force
+========================================
 
-For a differentiable cost three sets are one: the support vectors, the training margin errors, and
-the rows that are margin errors when left out. Here the third is found the slow way.
+A *margin error* is a row with a positive cost: for classes, one that is misclassified or near the
+boundary. For a differentiable cost three sets are one: the support vectors, the training margin
+errors, and the rows that are margin errors when left out. Here the third is found the slow way.
 """
 
 # %%

@@ -1,9 +1,9 @@
 """
-Tubes, prediction intervals and quantiles
-=========================================
+Prediction intervals and quantiles
+==================================
 
-Three bands around a regression, for three questions: which rows shape the fit, how far off a
-prediction may be, and how that changes with x.
+Three ways to put a band around a regression whose noise grows with x. All are meant to hold 90% of
+new targets.
 """
 
 import matplotlib.pyplot as plt
@@ -11,7 +11,6 @@ import numpy as np
 
 from sklearn_kmargin import KernelMarginRegressor
 from sklearn_kmargin.losses import Pinball
-from sklearn_kmargin.plotting import MarginDisplay
 
 rng = np.random.default_rng(0)
 
@@ -21,29 +20,34 @@ def sample(n):
     return x[:, None], np.sin(x) + (0.1 + 0.08 * x) * rng.standard_normal(n)
 
 
-(X, y), (X_new, y_new) = sample(400), sample(10_000)
-model = KernelMarginRegressor(lam=0.3, epsilon=0.4, loo="approx").fit(X, y)
+(X, y), (X_new, y_new) = sample(1000), sample(10_000)
+
+# %%
+# ``predict_interval`` uses the leave-one-out residuals of one fit, which ``loo="approx"`` asks for.
+# :class:`~sklearn_kmargin.AutoKernelRegressor` always has them, and is adaptive by default. A
+# quantile takes a fit of its own, with the pinball cost.
+model = KernelMarginRegressor(lam=0.3, loo="approx").fit(X, y)
 quantiles = [KernelMarginRegressor(lam=0.3, loss=Pinball(q)).fit(X, y) for q in (0.05, 0.95)]
 bands = {
-    "90% prediction interval": model.predict_interval(X_new, coverage=0.9).T,
+    'width="constant"': model.predict_interval(X_new, coverage=0.9).T,
+    'width="adaptive"': model.predict_interval(X_new, coverage=0.9, width="adaptive").T,
     "5% and 95% quantiles": [quantile.predict(X_new) for quantile in quantiles],
 }
 
-print("coverage of new rows       all  x < 3  x > 3")
+print("new targets inside       all   x < 3   x > 3   mean width")
 for name, (low, high) in bands.items():
     inside, is_left = (low <= y_new) & (y_new <= high), X_new[:, 0] < 3
-    shares = inside.mean(), inside[is_left].mean(), inside[~is_left].mean()
-    print(f"{name:24}  {shares[0]:.2f}   {shares[1]:.2f}   {shares[2]:.2f}")
+    shares = (f"{rows.mean():8.0%}" for rows in [inside, inside[is_left], inside[~is_left]])
+    print(f"{name:20}{''.join(shares)}{np.mean(high - low):13.2f}")
 
 # %%
-# The rows outside the tube are the support vectors. The prediction interval comes from the
-# leave-one-out residuals of the same fit: it is right on average, but has one width everywhere.
-# Two fits with the pinball cost follow the noise as it grows.
+# One width is right on average, but too wide on the left and too narrow on the right. The adaptive
+# width follows the noise, at no further fit. So do the quantiles, which can also follow noise that
+# is lopsided, but nothing calibrates them: check their coverage on held-out rows.
 fig, axes = plt.subplots(1, 3, figsize=(11, 3.8), sharey=True, layout="constrained")
-MarginDisplay.from_estimator(model, X, y, ax=axes[0], s=8)
-axes[0].set_title("The tube")
-for ax, (name, (low, high)) in zip(axes[1:], bands.items(), strict=True):
+for ax, (name, (low, high)) in zip(axes, bands.items(), strict=True):
     ax.fill_between(X_new[:, 0], low, high, color="C2", alpha=0.3, lw=0)
-    ax.scatter(X, y, s=8, lw=0)
+    ax.scatter(X, y, s=5, lw=0)
     ax.set(title=name, xlabel="x")
+axes[0].set_ylabel("y")
 plt.show()

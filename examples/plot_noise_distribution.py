@@ -2,8 +2,8 @@
 The noise, from counting support vectors
 ========================================
 
-The share of support vectors at a tube of half-width epsilon estimates the chance that a prediction
-misses by more than epsilon. If the fit is good, that is the tail of the noise.
+The regressor's support vectors are the rows that it misses by more than ``epsilon``. Their share
+estimates the chance of such a miss on a new row. If the fit is good, that is the tail of the noise.
 """
 
 import matplotlib.pyplot as plt

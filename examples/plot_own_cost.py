@@ -33,8 +33,9 @@ class Shortfall(Loss):
 
 
 # %%
-# The package finds out by probing that the cost is differentiable and partially insensitive. So
-# the fit is sparse, and its support vectors are its leave-one-out margin errors.
+# Here ``y`` is the target and ``t`` the prediction. The package finds out by probing that the cost
+# is differentiable, and zero on an interval (*partially insensitive*). So the model keeps only the
+# rows that it misses by more than the slack.
 rng = np.random.default_rng(0)
 X = rng.uniform(0, 6, (5200, 1))
 y = 2 + np.sin(X[:, 0]) + 0.35 * rng.standard_normal(len(X))
@@ -50,7 +51,7 @@ for name, model in models.items():
     print(f"{name:15} {len(model.support_)} support vectors, cost on new rows {mean_cost:.3f}")
 
 # %%
-# The new cost lifts the forecast.
+# The new cost lifts the forecast, which makes it much cheaper on new rows.
 fig, (left, right) = plt.subplots(1, 2, figsize=(10, 4), width_ratios=[1, 2], layout="constrained")
 errors, line = np.linspace(-1, 1, 200), np.linspace(0, 6, 200)[:, None]
 right.scatter(*train, s=10, c="0.6")
