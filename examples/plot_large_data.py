@@ -2,10 +2,10 @@
 Many rows: a basis, or cells
 ============================
 
-Where many rows are support vectors, the time of an exact fit grows with their square, or
-faster. Two approximations take about linear time: ``n_basis`` restricts the model to a few rows,
-and cells fit many small models. :doc:`/scale` says which suits what. The self-tuning estimators
-turn to cells by themselves.
+Where many rows are support vectors, twice the rows take an exact fit three or four times as long.
+Two approximations take about linear time: ``n_basis`` restricts the model to a few rows, and cells
+fit many small models. :doc:`/scale` says which suits what. The self-tuning estimators turn to cells
+by themselves.
 """
 
 from time import perf_counter
