@@ -87,7 +87,7 @@ class KernelRidge(Saved, MultiOutputMixin, RegressorMixin, BaseEstimator):
         A copy of the training rows, or of the precomputed matrix.
     n_features_in_ : int
         The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X had names that are all strings.
 
     See Also
