@@ -2,8 +2,8 @@
 
 The one-step formula lets the rows on the kink absorb any change, and no other row. That fails if
 they are few, or pin down every direction of the model. A second step, with the kink spread over
-the rows near it, errs in other ways. Where the two disagree the rows are refitted, while a budget
-of work lasts, and any that are left over get the second step's value.
+the rows near it, errs in other ways. If the two disagree, rows are refitted, the most doubtful
+first, while a budget of work lasts. Any that are left over get the second step's value.
 """
 
 import math
@@ -21,12 +21,15 @@ from .removals import Removals
 
 # Refits of a problem this small cost no more than finding out whether it needs them.
 _SMALL_PROBLEM = 256
-# So many curved rows, none of which outweighs its ridge, make a smooth cost's step reliable.
-_ENOUGH_CURVED = 20
+# A step is erratic if it rests on fewer curved rows than this, unless they are a third of all.
+_FEW_CURVED = 64
 # The kink is spread until half as many rows again are curved, and at least this many more.
 _LEAST_JOINING = 8
-# Disagreement, as a share of a typical residual: over all rows, and in a row that is refitted.
-_DISAGREEMENT, _ROW_DISAGREEMENT = 0.15, 0.05
+# Shares of a typical residual: by which the two steps may differ, and by which an erratic step
+# may move the values, before rows are refitted.
+_DISAGREEMENT, _ERRATIC_MOVE = 0.1, 0.02
+# One move whose square is this share of all squared residuals has most likely overshot.
+_OUTSIZE = 0.05
 # The budget of the homotopy, in multiplications.
 _LEAST_WORK, _WORK_PER_ROW = 3e8, 3e5
 # Rows that it cannot follow go to the solver: this many, or as many as have this many entries.
@@ -47,9 +50,12 @@ def stepped_values(
     ridge = flexibility(problem, solution, settings.tol)
     curved = np.isfinite(ridge)
     n_curved = np.count_nonzero(curved)
-    is_gentle = n_curved >= _ENOUGH_CURVED and np.median((leverage - ridge)[curved]) < 0
-    if is_gentle and problem.loss.differentiable:
-        return values
+    is_erratic = n_curved < min(_FEW_CURVED, len(coef) / 3)
+    if problem.loss.differentiable and not is_erratic:
+        is_gentle = np.median((leverage - ridge)[curved]) < 0
+        share = np.max((coef * leverage) ** 2) / (np.sum((problem.y - values) ** 2) + 1e-300)
+        if is_gentle and share < _OUTSIZE:
+            return values
     if n_curved > CHEAP_ROWS and problem.gram.features is None:
         return values
 
@@ -63,10 +69,13 @@ def stepped_values(
         second = softly()
         doubt = np.abs(second - values) * movable
         typical = min(_rms(problem, problem.y - second), float(np.std(solution.fitted)))
-        if n_curved and _rms(problem, doubt) <= _DISAGREEMENT * typical:
-            return values
+        is_doubtful = _rms(problem, doubt) > _DISAGREEMENT * typical or (
+            is_erratic and _rms(problem, second - solution.fitted) > _ERRATIC_MOVE * typical
+        )
         # With no curved row, every removal moves the intercept in a way that no step foresees.
-        rows = (doubt > _ROW_DISAGREEMENT * typical if n_curved else movable).nonzero()[0]
+        if n_curved and not is_doubtful:
+            return values
+        rows = movable.nonzero()[0]
         rows = rows[np.argsort(-doubt[rows], kind="stable")]
 
     refitted = _refitted(problem, solution, rows, settings)
