@@ -1,6 +1,7 @@
 """loo="local" against loo="approx", and what leave-one-out adds to a fit."""
 
 import time
+import warnings
 
 import numpy as np
 from datasets import generate, load, standardise
@@ -36,7 +37,8 @@ def tuned(X, y, kernel):
     """The best of a small grid, by leave-one-out on a quarter of the rows."""
     grid = {"lam": [1, 0.2, 0.04, 0.008], "gamma": np.array([0.03, 0.1, 0.3, 1, 3]) / X.shape[1]}
     search = KernelSearchCV(machine_for(y, kernel=kernel), grid, refit=False)
-    return search.fit(X[: len(y) // 4], y[: len(y) // 4]).best_params_
+    with warnings.catch_warnings(action="ignore"):  # the best may lie on the grid's edge
+        return search.fit(X[: len(y) // 4], y[: len(y) // 4]).best_params_
 
 
 def accuracy(folder):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from references import COST, classes, refit_outputs
+from references import COST, classes, refit_outputs, targets, uneven_weights
 from sklearn.metrics.pairwise import rbf_kernel
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
@@ -75,6 +75,13 @@ def test_the_homotopy_needs_no_free_row(loo, case, monkeypatch):
     model.set_params(loo=loo).fit(X, y)
     found = getattr(model, "loo_decision_function_", model.loo_prediction_)
     assert_allclose(found, expected, atol=1e-6)
+
+
+def test_a_lone_row_that_overshoots_is_refitted():
+    model = COST["huber"].machine(lam=0.1, fit_intercept=False)
+    data = *targets(300, 555482), uneven_weights(300, 555482)
+    exact, step = (model.set_params(loo=loo).fit(*data).loo_score_ for loo in ("exact", "approx"))
+    assert step == pytest.approx(exact, abs=0.01)
 
 
 def test_rows_beyond_the_budget_get_the_softened_step(monkeypatch):

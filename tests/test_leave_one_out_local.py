@@ -113,7 +113,8 @@ def test_sparse_rows(as_if_large):
 @pytest.mark.parametrize(
     "cost", named("hinge", "squared_hinge", "log_loss", "tube", "huber", "pinball"), ids=name_of
 )
-def test_every_kind_of_cost_with_weights(cost, as_if_large):
+def test_every_kind_of_cost_with_weights(cost, as_if_large, monkeypatch):
+    monkeypatch.setattr(kinks, "CHEAP_ROWS", 0)  # or refits would replace the steps
     model = cost.machine(lam=0.3, gamma=1.5, tol=1e-3)
     assert_near_approx(model, *cost.data(400), uneven_weights(400))
 

@@ -51,11 +51,11 @@ def stepped_values(
     curved = np.isfinite(ridge)
     n_curved = np.count_nonzero(curved)
     is_erratic = n_curved < min(_FEW_CURVED, len(coef) / 3)
-    if problem.loss.differentiable and not is_erratic:
-        is_gentle = np.median((leverage - ridge)[curved]) < 0
-        share = np.max((coef * leverage) ** 2) / (np.sum((problem.y - values) ** 2) + 1e-300)
-        if is_gentle and share < _OUTSIZE:
-            return values
+    moves = np.abs(coef * leverage)
+    overshoots = moves.max() ** 2 > _OUTSIZE * np.sum((problem.y - values) ** 2)
+    is_smooth = problem.loss.differentiable and not (is_erratic or overshoots)
+    if is_smooth and np.median((leverage - ridge)[curved]) < 0:  # the ridges bear most of a change
+        return values
     if n_curved > CHEAP_ROWS and problem.gram.features is None:
         return values
 
@@ -73,10 +73,10 @@ def stepped_values(
             is_erratic and _rms(problem, second - solution.fitted) > _ERRATIC_MOVE * typical
         )
         # With no curved row, every removal moves the intercept in a way that no step foresees.
-        if n_curved and not is_doubtful:
+        if n_curved and not (is_doubtful or overshoots):
             return values
         rows = movable.nonzero()[0]
-        rows = rows[np.argsort(-doubt[rows], kind="stable")]
+        rows = rows[np.argsort(-(doubt + moves)[rows], kind="stable")]
 
     refitted = _refitted(problem, solution, rows, settings)
     if (is_left := np.isnan(refitted)).any():
