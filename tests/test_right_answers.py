@@ -200,3 +200,11 @@ def test_cells_of_nu_machines_have_no_leave_one_out_rate():
     model = CellwiseRegressor(NuSVR(), cell_size=50, random_state=0).fit(X, y)
     assert model.margin_error(X, y) == pytest.approx(model.train_margin_error_)
     assert not hasattr(model, "loo_margin_error_")
+
+
+def test_a_class_of_one_row_is_improbable_elsewhere():
+    X = wave(300)[0]
+    X[0] = 9
+    model = KernelMarginClassifier(0.1, probability=True).fit(X, np.arange(300) == 0)
+    assert np.median(model.predict_proba(X)[:, 1]) == pytest.approx(1 / 300, rel=0.2)
+    assert_array_equal(model.predict(X[:2]), [True, False])

@@ -26,9 +26,10 @@ with_shared_docs = fill_docstring(
         Whether to fit the unpenalised b. If its optimum is an interval, the midpoint is taken.""",
     loo="""loo : {"approx", "local", "exact"} or None, default=None
         Also find each row's prediction without it. ``"approx"`` takes one Newton step, which is
-        exact for squared error, and ``"exact"`` refits the support vectors. Both need memory for
-        a dense matrix of the support vectors, whatever `cache_size` is. ``"local"`` takes the
-        step from each row's neighbourhood, in time and memory linear in the rows.""",
+        exact for squared error; at a kink of the cost it refits the rows where that is in doubt.
+        ``"exact"`` refits all support vectors. Both need memory for a dense matrix of the support
+        vectors, whatever `cache_size` is. ``"local"`` takes the step from each row's
+        neighbourhood, in time and memory linear in the rows.""",
     solver="""n_basis : int or None, default=None
         Restrict f to at most this many greedily chosen rows, which makes the fit linear in the
         number of rows. Margin errors and leave-one-out then refer to that basis, held fixed.

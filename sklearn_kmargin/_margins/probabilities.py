@@ -53,8 +53,11 @@ def fit_sigmoid(values: Floats, y: Floats, weight: Floats) -> tuple[float, float
     positive = y > 0
     n_positive, n_negative = np.count_nonzero(positive), np.count_nonzero(~positive)
     spread = float(np.median(np.abs(values))) if len(values) else 0.0
-    if not (n_positive and n_negative and spread):
+    if not spread:
         return 1.0, 0.0
+    if not (n_positive and n_negative):
+        # The other class had one row. The border stays, and a typical row gets Platt's target.
+        return float(np.log(len(y) + 1)) / spread, 0.0
     target = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
     weight = weight / weight.sum()
     design = np.column_stack([values / spread, np.ones(len(y))])

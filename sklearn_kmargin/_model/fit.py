@@ -74,7 +74,7 @@ def fit_model(training: Training, lam: float, path: StackPath | None = None) -> 
     options, path = training.options, path or StackPath()
     stack = (training.columns or [training])[0].stack(lam)
     if options.loo or options.probability:
-        left_out.refuse_early(stack)
+        left_out.refuse_early(stack, options)
     if training.columns:
         with progress(options.verbose, "fit", "targets", len(training.columns)) as tick:
             return _read_columns(training, solve_columns(training, lam, path, tick))

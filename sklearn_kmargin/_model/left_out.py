@@ -71,9 +71,9 @@ def _whole_rows(options: Options) -> float:
     return CHEAP_ROWS if options.loo == "local" else math.inf
 
 
-def refuse_early(stack: Stack, options: Options | None = None) -> None:
+def refuse_early(stack: Stack, options: Options) -> None:
     """If every row is sure to enter one leave-one-out factor, check its memory before the fit."""
-    if options is None or _whole_rows(options) < math.inf:
+    if _whole_rows(options) < math.inf:
         return
     loss, box = stack.loss, stack.box
     is_bounded = box is not None and np.isfinite(box.upper[0] - box.lower[0])
