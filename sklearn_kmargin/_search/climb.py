@@ -50,7 +50,7 @@ def climb(lattice: Lattice, engine: Engine, judge: Judge) -> Survey:
             constant_loss = constant_loss if constant_loss > 0 else -survey[_CONSTANT].mean
             loss_share = -survey[here].mean / constant_loss if constant_loss > 0 else 0.0
 
-    survey = Survey(lattice, engine, judge, _tol(lattice, engine.n_rows, loss_share))
+    survey = Survey(lattice, engine, judge)
     is_cheap = engine.n_rows <= _CHEAP_ROWS or Point(gamma=1) not in lattice
     # By the same loss, more rows call for more detail, if for any change.
     moves = _MOVES if is_cheap or not isinstance(judge, SquaredLoss) else _TO_MORE_DETAIL

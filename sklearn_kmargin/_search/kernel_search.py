@@ -44,8 +44,8 @@ class KernelSearchCV(PathSearch):
         None walks to the best lam, to the best width if the kernel has one (by a common factor,
         if gamma is an array), and to a narrower tube if epsilon is ``"scale"``. The walk finds its
         way on samples of the rows, confirms a few candidates on all of them, and leaves the usual
-        range while the score clearly improves. Above 1,000 rows it loosens the candidates' ``tol``
-        to a fiftieth of the residuals; the refit keeps the estimator's.
+        range while the score clearly improves. It ends at a local optimum, which a whole grid may
+        beat slightly. With the same data in the same order it always takes the same way.
 
         A grid is as in GridSearchCV, and is evaluated whole, up to a million candidates. If it has
         no lam, it gets 1e-3 to 1e2 in half decades, moved with the scale of the kernel, the
