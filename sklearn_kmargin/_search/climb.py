@@ -21,6 +21,8 @@ _EXACT_ROWS = 1000
 _LOOSENESS = 0.02
 # Candidates on this many rows are cheap enough to try those that seldom win.
 _CHEAP_ROWS = 1500
+# On more rows, a step must gain this many times as much for the walk to go on from it.
+_COSTLY_GAIN = 4
 # A sample whose best loss is above this share of a constant's has shown no structure yet.
 _BLANK = 0.9
 
@@ -94,8 +96,12 @@ def _advance(survey: Survey, here: Point | None, probes: list[Point], moves: lis
 
 
 def _ascend(survey: Survey, here: Point, moves: Sequence[Point]) -> Point:
-    """Take the first move that gains, the last successful one first, until none does."""
-    moves = list(moves)
+    """Take the first move that gains, the last successful one first, until none does.
+
+    Beyond the usual range the gain must be clear of noise. Where the next steps are costly it must
+    be larger; a smaller one can still win, but is not followed up.
+    """
+    moves, by_slights = list(moves), 1 if survey.n_rows <= _CHEAP_ROWS else _COSTLY_GAIN
     while True:
         for move in moves:
             there, is_steep = here.moved(move), move.gamma and move.lam == 2 * move.gamma
@@ -105,7 +111,7 @@ def _ascend(survey: Survey, here: Point, moves: Sequence[Point]) -> Point:
             if move.tube > 0 and not survey.tube_matters(here):
                 continue
             is_usual = there.lam in USUAL_LAMS and there.gamma in USUAL_GAMMAS
-            if survey[there].beats(survey[here], by_errors=0 if is_usual else 1):
+            if survey[there].beats(survey[here], 0 if is_usual else 1, by_slights):
                 here = there
                 moves.insert(0, moves.pop(moves.index(move)))
                 break

@@ -85,6 +85,7 @@ class Survey:
         self, lattice: Lattice, engine: Engine, judge: Judge, tol: float | None = None
     ) -> None:
         self.lattice, self._engine, self._judge = lattice, engine, judge
+        self.n_rows = engine.n_rows
         self._overrides = {} if tol is None else {f"{lattice.grid.prefix}tol": tol}
         self._estimators: dict[Point, BaseEstimator] = {}
         self.results: dict[Point, list[Result]] = {}

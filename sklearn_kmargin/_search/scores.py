@@ -30,13 +30,13 @@ class Score(NamedTuple):
             spread = np.std(self.parts - other.parts, ddof=1)
         return float(np.nan_to_num(spread)) / math.sqrt(len(self.parts))
 
-    def beats(self, other: "Score", by_errors: float = 0.0) -> bool:
-        """Whether it is better by more than a slight gain, and by so many standard errors."""
+    def beats(self, other: "Score", by_errors: float = 0.0, by_slights: float = 1.0) -> bool:
+        """Whether it is better by so many standard errors, and by so many slight gains."""
         if not (math.isfinite(self.mean) and math.isfinite(other.mean)):
             return self.mean > -math.inf and not other.mean >= self.mean
         slight = _SLIGHT_SHARE * np.nan_to_num(self.sem) if self.slight is None else self.slight
-        rounding = 1e-10 * abs(self.mean)
-        return self.mean - other.mean > max(slight, rounding, by_errors * self.noise_against(other))
+        noise, rounding = by_errors * self.noise_against(other), 1e-10 * abs(self.mean)
+        return self.mean - other.mean > max(by_slights * slight, noise, rounding)
 
 
 def _effective_rows(weight: Floats) -> float:
