@@ -1,4 +1,4 @@
-"""Three ways to choose lam, on one engine that walks down its path."""
+"""Three ways to choose lam, on one engine that sweeps a grid or walks to the best candidate."""
 
 from .holdout import HoldoutSearchCV
 from .kernel_search import KernelSearchCV

@@ -28,13 +28,14 @@ from .._utils.jobs import check_n_jobs
 from .._utils.progress import progress
 from .._utils.saving import Saved, all_or_nothing
 from . import results
+from .climb import climb
 from .engine import Engine, Path, Result
 from .folds import Fold
 from .foresight import require_room_for_approx
 from .grids import LAMS, Grid
 from .judges import Judge
 from .kernel_table import KernelTable
-from .lattice import Survey
+from .lattice import Lattice, Survey
 from .metadata import Metadata, by_name, by_request, has_own_requests, is_routed
 from .steps import fit_head, learns_from_targets, machine_of
 from .winner import PassesOnWinner
@@ -73,7 +74,9 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
 
     def _walk(self, grid: Grid, engine: Engine) -> tuple[Survey, Sequence[str]]:
         """The candidates that were scored on all rows, and the parameters that met a limit."""
-        raise NotImplementedError
+        survey = climb(Lattice(grid, is_wide=True), engine, self._judge(engine))
+        best = survey.best()
+        return survey, () if best is None else survey.lattice.edges(best)
 
     def _review_winner(self, grid: Grid, engine: Engine) -> None:
         """Warn about the winner of a grid, where that takes further fits."""

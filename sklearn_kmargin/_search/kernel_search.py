@@ -1,7 +1,6 @@
 """Selection by prediction error, from leave-one-out values or real folds."""
 
 import inspect
-from collections.abc import Sequence
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -11,12 +10,10 @@ from .._utils.arrays import Floats
 from .._utils.checks import warn
 from .._utils.saving import public
 from .base import PathSearch
-from .climb import climb
 from .docstrings import with_search_docs
 from .engine import Engine
 from .grids import Grid
 from .judges import Judge, Scorer, SquaredLoss
-from .lattice import Lattice, Survey
 from .metadata import Metadata
 
 
@@ -123,12 +120,6 @@ class KernelSearchCV(PathSearch):
                 f"scoring={self.scoring!r} needs predict_proba, which no candidate has. Give the "
                 'classifier probability=True or loss="log_loss".'
             )
-
-    def _walk(self, grid: Grid, engine: Engine) -> tuple[Survey, Sequence[str]]:
-        judge = self._judge(engine)
-        survey = climb(Lattice(grid, is_wide=True), engine, judge)
-        best = survey.best()
-        return survey, () if best is None else survey.lattice.edges(best)
 
     def _search(self, X: Any, rows: Any, y: Floats, metadata: Metadata) -> None:
         if "sample_weight" in metadata.scoring and not _takes_weights(self.scoring):
