@@ -2,20 +2,25 @@
 
 Rows are shuffled, columns and targets standardised; rbf, gamma = 1 / d, tol 1e-3, epsilon 0.1.
 We get float64 input and default settings; the peers get a 2000 MB cache.
+KMARGIN_PEERS=0 leaves out intelex and ThunderSVM, which are optional.
 """
 
 import multiprocessing
+import os
 
 import numpy as np
 from datasets import load
 from measure import duality_gap, geometric_mean, in_new_process, main, peer, print_row, race
 from sklearn import svm
+from sklearn.feature_selection import RFE
 from threadpoolctl import threadpool_limits
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
+from sklearn_kmargin import svm as drop_in
 from sklearn_kmargin._kernels import Kernel
 
 EPSILON = 0.1
+LONG_FIT = 2.0  # seconds, beyond which a peer's fit is timed only once
 SUITE = [
     ("spambase", 1),
     ("magic", 1),
@@ -53,6 +58,15 @@ def predicting(model, X):
     return lambda: model.predict(X)
 
 
+def race_fits(fits):
+    """Like `race`, but a peer's long fit runs once. Ours, whose names end in "cost", repeat."""
+    seconds, models = race({key: fit for key, fit in fits.items() if not key.endswith("cost")}, 1)
+    more_seconds, more_models = race(
+        {key: fit for key, fit in fits.items() if seconds.get(key, 0) < LONG_FIT}
+    )
+    return seconds | more_seconds, models | more_models
+
+
 def one_pass(X, model):
     """A fused float32 product over n x k kernel entries: the floor of an exact two-class fit."""
     gram, rows = Kernel("rbf", model.gamma_).gram(X), np.arange(len(X))
@@ -67,7 +81,9 @@ def thunder_fit(X, y, C):
 
 def suite(folder):
     """seconds to fit, and to predict 5000 rows; x is their time over ours"""
-    intelex, thunder = peer("intelex"), peer("thundersvm")
+    intelex = thunder = None
+    if os.environ.get("KMARGIN_PEERS") != "0":
+        intelex, thunder = peer("intelex"), peer("thundersvm")
     ratios = {}
     for name, C in SUITE:
         X, y = load(name, folder)
@@ -81,7 +97,7 @@ def suite(folder):
         if intelex:
             fits["intelex 64"] = fitting(theirs(intelex, X, y, C), X, y)
             fits["intelex 32"] = fitting(theirs(intelex, X, y, C), X32, y)
-        fit, models = race(fits)
+        fit, models = race_fits(fits)
         if thunder:
             limit = 10 + 2 * min(
                 seconds for key, seconds in fit.items() if not key.endswith("cost")
@@ -147,6 +163,42 @@ def small(folder):
             )
 
 
+def awkward_cases(module):
+    """Each case's name, a call that does it with this module's SVC, and how often to time it."""
+    rng = np.random.default_rng(0)
+    X_wide = rng.standard_normal((3000, 1000))
+    y_wide = X_wide[:, 0] + rng.standard_normal(3000) > 0
+    y_many = np.repeat(np.arange(200), 10)
+    X_many = rng.standard_normal((200, 50))[y_many] + rng.standard_normal((2000, 50))
+    X, y = X_wide[:1000, :20].copy(), y_wide[:1000]
+    fitted = module.SVC().fit(X, y)
+
+    def linear():
+        return module.SVC(kernel="linear")
+
+    def eliminating(n_rows, n_features):
+        selector = RFE(linear(), n_features_to_select=5)
+        return fitting(selector, X_wide[:n_rows, :n_features], y_wide[:n_rows])
+
+    return [
+        ("linear hinge, 3000 noisy rows of 1000 features", fitting(linear(), X_wide, y_wide), 1),
+        ("linear kernel, 200 classes of 10 rows", fitting(linear(), X_many, y_many), 3),
+        ("RFE, 100 rows of 200 features", eliminating(100, 200), 3),
+        ("RFE, 300 rows of 50 features", eliminating(300, 50), 3),
+        ("predict one row", predicting(fitted, X[:1]), 301),
+    ]
+
+
+def awkward(folder):
+    """cases that suit scikit-learn's SVC; seconds, and its time over our drop-in's"""
+    print_row("case", "ours", "scikit-learn", "x")
+    for (name, our_call, repeats), (_, their_call, _) in zip(
+        awkward_cases(drop_in), awkward_cases(svm), strict=True
+    ):
+        seconds, _ = race({"ours": our_call, "theirs": their_call}, repeats)
+        print_row(name, seconds["ours"], seconds["theirs"], seconds["theirs"] / seconds["ours"])
+
+
 def threads(folder):
     """two threads against one, on adult"""
     X, y = load("adult", folder)
@@ -162,4 +214,4 @@ def threads(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, {"suite": suite, "small": small, "threads": threads})
+    main(__doc__, {"suite": suite, "small": small, "awkward": awkward, "threads": threads})

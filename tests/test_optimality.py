@@ -27,6 +27,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
 from sklearn_kmargin._estimators.access import model_of
+from sklearn_kmargin._kernels import Kernel
 from sklearn_kmargin.losses import EpsilonInsensitive, HardMargin, Hinge
 
 
@@ -203,3 +204,20 @@ def test_pairs_solved_together_equal_pairs_fitted_alone(loss, lam, kernel):
         errors.update(rows[alone.margin_errors_])
     # Copies on a hinge's margin can share their coefficient in any way.
     assert errors ^ set(together.margin_errors_) <= {0, 1, 2, *range(len(y) - 3, len(y))}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_product_that_mirrors_shared_rows_equals_the_plain_one(dtype):
+    rng = np.random.default_rng(0)
+    X, coef = rng.standard_normal((1500, 4)), rng.standard_normal(1500) * (rng.random(1500) < 0.8)
+    targets = rng.permutation(1500)[:1100]
+    found = Kernel("rbf", 0.3).gram(X).apply(coef, targets, dtype)
+    expected = coef @ rbf_kernel(X, X[targets], gamma=0.3)
+    assert_allclose(found, expected, atol=1e3 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("cost", named("hinge", "squared_hinge", "squared_tube"), ids=name_of)
+def test_many_rounds_in_float32_at_a_small_lam_meet_tol(cost):
+    X, y = cost.data(2500)
+    model = cost.machine(lam=0.01, tol=1e-3, solver="dual").fit(X, y)
+    assert meets_optimality_conditions(model, X, y)

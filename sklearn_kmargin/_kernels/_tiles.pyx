@@ -71,7 +71,10 @@ cdef class Points:
         return rows
 
 
-cdef run(Job* job, Points targets, int64_t begin, int64_t end, int n_threads, double* mirror):
+cdef run(
+    Job* job, Points targets, int64_t begin, int64_t end, int n_threads, double* mirror,
+    int n_mirrors,
+):
     """Deal the strips of targets begin..end to the threads, as each becomes free."""
     cdef int isa = active_isa, thread
     cdef bint single = targets.single
@@ -85,7 +88,7 @@ cdef run(Job* job, Points targets, int64_t begin, int64_t end, int n_threads, do
     )
     # Each mirror adds up many strips. It gets a fixed share of them, whichever thread runs it,
     # so that the order of the additions, and with it the result, is the same in every run.
-    cdef int64_t share, n_shares = n_threads if mirror else (end - begin + width - 1) // width
+    cdef int64_t share, n_shares = n_mirrors if mirror else (end - begin + width - 1) // width
     for share in prange(n_shares, nogil=True, num_threads=team_size(n_threads), schedule="dynamic"):
         thread = threadid()
         run_share(
@@ -119,7 +122,7 @@ def evaluate(
 
     Only the targets begin..end are done; `begin` is a multiple of 128. If `symmetric`, sources
     and targets are the same rows and each pair is computed once. A product then needs a `mirror`,
-    which holds zeros like `product` for each thread, and the result is product + sum(mirror).
+    with zeros like `product` for each share of the work, and the result is product + sum(mirror).
     """
     cdef Job job
     job.formula, job.symmetric = as_formula(formula), symmetric
@@ -128,7 +131,8 @@ def evaluate(
     job.matrix_stride = 0 if matrix is None else matrix.shape[1]
     job.coef, job.product = address(coef), <double*>address(product)
     job.n_outputs = 0 if coef is None else coef.size // job.sources.count
-    run(&job, targets, begin, end, n_threads, <double*>address(mirror))
+    cdef int n_mirrors = 0 if mirror is None else len(mirror)
+    run(&job, targets, begin, end, n_threads, <double*>address(mirror), n_mirrors)
 
 
 def evaluate_pairs(

@@ -25,6 +25,10 @@ _ON_DEMAND_FEATURES = 48
 _SINGLE_NOISE = 6 * 2.0**-24
 # A block with fewer rows or columns than this is multiplied faster in tiles than through weights.
 _WORTH_WEIGHTS = 32
+# Symmetry is used from this many rows that are both sources and targets.
+_WORTH_MIRRORING = 600
+# A symmetric product is summed in this many parts, so that up to as many threads give one result.
+_MIRRORS = 16
 
 
 class _Side:
@@ -107,13 +111,13 @@ class FusedGram(Gram):
     ) -> None:
         work_per_target = len(sources) * self.work_per_entry
         n_threads = thread_count(work_per_target * len(targets))
-        if "mirror" in outputs:
-            n_threads = len(outputs["mirror"])
         if "coef" in outputs:
             work_per_target += 2 * outputs["coef"].size
         left, right = self._sources.points(single), self._targets.points(single)
         sources, targets = self._locate(sources), self._locate(targets)
         strips_per_call = n_threads * math.ceil(WORK_PER_CALL / work_per_target / 128)
+        if "mirror" in outputs:  # each strip must go to the same mirror wherever the calls are cut
+            strips_per_call += -strips_per_call % len(outputs["mirror"])
         formula = self._embedding.formula
         for part in chunks(len(targets), 128 * strips_per_call):
             _tiles.evaluate(
@@ -159,7 +163,22 @@ class FusedGram(Gram):
             # With this many rows of coefficients, mirroring costs more than the values it saves.
             return self._multiply(coef, rows, rows, dtype)
         n_threads = thread_count(len(rows) ** 2 * self.work_per_entry / 2)
-        return self._multiply(coef, rows, rows, dtype, mirror=np.zeros((n_threads, *coef.shape)))
+        n_mirrors = max(n_threads, _MIRRORS) if coef.ndim == 1 else n_threads
+        return self._multiply(coef, rows, rows, dtype, mirror=np.zeros((n_mirrors, *coef.shape)))
+
+    def apply(self, coef: Floats, targets: Indices, dtype: Precision = np.float64) -> Floats:
+        is_shared = coef[targets] != 0
+        n_shared = np.count_nonzero(is_shared)
+        is_worth_it = n_shared >= max(_WORTH_MIRRORING, len(targets) / 8)
+        if not is_worth_it or self._sources is not self._targets:
+            return super().apply(coef, targets, dtype)
+        shared, out = targets[is_shared], np.empty(len(targets))
+        out[~is_shared] = super().apply(coef, targets[~is_shared], dtype)
+        rest = coef.copy()
+        rest[shared] = 0
+        out[is_shared] = self.symmetric_product(coef[shared], shared, dtype)
+        out[is_shared] += super().apply(rest, shared, dtype)
+        return out
 
     def block(self, rows: Indices, dtype: Precision) -> Block:
         points = self._sources.points(dtype is np.float32)
@@ -213,3 +232,6 @@ class DotProductGram(FusedGram):
         self, coef: Floats, rows: Indices, dtype: Precision = np.float64
     ) -> Floats:
         return self.product(coef, rows, rows)
+
+    def apply(self, coef: Floats, targets: Indices, dtype: Precision = np.float64) -> Floats:
+        return Gram.apply(self, coef, targets)

@@ -2,12 +2,12 @@
 // A compiler without vector extensions gets vectors of one lane, with the same operators.
 
 #if KM_VECTORS
-template <class T>
+template <class T, int bytes = vector_bytes>
 struct VectorOf {
-    typedef T type __attribute__((vector_size(vector_bytes)));
+    typedef T type __attribute__((vector_size(bytes)));
 };
 #else
-template <class T>
+template <class T, int bytes = sizeof(T)>
 struct VectorOf {
     typedef T type;
 };
@@ -44,14 +44,36 @@ KM_INLINE Vec<T> splat(T value) {
     return value - Vec<T>{};  // x - 0 folds away, where x + 0 must mind the sign of zero
 }
 
+// Combines a vector's two halves, then the halves of that, down to one number.
+template <class T, class V, class Combine>
+KM_INLINE T fold(V v, Combine combine) {
+    if constexpr (sizeof(V) == sizeof(T)) {
+        return reinterpret<T>(v);
+    } else {
+        typename VectorOf<T, sizeof(V) / 2>::type halves[2];
+        std::memcpy(halves, &v, sizeof v);
+        return fold<T>(combine(halves[0], halves[1]), combine);
+    }
+}
+
+struct Plus {
+    template <class V>
+    KM_INLINE V operator()(V a, V b) const { return a + b; }
+};
+
+struct Larger {
+    template <class V>
+    KM_INLINE V operator()(V a, V b) const { return a > b ? a : b; }
+};
+
 template <class T>
 KM_INLINE T sum_lanes(Vec<T> v) {
-    T lane[lanes<T>];
-    store(lane, v);
-    KM_UNROLL for (int half = lanes<T> / 2; half > 0; half /= 2) {
-        KM_UNROLL for (int i = 0; i < half; ++i) lane[i] += lane[i + half];
-    }
-    return lane[0];
+    return fold<T>(v, Plus{});
+}
+
+template <class T>
+KM_INLINE T max_lanes(Vec<T> v) {
+    return fold<T>(v, Larger{});
 }
 
 template <class T>

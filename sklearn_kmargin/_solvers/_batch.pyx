@@ -63,9 +63,10 @@ cdef void solve(
     # Whatever gains more than this is unbounded or close to it, and needs the full solver.
     cdef double max_gain = 1e9 / largest_entry
     cdef double max_work = min(30.0 * size * size * size + 1e6, 1e9)
+    cdef int64_t max_steps = 20 * size + 100
 
     refresh(block, part, target)
-    _smo.run(work, block, part, 0.0, 1.0, min(tol, 1e-3), 20 * size + 100, max_gain)
+    _smo.run(work, block, part, 0.0, 1.0, min(tol, 1e-3), max_steps, max_gain)
     rounding = refresh(block, part, target) * sqrt(largest_entry) + 4 * EPS
     if method.run(part, 16 * rounding, max_work, max_gain) != OPTIMAL:
         return

@@ -7,7 +7,7 @@ from sklearn_kmargin._solvers._box cimport Part
 cdef enum:
     WORK_ROWS = 6  # `work` holds this many doubles for each padded row of the block
 
-cdef bint run(
+cdef int64_t run(
     floating* work, Block block, Part part, double level, double scale, double goal,
     int64_t max_steps, double max_gain,
 ) noexcept nogil

@@ -12,6 +12,9 @@ from sklearn_kmargin._solvers._box cimport (
 
 import numpy as np
 
+# Steps go this far past their minimum, which damps the zigzag between rows that are alike.
+cdef double OVERSHOOT = 1.3
+
 
 cdef extern from "scans.h" namespace "km" nogil:
     cdef cppclass Slopes[T]:
@@ -35,14 +38,18 @@ def slopes(box, const double[::1] coef, const double[::1] gradient, const int64_
     largest gain and least loss. At the optimum the intercept lies between those two.
     """
     cdef const double[::1] lower = box.lower, upper = box.upper
-    cdef double epsilon = box.epsilon, top = -INFINITY, bottom = INFINITY
+    cdef double epsilon = box.epsilon, top = -INFINITY, bottom = INFINITY, a
     cdef double[:, ::1] out = np.empty((2, rows.shape[0]))
     cdef int64_t i, row
+    # `rise_offset` and `fall_offset` as tables, since their branches are mispredicted throughout.
+    cdef double[4] rise = [-epsilon, epsilon, -INFINITY, -INFINITY]
+    cdef double[4] fall = [epsilon, -epsilon, INFINITY, INFINITY]
     with nogil:
         for i in range(rows.shape[0]):
             row = rows[i]
-            out[0, i] = gradient[row] + rise_offset(coef[row], upper[row], epsilon)
-            out[1, i] = gradient[row] + fall_offset(coef[row], lower[row], epsilon)
+            a = coef[row]
+            out[0, i] = gradient[row] + rise[(a < 0) + 2 * (a >= upper[row])]
+            out[1, i] = gradient[row] + fall[(a > 0) + 2 * (a <= lower[row])]
             top, bottom = max(top, out[0, i]), min(bottom, out[1, i])
     return out.base, top, bottom
 
@@ -59,23 +66,26 @@ def optimise(
     Block block, box, const double[::1] diagonal, double[::1] coef, double[::1] gradient,
     bint zero_sum, double level, double scale, double goal, int64_t max_steps, double max_gain,
 ):
-    """Improve `coef` in place until the violation is at most `goal`; say whether it got there.
+    """Improve `coef` in place until the violation is at most `goal`.
+
+    Returns the number of steps, which is `max_steps` if it did not get there. Otherwise `gradient`
+    is brought up to date, with the rounding errors of that many steps in the block's precision.
 
     If `zero_sum`, sum(coef) is kept. The slopes lie within about `scale` of `level`; they are
     worked on relative to that, so float32 is precise enough at any stage.
     """
     cdef Part part = as_part(box, diagonal, coef, gradient, zero_sum)
     cdef double[::1] work = np.empty(WORK_ROWS * block.padded_size)
-    cdef bint solved
+    cdef int64_t n_steps
     with nogil:
         if block.single:
-            solved = run(<float*>&work[0], block, part, level, scale, goal, max_steps, max_gain)
+            n_steps = run(<float*>&work[0], block, part, level, scale, goal, max_steps, max_gain)
         else:
-            solved = run(&work[0], block, part, level, scale, goal, max_steps, max_gain)
-    return solved
+            n_steps = run(&work[0], block, part, level, scale, goal, max_steps, max_gain)
+    return n_steps
 
 
-cdef bint run(
+cdef int64_t run(
     floating* work, Block block, Part part, double level, double scale, double goal,
     int64_t max_steps, double max_gain,
 ) noexcept nogil:
@@ -87,7 +97,7 @@ cdef bint run(
     cdef double epsilon = part.epsilon, gap, bend, step = 0, room_i, room_j, gain = 0
     # A bend that rounding could have made must not send a step far off.
     cdef double size_ij, resolution = 1e-6 if floating is float else 1e-13
-    cdef int64_t size = block.size, i, j, k
+    cdef int64_t size = block.size, i, j, k, n_steps = 0
     cdef Slopes[floating] s
     s.count = (size // 32 + 1) * 32
     s.gradient, s.rise, s.fall = work, work + s.count, work + 2 * s.count
@@ -112,15 +122,15 @@ cdef bint run(
         # A free row with no kernel: paired with it, any other row moves alone.
         s.gradient[size], s.rise[size], s.fall[size] = -level / scale, 0, 0
 
-    for _ in range(max_steps):
+    while n_steps < max_steps:
         first = update_and_choose(block.isa, s, row_i, row_j, <floating>(step / scale))
         if first.slope == -INFINITY:
-            return True
+            break
         i = first.row
         row_i = <const floating*>block.row(i) if i < size else zeros
         second = choose_partner(block.isa, s, first, row_i)
         if second.slope * scale <= goal:
-            return True
+            break
         j = second.row
         row_j = <const floating*>block.row(j) if j < size else zeros
 
@@ -130,9 +140,9 @@ cdef bint run(
         bend += (ridge[i] if i < size else 0) + (ridge[j] if j < size else 0)
         room_i = ceiling(coef[i], upper[i], epsilon) - coef[i] if i < size else INFINITY
         room_j = coef[j] - floor(coef[j], lower[j], epsilon) if j < size else INFINITY
-        step = min(gap / bend, room_i, room_j)
+        step = min(OVERSHOOT * gap / bend, room_i, room_j)
         if not step > 0:
-            return False
+            return max_steps
         if i < size:
             coef[i] = ceiling(coef[i], upper[i], epsilon) if step == room_i else coef[i] + step
             s.gradient[i] -= ridge[i] * step / scale
@@ -145,5 +155,10 @@ cdef bint run(
             s.fall[j] = (fall_offset(coef[j], lower[j], epsilon) + reference[j]) / scale
         gain += step * (gap - step * bend / 2)
         if gain > max_gain:
-            return False
-    return False
+            return max_steps
+        n_steps += 1
+    if n_steps == max_steps:
+        return max_steps
+    for k in range(size):
+        gradient[k] = s.gradient[k] * scale + reference[k] + level
+    return n_steps

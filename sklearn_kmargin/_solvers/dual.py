@@ -21,10 +21,14 @@ from .residuals import Residuals
 
 _SMALL_BLOCK, _LARGE_BLOCK = 1024, 2048
 _COSTLY_ENTRY = 150
-# A block is solved until its violation is this share of the whole problem's.
-_INNER_REDUCTION = 0.1
+# A block is solved until its violation is this share of the whole problem's. Going further
+# would move many more rows by a little, and each of them costs a row of the kernel product.
+_INNER_REDUCTION = 0.25
 # Coordinate steps that have not solved a block by then give way to factorising it.
 _STEPS_PER_ROW = 20
+_PRECISION = {np.float32: 2.0**-23, np.float64: 2.0**-52}
+# A row keeps the gradient that its block's steps gave it if the error is under this share of tol.
+_OWN_ERROR = 0.08
 
 
 class _View(NamedTuple):
@@ -84,7 +88,8 @@ class _Decomposition:
     def view(self, rows: Indices, leniency: float = 1.0) -> _View:
         """A gross row's own rounding errors count in its favour, or with -1 against it."""
         coef = self.residuals.coef
-        (rise, fall), top, bottom = _smo.slopes(self.box, coef, self.residuals.gradient, rows)
+        slopes, top, bottom = _smo.slopes(self.box, coef, self.residuals.gradient, rows)
+        rise, fall = slopes[0], slopes[1]
         if (magnification := self.problem.magnification) is not None:
             slack = 2 * leniency * self.problem.bulk_rounding(coef) * (magnification[rows] - 1)
             rise, fall = rise - slack, fall + slack
@@ -159,21 +164,28 @@ class _Decomposition:
         goal = _INNER_REDUCTION * view.violation
         if len(rows) == len(view.rows):
             goal = max(0.8 * final_goal, 1e-5 * view.violation)
-        box, coef = self.box.take(rows), residuals.coef[rows]
-        solved = _smo.optimise(
+        box, coef, gradient = self.box.take(rows), residuals.coef[rows], residuals.gradient[rows]
+        max_steps, reach = _STEPS_PER_ROW * len(rows) + 1000, np.abs(gradient - view.level)
+        n_steps = _smo.optimise(
             self.gram.block(rows, residuals.dtype),
             box,
             self.gram.diagonal[rows],
             coef,
-            residuals.gradient[rows],
+            gradient,
             self.zero_sum,
             view.level,
             view.violation,
             goal,
-            _STEPS_PER_ROW * len(rows) + 1000,
+            max_steps,
             2 * self.objective_limit,
         )
-        moved = residuals.move(rows, coef)
+        solved = n_steps < max_steps
+        # The steps' rounding errors add up like noise. Rows with much of it are computed afresh.
+        error = _PRECISION[residuals.dtype] * math.sqrt(n_steps) * (reach + 4 * view.violation)
+        if self.problem.magnification is not None:
+            error *= self.problem.magnification[rows]
+        error[~(error <= solved * _OWN_ERROR * self.settings.tol)] = math.inf
+        moved = residuals.move(rows, coef, gradient, error)
         self.check_bounded()
         if not solved and self.may_factorise:
             if residuals.dtype is np.float64:  # badly conditioned, so errors may have built up
@@ -203,7 +215,7 @@ class _Decomposition:
         if outcome == Outcome.INDEFINITE or not np.isfinite(coef).all():
             self.may_factorise = False
             return False, False
-        moved = residuals.move(rows, coef, dtype, gradient)
+        moved = residuals.move(rows, coef, gradient, 0.0, dtype)
         return outcome == Outcome.OPTIMAL, moved
 
     def finish(self, view: _View, rounding: float) -> bool:

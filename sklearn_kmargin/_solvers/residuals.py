@@ -23,7 +23,8 @@ class Residuals:
         self.dtype: Precision = np.float32 if self._gram.allows_single else np.float64
         self.work = 0.0
         self._parked: list[tuple[Indices, Floats]] = []
-        # The variance of all rounding errors so far, and what it was when each row was last exact.
+        # The variance of the rounding errors that all rows share, and what it was when each row
+        # was last exact, less the variance of that row's own errors since.
         self._noise = 0.0
         self._noise_when_exact = np.zeros(len(coef))
         self.objective = 0.0  # of the dual, which the solver raises
@@ -35,9 +36,14 @@ class Residuals:
         coef, box = self.coef, self._box
         self.objective = coef @ (box.target + self.gradient) / 2 - box.epsilon * np.abs(coef).sum()
 
-    def _subtract(self, change: Floats, targets: Indices, dtype: Precision) -> None:
-        self.gradient[targets] -= self._gram.apply(change, targets, dtype)
-        self.work += np.count_nonzero(change != 0) * len(targets) * self._gram.work_per_entry
+    def _subtract(
+        self, change: Floats, targets: Indices, dtype: Precision, n_known: int = 0
+    ) -> None:
+        if len(targets):
+            self.gradient[targets] -= self._gram.apply(change, targets, dtype)
+        # Rows that a block brought up to date had their kernel values computed there.
+        n_entries = np.count_nonzero(change != 0) * (len(targets) + n_known)
+        self.work += n_entries * self._gram.work_per_entry
         if dtype is np.float32:
             self._noise += self._gram.single_error(change) ** 2
 
@@ -45,10 +51,15 @@ class Residuals:
         self,
         rows: Indices,
         coef: Floats,
+        gradient: Floats,
+        error: Floats | float,
         dtype: Precision | None = None,
-        gradient: Floats | None = None,
     ) -> bool:
-        """Set some active rows' coefficients, and their `gradient` if it is known already."""
+        """Set some active rows' coefficients. Returns whether any changed.
+
+        A block's solver knows these rows' new `gradient`, to within `error`. Where that is finite
+        it is used, and the kernel product is only for the other rows.
+        """
         step, before = coef - self.coef[rows], self.gradient[rows]
         if not step.any():
             return False
@@ -58,11 +69,16 @@ class Residuals:
         change = np.zeros(len(self.coef))
         change[rows] = step
         self._noise += self._problem.bulk_rounding(change) ** 2
-        if gradient is not None and len(rows) == len(self.active):
-            self.gradient[rows] = gradient
-        else:
+        is_known = np.broadcast_to(error < np.inf, len(rows))
+        known, targets = rows[is_known], self.active[:0]
+        if len(known) < len(self.active):
+            is_target = np.ones(len(change), bool)
+            is_target[known] = False
+            targets = self.active[is_target[self.active]]
             self.gradient[rows] -= self._box.ridge[rows] * step
-            self._subtract(change, self.active, dtype or self.dtype)
+        self._subtract(change, targets, dtype or self.dtype, len(known))
+        self.gradient[known] = gradient[is_known]
+        self._noise_when_exact[rows] -= np.where(is_known, error * error, 0)
         self.objective += step @ (before + self.gradient[rows]) / 2
         if self._noise > (_NOISE_LIMIT * self._problem.scale) ** 2:
             self.use_double()
@@ -77,16 +93,20 @@ class Residuals:
         if not self._parked:
             return False
         for rows, then in self._parked:
+            noise = self._noise
             self._subtract(self.coef - then, rows, self.dtype)
+            self._noise_when_exact[rows] -= self._noise - noise  # no other row has any of it
+            self._noise = noise
         self._parked, self.active = [], self._problem.rows
         return True
 
     def doubt(self, negligible: float) -> Floats | None:
         """A bound on the error that each row has gathered, or None if all are negligible."""
         magnification = self._problem.magnification
-        if self._noise <= negligible**2 and magnification is None:
+        variance = self._noise - self._noise_when_exact
+        if variance.max() <= negligible**2 and magnification is None:
             return None
-        doubt = np.sqrt(self._noise - self._noise_when_exact)
+        doubt = np.sqrt(variance)
         return doubt if magnification is None else doubt * magnification
 
     def refresh(self, rows: Indices) -> None:
@@ -97,7 +117,7 @@ class Residuals:
 
     def refresh_all(self) -> None:
         self._parked, self.active = [], self._problem.rows
-        if self._noise:
+        if self._noise or self._noise_when_exact.any():
             self.refresh(self.active)
             self._noise = self._noise_when_exact[:] = 0.0
             self._recount()

@@ -17,18 +17,15 @@ KM_INLINE void offer(Maximum<T>& best, Vec<T> value, Vec<T> position) {
 // Ties go to the first row, whatever the width of the vectors.
 template <class T>
 KM_INLINE Choice reduce(const Maximum<T> (&best)[2]) {
-    T value[2 * lanes<T>], row[2 * lanes<T>];
-    for (int half = 0; half < 2; ++half) {
-        store(value + half * lanes<T>, best[half].value);
-        store(row + half * lanes<T>, best[half].position);
+    T lane[2 * lanes<T>];
+    KM_UNROLL for (int i = 0; i < 2 * lanes<T>; ++i) lane[i] = T(i);
+    const T top = max_lanes<T>(Larger{}(best[0].value, best[1].value));
+    Vec<T> negated[2];
+    KM_UNROLL for (int half = 0; half < 2; ++half) {
+        const Vec<T> row = best[half].position + load(lane + half * lanes<T>);
+        negated[half] = best[half].value < top ? splat(-std::numeric_limits<T>::max()) : -row;
     }
-    T top = value[0], first = std::numeric_limits<T>::max();
-    KM_UNROLL for (int i = 1; i < 2 * lanes<T>; ++i) top = value[i] > top ? value[i] : top;
-    KM_UNROLL for (int i = 0; i < 2 * lanes<T>; ++i) {
-        const T candidate = value[i] < top ? first : row[i] + T(i);
-        first = candidate < first ? candidate : first;
-    }
-    return {int64_t(first), top};
+    return {int64_t(-max_lanes<T>(Larger{}(negated[0], negated[1]))), top};
 }
 
 // Apply the last step to the gradient, and find the row that most wants to rise.
@@ -69,8 +66,5 @@ Choice choose_partner(const Slopes<T>& slopes, Choice first, const T* row) {
         }
         position += T(2 * lanes<T>);
     }
-    T gaps[lanes<T>], violation = 0;
-    store(gaps, widest[0] > widest[1] ? widest[0] : widest[1]);
-    for (int i = 0; i < lanes<T>; ++i) violation = gaps[i] > violation ? gaps[i] : violation;
-    return {reduce<T>(best).row, violation};
+    return {reduce<T>(best).row, max_lanes<T>(Larger{}(widest[0], widest[1]))};
 }
