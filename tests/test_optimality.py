@@ -28,6 +28,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
 from sklearn_kmargin._estimators.access import model_of
 from sklearn_kmargin._kernels import Kernel
+from sklearn_kmargin._solvers import Stack
 from sklearn_kmargin.losses import EpsilonInsensitive, HardMargin, Hinge
 
 
@@ -221,3 +222,30 @@ def test_many_rounds_in_float32_at_a_small_lam_meet_tol(cost):
     X, y = cost.data(2500)
     model = cost.machine(lam=0.01, tol=1e-3, solver="dual").fit(X, y)
     assert meets_optimality_conditions(model, X, y)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_the_bulk_test_of_independence_agrees_with_the_rank(fit_intercept):
+    rng = np.random.default_rng(0)
+    X, members, among = (
+        rng.standard_normal((12, 4)),
+        rng.integers(12, size=600),
+        rng.random(600) < 0.7,
+    )
+    stack = Stack(
+        gram=Kernel("linear").gram(X),
+        members=members,
+        bounds=np.arange(0, 601, 6),
+        y=np.ones(600),
+        weight=np.ones(600),
+        lam=1.0,
+        loss=Hinge(),
+        fit_intercept=fit_intercept,
+    )
+    features = np.column_stack([X, np.full(12, fit_intercept)])
+    chosen = [members[stack.part(i)][among[stack.part(i)]] for i in range(100)]
+    expected = [
+        not len(rows) or np.linalg.matrix_rank(features[rows]) == len(rows) for rows in chosen
+    ]
+    assert 10 < sum(expected) < 90
+    assert_array_equal(stack.plainly_independent(among), expected)

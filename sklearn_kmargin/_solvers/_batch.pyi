@@ -1,4 +1,4 @@
-from .._utils.arrays import Floats, Indices
+from .._utils.arrays import Floats, Indices, Mask
 from ..losses._forms import Box
 
 def solve_all(
@@ -11,3 +11,6 @@ def solve_all(
     zero_sum: bool,
     tol: float,
 ) -> Floats: ...
+def are_definite(
+    matrix: Floats, rows: Indices, bounds: Indices, is_lifted: bool, margin: float
+) -> Mask: ...

@@ -52,6 +52,41 @@ def solve_all(
     return summary.base
 
 
+def are_definite(
+    const double[:, ::1] matrix, const int64_t[::1] rows, const int64_t[::1] bounds,
+    bint is_lifted, double margin,
+):
+    """Whether each square's eigenvalues exceed `margin` times its largest diagonal entry.
+
+    If `is_lifted`, that entry is first added to all of the square's.
+    """
+    cdef unsigned char[::1] found = np.zeros(bounds.shape[0] - 1, np.uint8)
+    cdef double[:, ::1] factor = np.empty((np.diff(bounds).max() + 1,) * 2)
+    cdef int64_t problem, i, j, k, first, size
+    cdef double top, value
+    with nogil:
+        for problem in range(found.shape[0]):
+            first, size, top = bounds[problem], bounds[problem + 1] - bounds[problem], 0
+            for i in range(size):
+                top = max(top, matrix[rows[first + i], rows[first + i]])
+            for i in range(size):
+                for j in range(i + 1):
+                    factor[i, j] = matrix[rows[first + i], rows[first + j]] + is_lifted * top
+            # Cholesky's method, written out since a call to LAPACK costs more at this size.
+            found[problem] = True
+            for i in range(size):
+                for j in range(i + 1):
+                    value = factor[i, j] - (i == j) * margin * top
+                    for k in range(j):
+                        value -= factor[i, k] * factor[j, k]
+                    factor[i, j] = value * factor[j, j] if j < i else value
+                if not factor[i, i] > 0:
+                    found[problem] = False
+                    break
+                factor[i, i] = 1 / sqrt(factor[i, i])
+    return found.base.view(bool)
+
+
 cdef void solve(
     Block block, ActiveSet method, Part part, const double* target, double* work, double tol,
     double* summary,

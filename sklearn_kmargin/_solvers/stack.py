@@ -15,7 +15,7 @@ from .._kernels import BasisFeatures, Gram
 from .._utils.arrays import Floats, Indices, Mask
 from .._utils.parallel import run_each
 from .._utils.progress import Tick, silent
-from .._utils.threads import checkpoint, memory_share
+from .._utils.threads import WORK_PER_CALL, checkpoint, memory_share
 from . import _batch
 from .gaps import close_gap, gap_goal, gap_limit, gap_terms, least_objectives
 from .path import LamPath
@@ -27,6 +27,9 @@ _PAIR_DISCOUNT = 5 / 12
 # A batch stores the whole Gram matrix, and solves each problem to rounding.
 _BATCH_ROWS, _BATCH_PROBLEM_ROWS = 4096, 700
 _BATCH_ENTRIES_PER_CALL = 500_000
+# A test of rank on its own takes about as long as computing this many kernel values.
+_ENTRIES_PER_TEST = 5000
+_LONE_ROWS = 300  # up to which a batch of one problem saves time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +70,21 @@ class Stack(Costs):
 
     def any(self, by_entry: Mask) -> Mask:
         return np.logical_or.reduceat(by_entry, self.bounds[:-1])
+
+    def plainly_independent(self, among: Mask) -> Mask:
+        """The problems in which no entry `among` theirs is near a combination of the others.
+
+        This is a quick test for many small problems. False says only that it could not tell.
+        """
+        counts, is_used = self.sums(among * 1.0).astype(np.int64), np.zeros(self.gram.size, bool)
+        is_used[self.members[among]] = True
+        used = is_used.nonzero()[0]
+        is_worth_it = len(self) >= max(8, len(used) ** 2 / _ENTRIES_PER_TEST)
+        if not is_worth_it or len(used) > _BATCH_ROWS or counts @ counts**2 > WORK_PER_CALL:
+            return np.zeros(len(self), bool)
+        places, bounds = (is_used.cumsum() - 1)[self.members[among]], np.append(0, counts.cumsum())
+        matrix = self.gram.matrix(used, used)
+        return _batch.are_definite(matrix, places, bounds, self.fit_intercept, 1e-9)
 
 
 @dataclass
@@ -160,7 +178,8 @@ class StackPath:
     def solve(self, stack: Stack, settings: Settings, tick: Tick = silent) -> Solutions:
         """`tick` counts the rounds of a lone problem, or else the problems."""
         solutions = Solutions.unsolved(stack)
-        if _suits_a_batch(stack, settings):
+        is_fresh = self._length == 1 and not self._paths
+        if _suits_a_batch(stack, settings, is_fresh):
             self._solve_batch(solutions, settings.tol)
         is_left = ~(solutions.violation <= settings.tol)
         for _ in range(0 if tick is silent else np.count_nonzero(~is_left)):
@@ -238,10 +257,17 @@ class StackPath:
         solutions.intercept_range[low < high] = summary[low < high, 1:]
 
 
-def _suits_a_batch(stack: Stack, settings: Settings) -> bool:
-    n = stack.gram.size
-    if len(stack) == 1 or settings.solver == "primal" or stack.box is None:
+def _suits_a_batch(stack: Stack, settings: Settings, is_fresh: bool) -> bool:
+    """`is_fresh` says that there is no earlier solution to start from, and no later one."""
+    n, box = stack.gram.size, stack.box
+    if settings.solver == "primal" or box is None:
         return False
+    if len(stack) == 1:
+        # Feature selection fits a small linear classifier hundreds of times.
+        is_linear = stack.gram.features is not None and n <= _LONE_ROWS
+        has_margins = not np.minimum(-box.lower, box.upper).any()
+        if not (is_fresh and is_linear and has_margins):
+            return False
     is_small = n <= _BATCH_ROWS and stack.lengths.max() <= _BATCH_PROBLEM_ROWS
     has_room = 32 * n * n <= settings.cache_bytes * memory_share()
     return is_small and has_room and not isinstance(stack.gram.features, BasisFeatures)
