@@ -13,7 +13,8 @@ from sklearn.metrics import r2_score
 
 from sklearn_kmargin import AutoKernelClassifier, AutoKernelRegressor
 
-pytestmark = pytest.mark.filterwarnings("error")
+# scikit-learn 1.6 cannot see the column names of polars 2, and says so.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:X (does not have valid|has) feature names")
 
 START = datetime.datetime(2020, 1, 1)
 
