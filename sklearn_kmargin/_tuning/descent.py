@@ -20,8 +20,6 @@ _LOG_RIDGE_RANGE = (math.log(1e-8), math.log(1e2))
 _OFFSET_RANGE = (-8.0, 8.0)
 # The prior on an offset is quadratic up to about this size, and linear beyond.
 _BEND = 0.5
-# A descent ends once a step gains less than this share of the error.
-_LEAST_GAIN = 5e-4
 # Errors of standardised targets below this are rounding.
 _NO_ERROR = 1e-14
 
@@ -59,9 +57,16 @@ def _evidence(by_row: Floats) -> float:
 
 
 def descend(
-    blocks: Sequence[Block], start: Setting, max_steps: int, strength: float | None = None
+    blocks: Sequence[Block],
+    start: Setting,
+    max_steps: int,
+    strength: float | None = None,
+    least_gain: float = 5e-4,
 ) -> Reached:
-    """Improve the level and the ridge, and the offsets too if their prior's `strength` is given."""
+    """Improve the level and the ridge, and the offsets too if their prior's `strength` is given.
+
+    It ends once a step gains less than the share `least_gain` of the error.
+    """
     total_weight = sum(block.weight.sum() for block in blocks)
     n_rows = sum(len(block.Y) for block in blocks)
     n_free = 0 if strength is None else len(start.offsets)
@@ -87,6 +92,6 @@ def descend(
 
     bounds = np.array([_LEVEL_RANGE, _LOG_RIDGE_RANGE, *[_OFFSET_RANGE] * n_free]) / units[:, None]
     point = np.array([start.level, start.log_ridge, *start.offsets[:n_free]]) / units
-    options = {"maxfun": max_steps, "ftol": _LEAST_GAIN, "maxls": 4}
+    options = {"maxfun": max_steps, "ftol": least_gain, "maxls": 4}
     minimize(cost, point, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return min(visits, key=lambda visit: visit[0])[1]

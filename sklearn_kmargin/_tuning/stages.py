@@ -18,10 +18,10 @@ _LOCAL_BLOCK = 384
 # The rows in all blocks of each kind. Samples larger than usual afford up to four times as many.
 _RANDOM_ROWS = 2048
 _LOCAL_ROWS = 3072
-_USUAL_ROWS = 16_000
+_USUAL_ROWS = 6000
 _FEWEST_ROWS_FOR_OFFSETS = 20
 # The most evaluations in each stage. Most descents level off sooner.
-_SHARED_STEPS, _RANDOM_STEPS, _FOLD_STEPS = 6, 12, 8
+_SHARED_STEPS, _RANDOM_STEPS, _FOLD_STEPS = 6, 12, 16
 _LOCAL_STEPS, _TRIAL_STEPS, _LAST_STEPS = 8, 4, 8
 
 # Beyond this many times the mean error, a target's error counts for less than its square.
@@ -32,6 +32,8 @@ _KNEE = 3.0
 _FIRST_STRENGTH, _USUAL_STRENGTH = 0.7, 3.0
 _STRENGTHS = (16.0, 4.0, 1.0)
 _N_FOLDS = 4
+# No later stage moves the scales that folds have learnt, so they go on for smaller gains.
+_FOLD_GAIN = 1e-4
 # More freedom must lower the held-out error by this many standard errors.
 _CLEAR_GAIN = 0.5
 
@@ -144,7 +146,7 @@ def _cross_validate(
     settings = [shared] * len(rests)
     for strength in _STRENGTHS:
         settings = [
-            descend(rest, start, _FOLD_STEPS, strength).setting
+            descend(rest, start, _FOLD_STEPS, strength, _FOLD_GAIN).setting
             for rest, start in zip(rests, settings, strict=True)
         ]
         held_out = np.empty(len(best))
