@@ -53,7 +53,8 @@ def test_irrelevant_columns_get_small_importances():
     X, y = make_friedman1(1300, n_features=12, noise=0.5, random_state=0)
     model = AutoKernelRegressor().fit(X[:300], y[:300])
     assert model.feature_importances_.sum() == pytest.approx(1)
-    assert model.feature_importances_[5:].max() < min(0.002, model.feature_importances_[:5].min())
+    assert model.feature_importances_[5:].max() < model.feature_importances_[:5].min()
+    assert model.feature_importances_[5:].sum() < 0.01
     assert model.score(X[300:], y[300:]) > 0.98
 
 
