@@ -13,7 +13,7 @@ from .judges import Judge, Trial
 from .scores import Score
 from .units import cost_power
 
-_PILOT_ROWS = 2000
+_PILOT_ROWS = 4000
 # The share of support vectors falls a little as the rows grow, and a wrong refusal is the worse.
 _CAUTION = 0.8
 
