@@ -58,6 +58,15 @@ def test_irrelevant_columns_get_small_importances():
     assert model.score(X[300:], y[300:]) > 0.98
 
 
+def test_a_straight_line_counts_by_how_much_it_moves_the_prediction():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(300, 3))
+    y = 10 * X[:, 0] + np.sin(6 * X[:, 1]) + 0.1 * rng.normal(size=300)
+    true_slopes = np.array([100, np.mean((6 * np.cos(6 * X[:, 1])) ** 2), 0])
+    found = AutoKernelRegressor().fit(X, y).feature_importances_
+    assert_allclose(found, true_slopes / true_slopes.sum(), atol=0.04)
+
+
 def test_the_chosen_settings_give_the_machine():
     X, y = wave(AutoKernelRegressor, 200)
     model = AutoKernelRegressor(kernel="matern52").fit(X, y)

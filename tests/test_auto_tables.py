@@ -224,3 +224,10 @@ def test_a_refused_fit_names_the_cause_and_loses_nothing():
     with pytest.raises(ValueError, match="y contains NaN"):
         model.fit(X, np.r_[np.nan, y[1:]])
     assert_array_equal(model.predict(X), before)
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y %H:%M"])
+def test_dates_that_came_as_text_are_named(form):
+    frame = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=40).strftime(form)})
+    with pytest.warns(UserWarning, match="'day'.*read as dates"):
+        AutoKernelRegressor().fit(frame, np.arange(40.0))

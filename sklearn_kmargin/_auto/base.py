@@ -13,9 +13,10 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._cells.clones import recorded_warnings
+from .._cells.notes import is_about_copies, recorded_warnings
 from .._estimators.inputs import check_weights
 from .._tuning import KERNELS, Sample, Tuned, local_rows, tune
+from .._tuning.sensitivity import mean_squared_slopes
 from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import check_option, check_verbose, warn
 from .._utils.jobs import check_n_jobs
@@ -61,9 +62,9 @@ def _without_warning_of_copies() -> Iterator[None]:
     """Rows were merged, so any copies that the machine sees are meant to be there."""
     with recorded_warnings() as notes:
         yield
-    for message, category in notes:
-        if "copies of other rows" not in message:
-            warn(message, category)
+    for note in notes:
+        if not is_about_copies(note):
+            warn(*note)
 
 
 class AutoKernel(Saved, BaseEstimator, ABC):
@@ -153,7 +154,7 @@ class AutoKernel(Saved, BaseEstimator, ABC):
             rows = Rows(encoded.X, self._machine_targets(task.y[merged.rows]), merged.weight)
             rows = _with_witnesses(rows, task)
             self.preprocessor_ = encoded.preprocessor
-            self.feature_importances_ = _importances(encoded, tuned.gamma, table.shape[1])
+            self.feature_importances_ = _importances(encoded, Y, tuned, table.shape[1])
             with _without_warning_of_copies():
                 self._fit_machine(machine, rows, tuned.ridge, rng)
             self._store_margins(merged)
@@ -284,9 +285,12 @@ def _groups(X: Matrix, encoded: Encoded) -> Indices:
     return groups
 
 
-def _importances(encoded: Encoded, gamma: Floats, n_features: int) -> Floats:
-    """Each input column's share of the mean squared distance between rows."""
-    shares = np.bincount(encoded.sources, gamma * _variances(encoded.X), n_features)
+def _importances(encoded: Encoded, Y: Floats, tuned: Tuned, n_features: int) -> Floats:
+    """Each input column's share of the change in the prediction over its standard deviation."""
+    X, rates = encoded.X, tuned.gamma
+    if not sparse.issparse(X):
+        rates = mean_squared_slopes(X, Y, tuned.kernel, tuned.gamma, tuned.ridge)
+    shares = np.bincount(encoded.sources, rates * _variances(X), n_features)
     return shares / shares.sum() if shares.any() else np.full(n_features, 1 / n_features)
 
 

@@ -5,6 +5,7 @@ Frames are recognised by what they can do, so that neither pandas nor polars is 
 
 import datetime
 import math
+import re
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
@@ -22,6 +23,7 @@ Table: TypeAlias = Any
 _NUMBERS = (Real, Decimal, np.bool_)
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 _CATEGORY_TYPES = ("category", "Categorical", "Enum", "dictionary", "interval")
+_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}(?:[ T]|$)")
 _LARGEST = 1e300
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 
@@ -155,17 +157,22 @@ def _parsed(value: Any) -> Any:
         return math.nan
 
 
-def _warn_of_numbers_as_text(column: Column) -> None:
-    if column.labels is not None and column.labels.dtype.kind == "O" and len(column.labels) > 30:
-        numbers = np.array(
-            [_parsed(label) for label in column.labels[:: 1 + len(column.labels) // 500]]
-        )
-        if np.mean(np.isfinite(numbers) & (numbers != numbers.round())) > 0.5:
-            warn(
-                f"Column {column.name} of X holds text, so it is taken as categories, yet most of "
-                "them read as decimal numbers. Convert it to numbers, with NaN for the rest, or "
-                "name it in categorical_features."
-            )
+def _warn_of_unread_text(column: Column) -> None:
+    """Numbers and dates that came as text, from a CSV file perhaps, lose their order as labels."""
+    if column.labels is None or column.labels.dtype.kind != "O" or len(column.labels) <= 30:
+        return
+    labels = column.labels[:: 1 + len(column.labels) // 500]
+    numbers = np.array([_parsed(label) for label in labels])
+    if np.mean(np.isfinite(numbers) & (numbers != numbers.round())) > 0.5:
+        kind, cure = "decimal numbers", "Convert it to numbers, with NaN for the rest"
+    elif np.mean([bool(_DATE.match(label)) for label in labels]) > 0.5:
+        kind, cure = "dates", "Convert it to dates, as pandas.to_datetime does"
+    else:
+        return
+    warn(
+        f"Column {column.name} of X holds text, so it is taken as categories, yet most of them "
+        f"read as {kind}. {cure}, or name it in categorical_features."
+    )
 
 
 def _text(value: Any) -> str | None:
@@ -244,7 +251,7 @@ def read_columns(X: Table, declared: Mask | None) -> list[Column]:
         if _holds_categories(X, index, values) if declared is None else declared[index]:
             columns.append(_as_categories(values, name))
             if declared is None:
-                _warn_of_numbers_as_text(columns[-1])
+                _warn_of_unread_text(columns[-1])
         else:
             columns.append(Column(name, as_numbers(values, name), None, holds_times(values)))
     return columns

@@ -43,8 +43,8 @@ default="from_dtype"
     estimator_ : estimator
         The machine that follows it, or the cells, fitted on the merged rows.
     feature_importances_ : ndarray of shape (n_features,)
-        Each column's share of the mean squared distance under the learnt scales. A column scores
-        high if the prediction changes quickly along it, so a straight-line effect scores low.
+        They sum to 1. Each is a column's variance times the mean squared slope along it, of a small
+        machine with the learnt scales. For wide sparse input they are the scaled variances alone.
     support_ : ndarray
         Ascending indices, into the caller's rows, of the support vectors and their copies.
     margin_errors_ : ndarray
