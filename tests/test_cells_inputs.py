@@ -27,7 +27,7 @@ from test_dask import client, cluster_client  # noqa: F401
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor, KernelSearchCV
 from sklearn_kmargin._cells.heaps import runs_of
-from sklearn_kmargin._cells.notes import recorded_warnings
+from sklearn_kmargin._utils.recording import recorded_warnings
 from sklearn_kmargin.losses import Pinball
 from sklearn_kmargin.svm import SVC, SVR
 

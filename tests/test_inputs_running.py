@@ -20,7 +20,7 @@ from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
+from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor, KernelSearchCV
 from sklearn_kmargin._kernels import _tiles
 from sklearn_kmargin._utils.threads import thread_count
 from sklearn_kmargin.svm import SVC
@@ -119,7 +119,10 @@ def interrupt(call, *args):
 @cells_too
 def test_an_interrupted_fit_leaves_the_last_one(make):
     X, y = base_data(make(), n_classes=3)
-    model = make(gamma=5.0).fit(X, y)
+    model = make(gamma=5.0)
+    if isinstance(model, KernelSearchCV):  # a dense factor of this many rows would be refused
+        model.set_params(estimator__loo="local")
+    model.fit(X, y)
     saved, expected, limits = pickle.dumps(model), values(model, X), threadpool_info()
     interrupt(model.fit, *base_data(model, n=200_000, n_classes=3, n_features=8))
     assert pickle.dumps(model) == saved

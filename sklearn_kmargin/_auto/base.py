@@ -13,14 +13,15 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._cells.notes import is_about_copies, recorded_warnings
 from .._estimators.inputs import check_weights
+from .._model.inspection import is_about_copies
 from .._tuning import KERNELS, Sample, Tuned, local_rows, tune
 from .._tuning.sensitivity import mean_squared_slopes
 from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import check_option, check_verbose, warn
 from .._utils.jobs import check_n_jobs
 from .._utils.progress import Tick, progress
+from .._utils.recording import recorded_warnings
 from .._utils.saving import Saved, all_or_nothing
 from .._utils.threads import serial_blas
 from ..losses import Loss

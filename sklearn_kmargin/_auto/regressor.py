@@ -7,13 +7,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags, _safe_indexing
 
-from .._cells.clones import recorded_warnings
 from .._estimators import KernelMarginRegressor
 from .._estimators.inputs import check_targets
 from .._tuning import Sample, Tuned
 from .._utils.arrays import Floats, Indices
 from .._utils.checks import warn
 from .._utils.progress import Tick
+from .._utils.recording import recorded_warnings
 from .._utils.saving import public
 from ..cells import CellwiseRegressor
 from ..losses import Loss, SquaredError

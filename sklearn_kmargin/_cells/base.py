@@ -14,19 +14,28 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from .._estimators.access import machine_in
 from .._estimators.inputs import check_features, check_weights
 from .._estimators.pipelines import through_head
-from .._model.inspection import copy_notes
+from .._model.inspection import copy_notes, is_about_copies
 from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import Note, check_number, check_verbose, warn
 from .._utils.jobs import check_n_jobs
 from .._utils.parallel import run_each
 from .._utils.progress import progress
+from .._utils.recording import recorded_warnings
 from .._utils.saving import Saved, all_or_nothing
 from .._utils.threads import serial_blas
 from . import metadata
-from .clones import Job, fit_clone, has_steps, last_params, layers, metric_of, params_named
+from .clones import (
+    Job,
+    fit_clone,
+    has_steps,
+    last_params,
+    layers,
+    metric_of,
+    params_named,
+    warn_once_each,
+)
 from .heaps import Cell, runs_of
 from .margins import differs, gather_margins
-from .notes import is_about_copies, recorded_warnings, warn_once_each
 from .partition import Partition, are_alike, split
 
 _OPTIONAL_METHODS = ("decision_function", "predict_proba", "margin_error")

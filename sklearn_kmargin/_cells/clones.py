@@ -1,5 +1,8 @@
 """One cell's clone of the caller's estimator: its parameters and its fit."""
 
+import re
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +15,10 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._estimators.pipelines import split_pipeline
 from .._utils.arrays import Floats
-from .._utils.checks import Note
+from .._utils.checks import Note, warn
 from .._utils.progress import Tick
+from .._utils.recording import recorded_warnings
 from .._utils.threads import serial_blas
-from .notes import recorded_warnings
 
 
 class Job(NamedTuple):
@@ -123,3 +126,13 @@ def _fitted_or_plain(job: Job) -> tuple[BaseEstimator, list[Note]]:
     plain = _without_searches(estimator)
     model, notes = _fitted(plain, job._replace(routed=_still_routed(plain, job.routed)))
     return model, [(message, FitFailedWarning), *notes]
+
+
+def warn_once_each(notes: Sequence[Note], n_cells: int) -> None:
+    """One warning for all those that differ only in their numbers."""
+    alike: dict[Note, list[str]] = defaultdict(list)
+    for message, category in notes:
+        alike[re.sub(r"\d[\d.e+-]*", "", message), category].append(message)
+    for (_, category), messages in alike.items():
+        count = f" (Warnings like this: {len(messages)}, from {n_cells} cells.)"
+        warn(messages[0] + (count if n_cells > 1 else ""), category)

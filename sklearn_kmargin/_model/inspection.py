@@ -71,3 +71,7 @@ def copy_notes(X: Matrix, y: Floats, rows: Indices) -> list[Note]:
         "search with a splitter whose groups keep copies together."
     )
     return [(message, UserWarning)] if share > 0.25 else []
+
+
+def is_about_copies(note: Note) -> bool:
+    return "of the rows are copies" in note[0]

@@ -85,7 +85,7 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
         """Refuse, or warn about, candidates that this search cannot compare."""
 
     def _edge_advice(self) -> str:
-        return "Widen the grid."
+        return "Pass a param_grid to go further." if self.param_grid is None else "Widen the grid."
 
     def _review_result(self, X: Any) -> None:
         """Warn about a winner that is probably not what the caller wants."""

@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
-from .._cells.notes import recorded_warnings
 from .._estimators import KernelMachine
 from .._estimators.access import MachinePath, has_own_fit
 from .._estimators.inputs import check_weights
@@ -27,6 +26,7 @@ from .._utils.checks import Note
 from .._utils.jobs import uses_workers
 from .._utils.parallel import run_each
 from .._utils.progress import Tick, silent
+from .._utils.recording import recorded_warnings
 from .._utils.threads import checkpoint, serial_blas
 from .folds import Fold, n_training_rows, sampling_ranks
 from .judges import Judge, Trial

@@ -1,14 +1,12 @@
-"""The clones' warnings: held back on whichever thread they arise, and reported once."""
+"""Holding back warnings on whichever thread they arise, so that a caller can report them."""
 
-import re
 import threading
 import warnings
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from .._utils.checks import Note, note_sink, warn
+from .checks import Note, note_sink
 
 
 class _Listener:
@@ -55,17 +53,3 @@ def recorded_warnings() -> Iterator[list[Note]]:
             yield notes
     finally:
         note_sink.reset(token)
-
-
-def is_about_copies(note: Note) -> bool:
-    return "of the rows are copies" in note[0]
-
-
-def warn_once_each(notes: Sequence[Note], n_cells: int) -> None:
-    """One warning for all those that differ only in their numbers."""
-    alike: dict[Note, list[str]] = defaultdict(list)
-    for message, category in notes:
-        alike[re.sub(r"\d[\d.e+-]*", "", message), category].append(message)
-    for (_, category), messages in alike.items():
-        count = f" (Warnings like this: {len(messages)}, from {n_cells} cells.)"
-        warn(messages[0] + (count if n_cells > 1 else ""), category)
