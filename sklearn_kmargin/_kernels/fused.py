@@ -167,6 +167,8 @@ class FusedGram(Gram):
         return self._multiply(coef, rows, rows, dtype, mirror=np.zeros((n_mirrors, *coef.shape)))
 
     def apply(self, coef: Floats, targets: Indices, dtype: Precision = np.float64) -> Floats:
+        if len(targets) < _WORTH_MIRRORING:
+            return super().apply(coef, targets, dtype)
         is_shared = coef[targets] != 0
         n_shared = np.count_nonzero(is_shared)
         is_worth_it = n_shared >= max(_WORTH_MIRRORING, len(targets) / 8)

@@ -21,9 +21,10 @@ from .residuals import Residuals
 
 _SMALL_BLOCK, _LARGE_BLOCK = 1024, 2048
 _COSTLY_ENTRY = 150
-# A block is solved until its violation is this share of the whole problem's. Going further
-# would move many more rows by a little, and each of them costs a row of the kernel product.
-_INNER_REDUCTION = 0.25
+# A block is solved until its violation is this share of the whole problem's. Going far moves many
+# rows by a little, and each costs a row of the kernel product. So a block is solved loosely after
+# a round of many steps, unless the kernel is so costly that the block itself weighs as much.
+_TIGHT, _LOOSE, _MANY_STEPS = 0.1, 0.25, 200
 # Coordinate steps that have not solved a block by then give way to factorising it.
 _STEPS_PER_ROW = 20
 _PRECISION = {np.float32: 2.0**-23, np.float64: 2.0**-52}
@@ -82,7 +83,7 @@ class _Decomposition:
         self.next_size = min(self.block_size, _SMALL_BLOCK)
         coef = np.zeros(n) if start is None else feasible(box, start.coef, self.zero_sum)
         self.residuals = Residuals(problem, box, coef)
-        self.n_rounds = 0
+        self.n_rounds, self.reduction = 0, _TIGHT
         self.may_factorise = True
 
     def view(self, rows: Indices, leniency: float = 1.0) -> _View:
@@ -161,7 +162,7 @@ class _Decomposition:
         """One round. Returns whether any coefficient moved."""
         residuals = self.residuals
         rows = self.working_set(view)
-        goal = _INNER_REDUCTION * view.violation
+        goal = self.reduction * view.violation
         if len(rows) == len(view.rows):
             goal = max(0.8 * final_goal, 1e-5 * view.violation)
         box, coef, gradient = self.box.take(rows), residuals.coef[rows], residuals.gradient[rows]
@@ -180,11 +181,13 @@ class _Decomposition:
             2 * self.objective_limit,
         )
         solved = n_steps < max_steps
+        is_loose = n_steps > _MANY_STEPS and self.gram.work_per_entry < _COSTLY_ENTRY
+        self.reduction = _LOOSE if is_loose else _TIGHT
         # The steps' rounding errors add up like noise. Rows with much of it are computed afresh.
         error = _PRECISION[residuals.dtype] * math.sqrt(n_steps) * (reach + 4 * view.violation)
         if self.problem.magnification is not None:
             error *= self.problem.magnification[rows]
-        error[~(error <= solved * _OWN_ERROR * self.settings.tol)] = math.inf
+        error[error >= solved * _OWN_ERROR * self.settings.tol] = math.inf
         moved = residuals.move(rows, coef, gradient, error)
         self.check_bounded()
         if not solved and self.may_factorise:
@@ -215,7 +218,7 @@ class _Decomposition:
         if outcome == Outcome.INDEFINITE or not np.isfinite(coef).all():
             self.may_factorise = False
             return False, False
-        moved = residuals.move(rows, coef, gradient, 0.0, dtype)
+        moved = residuals.move(rows, coef, gradient, np.zeros(len(rows)), dtype)
         return outcome == Outcome.OPTIMAL, moved
 
     def finish(self, view: _View, rounding: float) -> bool:

@@ -52,7 +52,7 @@ class Residuals:
         rows: Indices,
         coef: Floats,
         gradient: Floats,
-        error: Floats | float,
+        error: Floats,
         dtype: Precision | None = None,
     ) -> bool:
         """Set some active rows' coefficients. Returns whether any changed.
@@ -69,7 +69,7 @@ class Residuals:
         change = np.zeros(len(self.coef))
         change[rows] = step
         self._noise += self._problem.bulk_rounding(change) ** 2
-        is_known = np.broadcast_to(error < np.inf, len(rows))
+        is_known = error < np.inf
         known, targets = rows[is_known], self.active[:0]
         if len(known) < len(self.active):
             is_target = np.ones(len(change), bool)
@@ -78,7 +78,7 @@ class Residuals:
             self.gradient[rows] -= self._box.ridge[rows] * step
         self._subtract(change, targets, dtype or self.dtype, len(known))
         self.gradient[known] = gradient[is_known]
-        self._noise_when_exact[rows] -= np.where(is_known, error * error, 0)
+        self._noise_when_exact[known] -= error[is_known] ** 2
         self.objective += step @ (before + self.gradient[rows]) / 2
         if self._noise > (_NOISE_LIMIT * self._problem.scale) ** 2:
             self.use_double()
