@@ -57,7 +57,9 @@ def irreplaceable_entries(stack: Stack, among: Mask) -> Mask:
         found[entries[firsts[counts == 1]]] = True
         return found
     gram = definite_form(stack.gram, stack.fit_intercept)
-    for index in stack.any(among).nonzero()[0].tolist():
+    is_plain = stack.plainly_independent(among)
+    found = among & stack.spread(is_plain)
+    for index in (stack.any(among) & ~is_plain).nonzero()[0].tolist():
         entries = stack.bounds[index] + among[stack.part(index)].nonzero()[0]
         kept = irreplaceable(gram, stack.members[entries], stack.fit_intercept)
         found[entries[kept]] = True

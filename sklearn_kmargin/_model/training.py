@@ -115,8 +115,9 @@ def prepare(X: Matrix, targets: Targets, kernel: Kernel, options: Options) -> Tr
     is_plain_linear = kernel.function == "linear" and options.n_basis is None
     if is_plain_linear and options.fit_intercept and not sparse.issparse(X):
         # The intercept absorbs a shift of X, and centred columns are better conditioned.
-        share = targets.weight / targets.weight.max()
-        origin = share @ X / share.sum()
+        # Unlike the mean, the median keeps one gross entry out of all the other rows.
+        sample = X[targets.live[:: -(-len(targets.live) // 63)]]
+        origin = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
     cache_bytes = 0 if options.n_basis else options.cache_bytes / 2
     gram = kernel.gram(X if origin is None else X - origin, cache_bytes)
     gram = gram.take(targets.live) if len(targets.live) < gram.size else gram
