@@ -7,7 +7,10 @@ from references import COST, classes, refit_outputs, targets, uneven_weights
 from sklearn.metrics.pairwise import rbf_kernel
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
+from sklearn_kmargin._kernels import Kernel
 from sklearn_kmargin._margins import dependence, kinks, refits, removals
+from sklearn_kmargin._solvers import _active_set
+from sklearn_kmargin._utils import threads
 from sklearn_kmargin.losses import EpsilonInsensitive, Huber, Pinball
 
 
@@ -132,3 +135,23 @@ def test_a_smooth_cost_is_never_refitted(monkeypatch):
     monkeypatch.delattr(kinks, "_softened")
     for cost in COST["squared_hinge"], COST["huber"], COST["log_loss"]:
         assert cost.machine(loo="approx").fit(*cost.data(200)).loo_score_ > 0.5
+
+
+def test_a_large_exact_finish_is_right_and_can_be_interrupted(monkeypatch):
+    X, y = targets(2400)
+    gram, box = Kernel("rbf").gram(X), EpsilonInsensitive(0, power=2)._box(y)
+    block, coef = gram.block(np.arange(2400), np.float64), np.zeros(2400)
+
+    def finish():
+        _active_set.optimise(block, box, gram.diagonal, coef, y.copy(), False, 1e-9, 1e12, np.inf)
+
+    def press():
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched:
+        patched.setattr(threads, "checkpoint", press)
+        with pytest.raises(KeyboardInterrupt):
+            finish()
+    assert not coef.any()  # it stopped inside the first factorisation
+    finish()
+    assert_allclose(rbf_kernel(X, gamma=1) @ coef + coef / 2, y, atol=1e-8)

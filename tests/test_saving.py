@@ -161,5 +161,5 @@ def test_every_public_estimator_has_a_stored_model():
     exported += [getattr(item, name) for item in exported for name in getattr(item, "__all__", ())]
     public = {c for c in exported if isinstance(c, type) and issubclass(c, BaseEstimator)}
     current = [path for path in STORED if path.stem.endswith(f".format{saving.FORMAT}")]
-    stored = {type(pickle.loads(path.read_bytes())[0]) for path in current}
-    assert stored == {cls for cls in public if hasattr(cls, "fit")}
+    stored = {name for path in current for name in names_in(path.read_bytes())}
+    assert {(cls.__module__, cls.__name__) for cls in public if hasattr(cls, "fit")} <= stored

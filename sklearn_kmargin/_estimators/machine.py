@@ -217,7 +217,7 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
         return Margins(self.margin_errors_, *rates, self._counts_)
 
     def _upgrade(self, saved_format: int) -> None:
-        if self.__sklearn_is_fitted__() and "_weights_" not in vars(self):
+        if saved_format < 2 and self.__sklearn_is_fitted__():
             # Format 1 held coef_ as a dense array, and no verdicts on borderline rows.
             self._weights_, self._verdicts_ = self.__dict__.pop("coef_", None), None
             if self._weights_ is not None and sparse.issparse(self.support_vectors_):

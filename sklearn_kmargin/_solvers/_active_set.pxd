@@ -14,6 +14,9 @@ cdef class ActiveSet:
     cdef Part part
     cdef int size, n_free
     cdef double lift, jitter, work, unit_error
+    # The work at which to look for Ctrl-C next, and the exception if there was one.
+    cdef double next_look
+    cdef object interruption
     # By row: the coefficients that the gradient reflects, and who is free or wants to be.
     cdef double[::1] applied, violation
     cdef unsigned char[::1] is_member
@@ -24,6 +27,8 @@ cdef class ActiveSet:
     cdef double[:, ::1] factor
 
     cdef Outcome run(self, Part part, double goal, double max_work, double max_gain) noexcept nogil
+    cdef bint may_go_on(self, double max_work) noexcept nogil
+    cdef bint factorise_all(self) noexcept nogil
     cdef void measure_rounding(self) noexcept nogil
     cdef void enter(self, int64_t row, double direction) noexcept nogil
     cdef double slope_of(self, int p) noexcept nogil

@@ -15,10 +15,14 @@ from sklearn_kmargin._solvers._box cimport (
     Part, as_part, ceiling, fall_offset, floor, is_free, rise_offset,
 )
 from sklearn_kmargin._utils._vector_blas cimport (
-    add_multiple, dot, factorise_lower, rotate, solve_lower,
+    add_multiple, dot, factorise_panel, rotate, solve_lower,
 )
 
 import numpy as np
+
+from sklearn_kmargin._utils import threads
+
+cdef double WORK_PER_LOOK = 2e9
 
 
 def optimise(
@@ -31,6 +35,8 @@ def optimise(
     cdef Outcome outcome
     with nogil:
         outcome = method.run(part, goal, max_work, max_gain)
+    if method.interruption is not None:
+        raise method.interruption
     return outcome
 
 
@@ -64,6 +70,7 @@ cdef class ActiveSet:
         cdef double gain, total = 0
         self.part, self.size, self.n_free = part, self.block.size, 0
         self.lift, self.jitter, self.work, self.unit_error = 0, 1e-13, 0, 0
+        self.next_look = WORK_PER_LOOK
         for i in range(self.size):
             self.applied[i], self.is_member[i] = part.coef[i], False
             if is_free(part.coef[i], part.lower[i], part.upper[i], part.epsilon):
@@ -71,7 +78,7 @@ cdef class ActiveSet:
         if part.zero_sum:
             # With sum(coef) fixed, a constant added to K changes nothing but its rank.
             self.lift = typical_size(part.diagonal, self.size)
-        while self.work < max_work and fruitless < 4 and total <= max_gain:
+        while self.may_go_on(max_work) and fruitless < 4 and total <= max_gain:
             if not self.factorise(n_factored):
                 return INDEFINITE
             gain = self.descend(max_work)
@@ -128,18 +135,41 @@ cdef class ActiveSet:
                 for q in range(p + 1):
                     self.factor[q, p] = self.step[q]
                 self.work += 4.0 * p * p
+                if not self.may_go_on(INFINITY):
+                    return False
             return True
-        while self.jitter < 1e-5:
+        while self.jitter < 1e-5 and self.may_go_on(INFINITY):
             for p in range(self.n_free):
                 row = <const double*>self.block.row(self.free[p])
                 for q in range(p, self.n_free):
                     self.factor[p, q] = row[self.free[q]] + self.lift
                 self.factor[p, p] += self.part.ridge[self.free[p]] + self.damping(self.free[p])
-            self.work += <double>self.n_free * self.n_free * (self.n_free / 3.0 + 20)
-            if factorise_lower(self.n_free, &self.factor[0, 0], stride):
+            self.work += 20.0 * self.n_free * self.n_free
+            if self.factorise_all():
                 return True
             self.jitter *= 100
         return False
+
+    cdef bint factorise_all(self) noexcept nogil:
+        """A large factor is made in panels, with a chance to be interrupted between them."""
+        cdef int first = 0, width, rest = self.n_free, stride = self.factor.shape[1]
+        while rest and self.may_go_on(INFINITY):
+            width = rest if rest <= 1500 else 256 if rest <= 4000 else 96
+            if not factorise_panel(rest, width, &self.factor[first, first], stride):
+                return False
+            self.work += (<double>rest ** 3 - <double>(rest - width) ** 3) / 3
+            first, rest = first + width, rest - width
+        return rest == 0
+
+    cdef bint may_go_on(self, double max_work) noexcept nogil:
+        if self.work >= self.next_look:
+            self.next_look = self.work + WORK_PER_LOOK
+            with gil:
+                try:
+                    threads.checkpoint()  # any Python call also runs the signal handlers
+                except BaseException as error:
+                    self.interruption = error
+        return self.interruption is None and self.work < max_work
 
     cdef void solve(self, double* x) noexcept nogil:
         cdef int stride = self.factor.shape[1]
@@ -177,7 +207,7 @@ cdef class ActiveSet:
         cdef double length, room, gain = 0
         for p in range(self.n_free):
             self.slope[p] = self.slope_of(p)
-        while self.n_free > self.part.zero_sum and self.work < 2 * max_work:
+        while self.n_free > self.part.zero_sum and self.may_go_on(2 * max_work):
             self.newton_step()
             length, blocker = 1, -1
             for p in range(self.n_free):

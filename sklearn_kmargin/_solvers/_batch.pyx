@@ -49,6 +49,8 @@ def solve_all(
             for j in range(block.size):
                 diagonal[j] = matrix[rows[first + j], rows[first + j]]
             solve(block, method, part, &target[first], &work[0], tol, &summary[i, 0])
+    if method.interruption is not None:
+        raise method.interruption
     return summary.base
 
 

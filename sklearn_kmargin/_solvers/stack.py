@@ -263,10 +263,9 @@ def _suits_a_batch(stack: Stack, settings: Settings, is_fresh: bool) -> bool:
     if settings.solver == "primal" or box is None:
         return False
     if len(stack) == 1:
-        # Feature selection fits a small linear classifier hundreds of times.
-        is_linear = stack.gram.features is not None and n <= _LONE_ROWS
+        # Grid searches and feature selection fit a small classifier hundreds of times.
         has_margins = not np.minimum(-box.lower, box.upper).any()
-        if not (is_fresh and is_linear and has_margins):
+        if not (is_fresh and n <= _LONE_ROWS and has_margins):
             return False
     is_small = n <= _BATCH_ROWS and stack.lengths.max() <= _BATCH_PROBLEM_ROWS
     has_room = 32 * n * n <= settings.cache_bytes * memory_share()

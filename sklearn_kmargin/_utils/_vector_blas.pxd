@@ -3,7 +3,7 @@
 Callers keep their own integer types, whichever width SciPy's build gives to `blas_int`.
 """
 
-from scipy.linalg.cython_blas cimport daxpy, ddot, drot, dtrsv
+from scipy.linalg.cython_blas cimport daxpy, ddot, drot, dsyrk, dtrsm, dtrsv
 from scipy.linalg.cython_lapack cimport dpotrf
 
 from scipy_blas_int cimport blas_int
@@ -38,3 +38,19 @@ cdef inline bint factorise_lower(blas_int n, double* matrix, blas_int stride) no
     cdef blas_int info = 0
     dpotrf("L", &n, matrix, &stride, &info)
     return info == 0
+
+
+cdef inline bint factorise_panel(
+    blas_int n, blas_int width, double* matrix, blas_int stride
+) noexcept nogil:
+    """The first `width` columns of `factorise_lower`, leaving the rest ready for the same."""
+    cdef blas_int rest = n - width
+    cdef double one = 1, minus_one = -1
+    cdef double* below = matrix + width
+    if not factorise_lower(width, matrix, stride):
+        return False
+    if rest:
+        dtrsm("R", "L", "T", "N", &rest, &width, &one, matrix, &stride, below, &stride)
+        dsyrk("L", "N", &rest, &width, &minus_one, below, &stride, &one,
+              below + <Py_ssize_t>width * stride, &stride)
+    return True

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 Class = TypeVar("Class", bound=type)
 
 # Raise this when saved state changes, and migrate the older formats in `_upgrade`.
-FORMAT = 1
+FORMAT = 2
 _FORMAT_KEY = "_kmargin_format"
 
 
@@ -43,7 +43,7 @@ class Saved:
             for name, default in _defaults(vars(cls).get("__init__")).items():
                 if not hasattr(self, name):
                     setattr(self, name, default)
-        if saved_format <= FORMAT:
+        if saved_format < FORMAT:
             self._upgrade(saved_format)
 
     def _upgrade(self, saved_format: int) -> None:

@@ -42,6 +42,7 @@ MODELS = {
     "regressor_several": KernelMarginRegressor(kernel="matern32", gamma=[0.5, 0.1], loo="local"),
     "auto_classifier": AutoKernelClassifier(),
     "auto_regressor": AutoKernelRegressor(),
+    "auto_regressor_categories": AutoKernelRegressor(categorical_features=[1]),
     "margin_search": MarginErrorSearchCV(KernelMarginClassifier(), GRID),
     "kernel_search": KernelSearchCV(KernelMarginRegressor(), GRID),
     "holdout_search": HoldoutSearchCV(KernelMarginClassifier(), GRID, random_state=0),
@@ -58,6 +59,8 @@ def record(name, model):
         y = y.argsort().argsort() // 6
     if name.endswith("several"):
         y = np.column_stack([y, X[:, 1]])
+    if name.endswith("categories"):
+        X[:, 1], new[:, 1] = X[:, 1].round(), new[:, 1].round()
     model.fit(sparse.csr_matrix(X) if name.endswith("sparse") else X, y)
     calls = [(method, (new,)) for method in ("predict", "decision_function", "predict_proba")]
     calls += [("margin_error", (new, y[:4])), ("margin_error_interval", ())]
