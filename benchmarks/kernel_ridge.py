@@ -6,6 +6,8 @@ import numpy as np
 from datasets import load
 from measure import in_new_process, main, print_row, race
 from sklearn import kernel_ridge as theirs
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF
 
 from sklearn_kmargin import KernelMarginRegressor
 from sklearn_kmargin.kernel_ridge import KernelRidge
@@ -63,5 +65,15 @@ def targets(folder):
         print_row(n, times[1], times[10], times[10] / times[1])
 
 
+def posterior(folder):
+    """the standard deviation of one row, asked again and again, on 2,000 rows of california"""
+    X, y = (values[:2000] for values in load("california", folder))
+    ours = KernelMarginRegressor(0.2, loss="squared_error", gamma=0.5, fit_intercept=False)
+    models = ours.fit(X, y), GaussianProcessRegressor(RBF(), alpha=0.1, optimizer=None).fit(X, y)
+    times, _ = race({i: partial(m.predict, X[:1], True) for i, m in enumerate(models)}, repeats=51)
+    print_row("ours ms", "scikit-learn ms", "ratio")
+    print_row(1e3 * times[0], 1e3 * times[1], times[0] / times[1])
+
+
 if __name__ == "__main__":
-    main(__doc__, {part.__name__: part for part in (small, large, memory, targets)})
+    main(__doc__, {part.__name__: part for part in (small, large, memory, targets, posterior)})

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 
-from sklearn_kmargin import KernelMarginRegressor
+from sklearn_kmargin import AutoKernelRegressor, KernelMarginRegressor, KernelSearchCV
 from sklearn_kmargin.svm import SVR
 
 RNG = np.random.default_rng(0)
@@ -53,7 +53,7 @@ def test_several_targets_equal_separate_fits(settings, hold):
     assert model.margin_error(X, Y, WEIGHT) == pytest.approx(model.train_margin_error_)
     assert model.dual_coef_.shape == (3, len(model.support_))
     assert model.intercept_.shape == model.n_iter_.shape == (3,)
-    assert model.predict_interval(NEW, width="adaptive").shape == (9, 3, 2)
+    assert_as_alone(lambda each: each.predict_interval(NEW, width="adaptive"))
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
@@ -84,3 +84,18 @@ def test_bad_targets_are_refused_and_a_warning_names_its_target():
         SVR().fit(X, Y)
     with pytest.warns(UserWarning, match="Target 2: Every target lies inside the tube"):
         model.set_params(epsilon=0.2).fit(X, Y)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "make",
+    [
+        AutoKernelRegressor,
+        lambda loss: KernelSearchCV(KernelMarginRegressor(loss=loss), {"lam": [1]}),
+    ],
+)
+def test_tuning_says_when_no_one_lam_suits_all_targets(make):
+    with pytest.warns(UserWarning, match="Scale the targets"):
+        make(loss="pinball").fit(X, Y)
+    make(loss="pinball").fit(X, Y / UNITS)
+    make(loss="squared_error").fit(X, Y)

@@ -9,6 +9,8 @@ from sklearn.utils import Tags, _safe_indexing
 
 from .._estimators import KernelMarginRegressor
 from .._estimators.inputs import check_targets
+from .._model.spread import centre_and_spread
+from .._search.units import cost_unit, warn_of_unlike_units
 from .._tuning import Sample, Tuned
 from .._utils.arrays import Floats, Indices
 from .._utils.checks import warn
@@ -125,6 +127,9 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
                 'error follows them. If they are mistakes, use loss="absolute_error"; if y spans '
                 "orders of magnitude, fit its logarithm."
             )
+        if live.shape[1] > 1:
+            bulks = [centre_and_spread(column, weight[weight > 0]) for column in live.T]
+            warn_of_unlike_units([cost_unit(loss, *bulk) for bulk in bulks if bulk[1]] or [1.0])
         self._shift_ = np.zeros(())
         return Task(y, codes, weight, np.ones(len(y)), loss, np.empty(0, np.int64))
 

@@ -76,9 +76,9 @@ def call_kernel(function: Callable[..., Matrix], X: Matrix, Z: Matrix) -> Floats
         error.add_note(
             f"This error arose inside the kernel callable, which was given {_described(X)} and "
             f"{_described(Z)}. These may differ from the rows that you passed: integers and "
-            "booleans arrive as int64, data frames and lists as NumPy arrays, sparse matrices in "
-            "CSR form, and the rows come in pieces and in any order. If the callable needs another "
-            "type, convert inside it, as in A.astype(np.uint8)."
+            "booleans arrive as int64 (in cells, as float64), data frames and lists as NumPy "
+            "arrays, sparse matrices in CSR form, and the rows come in pieces and in any order. If "
+            "the callable needs another type, convert inside it, as in A.astype(np.uint8)."
         )
         raise
     values = np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)

@@ -14,7 +14,7 @@ from .._utils.arrays import Floats, Indices, Mask, Matrix
 from .._utils.checks import warn
 from .layout import pair_tables
 from .left_out import LeftOut, LeftOutEntries
-from .local_scale import LocalScale, fit_local_scales
+from .local_scale import LocalScale, fit_local_scale
 from .model import Model
 from .readout import ClassReadout, log_probabilities, winners
 from .training import Training
@@ -56,15 +56,18 @@ def residual_tables(training: Training, left_out: LeftOut) -> Floats:
     return np.array(tables) if sizes.ndim == 2 else tables[0]
 
 
-def adaptive_state(training: Training, left_out: LeftOut) -> dict[str, Any]:
-    """How the residuals' size varies, and surprise tables of the residuals in units of that."""
-    targets = training.targets
-    rows = evenly_by_target(targets.y, targets.live, _CALIBRATION_ROWS)
-    y, prediction = (each[rows].reshape(len(rows), -1) for each in (targets.y, left_out.prediction))
-    sizes, weight = np.abs(y - prediction), targets.weight[rows]
-    scale, held_out = fit_local_scales(training.kernel, training.X, rows, prediction, sizes, weight)
-    tables = np.array([surprise_table(column, weight) for column in (sizes / held_out).T])
-    return {"scale": scale._asdict(), "tables": tables}
+def adaptive_state(training: Training, left_out: LeftOut) -> list[dict[str, Any]]:
+    """For each target: how its residuals' size varies, and their surprise table in that unit."""
+    targets, states = training.targets, []
+    for y, prediction in zip(
+        np.atleast_2d(targets.y.T), np.atleast_2d(left_out.prediction.T), strict=True
+    ):
+        rows = evenly_by_target(y, targets.live, _CALIBRATION_ROWS)
+        sizes, weight = np.abs(y - prediction)[rows], targets.weight[rows]
+        features = training.kernel, training.X, rows, prediction[rows]
+        scale, held_out = fit_local_scale(*features, sizes, weight)
+        states.append({"scale": scale._asdict(), "table": surprise_table(sizes / held_out, weight)})
+    return states
 
 
 def constant_widths(tables: Floats, coverage: float) -> Floats:
@@ -75,12 +78,14 @@ def constant_widths(tables: Floats, coverage: float) -> Floats:
 
 
 def adaptive_widths(
-    model: Model, state: dict[str, Any], X: Matrix, prediction: Floats, coverage: float
+    model: Model, states: list[dict[str, Any]], X: Matrix, prediction: Floats, coverage: float
 ) -> Floats:
     """The half-width for each row and target."""
-    scale, expansion = LocalScale(**state["scale"]), model.expansion
-    sizes = scale.at(expansion.kernel, X, prediction, expansion.cache_bytes)
-    return sizes * constant_widths(state["tables"], coverage)
+    kernel, cache_bytes, widths = model.expansion.kernel, model.expansion.cache_bytes, []
+    for state, column in zip(states, prediction.T, strict=True):
+        sizes = LocalScale(**state["scale"]).at(kernel, X, column, cache_bytes)
+        widths.append(sizes * threshold(state["table"], coverage))
+    return np.column_stack(widths)
 
 
 # ---- Sets. ----

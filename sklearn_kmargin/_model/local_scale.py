@@ -22,8 +22,6 @@ _PENALTIES = np.array([1e9, 300, 100, 30, 10, 3, 1, 0.3])
 
 
 class LocalScale(NamedTuple):
-    """The arrays have a first axis over the targets, apart from the first three."""
-
     landmarks: Matrix  # the rows, or nothing if the kernel is precomputed
     columns: Indices  # their indices
     gamma: float | Floats | None  # of a Matérn kernel; None means the model's own kernel
@@ -33,19 +31,19 @@ class LocalScale(NamedTuple):
     limits: Floats  # of the logarithm, beyond which it does not extrapolate
 
     def at(self, kernel: Kernel, X: Matrix, prediction: Floats, cache_bytes: float) -> Floats:
-        steps = zip(prediction.T, self.knots, self.knot_values, strict=True)
-        logs = np.column_stack([np.interp(*step) for step in steps])
-        kernel = kernel if self.gamma is None else Kernel("matern32", self.gamma)
-        sources, row_bytes = (
+        logs, sources = (
+            np.interp(prediction, self.knots, self.knot_values),
             np.arange(len(self.columns)),
-            16 * (len(self.columns) + len(self.knots)),
         )
+        kernel = kernel if self.gamma is None else Kernel("matern32", self.gamma)
         with serial_blas():
-            pieces = kernel.cross_grams(self.landmarks, self.columns, X, row_bytes, cache_bytes)
+            pieces = kernel.cross_grams(
+                self.landmarks, self.columns, X, 16 * len(sources), cache_bytes
+            )
             for rows, cross in pieces:
                 targets = np.arange(rows.stop - rows.start)
-                logs[rows] += cross.product(self.landmark_coef, sources, targets).T
-        return np.exp(logs.clip(*self.limits.T))
+                logs[rows] += cross.product(self.landmark_coef, sources, targets)
+        return np.exp(logs.clip(*self.limits))
 
 
 def _matern_gamma(kernel: Kernel, landmarks: Matrix) -> float | Floats:
@@ -63,7 +61,7 @@ def _matern_gamma(kernel: Kernel, landmarks: Matrix) -> float | Floats:
     return gamma / float(np.median(apart)) if len(apart) else 0.0
 
 
-def fit_local_scales(
+def fit_local_scale(
     kernel: Kernel, X: Matrix, rows: Indices, prediction: Floats, sizes: Floats, weight: Floats
 ) -> tuple[LocalScale, Floats]:
     """The scale, and its value at each of `rows` when fitted without that row."""
@@ -83,15 +81,11 @@ def fit_local_scales(
     spectrum, axes = eigh(values[places])
     is_kept = spectrum > 1e-6 * np.abs(spectrum).max()
     whitening = axes[:, is_kept] / np.sqrt(spectrum[is_kept] * np.abs(spectrum).mean())
-    features = values @ whitening
-
-    fits = [_fit_one(features, *each, weight) for each in zip(prediction.T, sizes.T, strict=True)]
-    coef, knots, knot_values, limits, held_out = map(np.array, zip(*fits, strict=True))
-    scale = LocalScale(landmarks, columns, gamma, coef @ whitening.T, knots, knot_values, limits)
-    return scale, np.exp(held_out.T)
+    coef, *steps, held_out = _regress(values @ whitening, prediction, sizes, weight)
+    return LocalScale(landmarks, columns, gamma, whitening @ coef, *steps), np.exp(held_out)
 
 
-def _fit_one(
+def _regress(
     features: Floats, prediction: Floats, sizes: Floats, weight: Floats
 ) -> tuple[Floats, ...]:
     # Without a floor, the few residuals that happen to be near zero would dominate the logarithms.

@@ -38,6 +38,7 @@ from .kernel_table import KernelTable
 from .lattice import Lattice, Survey
 from .metadata import Metadata, by_name, by_request, has_own_requests, is_routed
 from .steps import fit_head, learns_from_targets, machine_of
+from .units import cost_unit, warn_of_unlike_units
 from .winner import PassesOnWinner
 
 
@@ -167,6 +168,8 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
         if (swept := self._grid_to_sweep(grid)) is not None:
             grid.add(swept, self._default_lams(len(y)))
         self._review_grid(grid, y)
+        if np.ndim(y) == 2 and (targets := grid.targets(self.estimator)) is not None:
+            warn_of_unlike_units([cost_unit(t.loss, t.centre, t.scale) for t in targets.columns])
         if folds[0].test is None and any(map(learns_from_targets, grid.estimators())):
             warn(
                 "With cv=None the Pipeline's earlier steps are fitted once on all rows. One of "

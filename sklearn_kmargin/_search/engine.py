@@ -7,6 +7,7 @@ earlier steps and one prepared kernel, and is solved from large lam down.
 import copy
 import math
 import time
+import traceback
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -65,7 +66,7 @@ def _failing(results: Sequence[Result]) -> Iterator[None]:
         raise
     except Exception as error:
         for result in results:
-            result.failure = f"{type(error).__name__}: {error}"
+            result.failure = "".join(traceback.format_exception_only(error)).strip()
 
 
 def _set_up(

@@ -8,6 +8,7 @@ from scipy.sparse import issparse
 from .._kernels import Kernel
 from .._model import Targets
 from .._utils.arrays import Floats, Matrix
+from .._utils.checks import warn
 from ..losses import Loss
 
 
@@ -46,3 +47,13 @@ def cost_unit(loss: Loss, centre: float, scale: float) -> float:
     if loss.differentiable and 0 < bend < unit:
         return float(bend)
     return float(unit) if 0 < unit < math.inf else 1.0
+
+
+def warn_of_unlike_units(units: list[float]) -> None:
+    """`units` holds the `cost_unit` of each of several targets, which are to share one lam."""
+    if max(units) > 10 * min(units):
+        warn(
+            "With this loss the right lam depends on a target's unit, and these targets would need "
+            f"values {max(units) / min(units):.3g} times apart, so one lam will fit some of them "
+            "badly. Scale the targets alike, as TransformedTargetRegressor can, or fit them apart."
+        )

@@ -189,6 +189,8 @@ def approximation_error(
     """
     model, X = machine_for_refits(estimator, X, y)
     rows, targets, _ = check_data(model, X, y, None)
+    if targets.ndim > 1:
+        raise ValueError(f"approximation_error takes one target, but y has {targets.shape[1]}.")
     n = len(targets)
     _check_enough(n)
     grid = np.geomspace(0.2, 2 * n, 16) if lams is None else check_vector("lams", lams, above=0)

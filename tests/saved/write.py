@@ -75,5 +75,4 @@ if __name__ == "__main__":
     for name, model in MODELS.items():
         path = Path(__file__).with_name(f"{name}.format{FORMAT}.pkl")
         if not path.exists():
-            # NumPy 1.26 can read NumPy 2's arrays in this protocol.
             path.write_bytes(pickle.dumps(record(name, model), protocol=4))
