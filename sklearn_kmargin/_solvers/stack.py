@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels import BasisFeatures, Gram
-from .._utils.arrays import Floats, Indices, Mask
+from .._utils.arrays import Floats, Indices, Mask, largest
 from .._utils.parallel import run_each
 from .._utils.progress import Tick, silent
 from .._utils.threads import WORK_PER_CALL, checkpoint, memory_share
@@ -20,6 +20,7 @@ from . import _batch
 from .gaps import close_gap, gap_goal, gap_limit, gap_terms, least_objectives
 from .path import LamPath
 from .problem import Costs, Problem, Settings, Solution, Start, Stop
+from .spectral import is_ridge
 
 # A class pair is solved sooner than a whole path or cell of its size, so its rows count for less
 # in the decision to use threads.
@@ -263,9 +264,11 @@ def _suits_a_batch(stack: Stack, settings: Settings, is_fresh: bool) -> bool:
     if settings.solver == "primal" or box is None:
         return False
     if len(stack) == 1:
-        # Grid searches and feature selection fit a small classifier hundreds of times.
-        has_margins = not np.minimum(-box.lower, box.upper).any()
-        if not (is_fresh and n <= _LONE_ROWS and has_margins):
+        # Grid searches and feature selection make hundreds of small fits. The batch assumes
+        # targets near unit size, and plain squared error has a faster solver of its own.
+        if not (is_fresh and n <= _LONE_ROWS) or is_ridge(box):
+            return False
+        if not 1e-2 < stack.scale <= largest(stack.y) < 1e2:
             return False
     is_small = n <= _BATCH_ROWS and stack.lengths.max() <= _BATCH_PROBLEM_ROWS
     has_room = 32 * n * n <= settings.cache_bytes * memory_share()
