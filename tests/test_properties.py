@@ -112,14 +112,17 @@ def absolute_tol(case):
     return tol
 
 
+def values_of(case, coef, index):
+    if case.model.kernel == "linear":
+        return case.X @ case.model.coef_[index]
+    return (gram_matrix(case.model, case.X) @ coef).astype(float)
+
+
 def meets_tol(case, tol):
     """The optimality conditions, in extended precision."""
     model, weight = case.model, case.weight
     for rows, y, coef, index in problems(case):
-        if model.kernel == "linear":
-            f = case.X @ model.coef_[index]
-        else:
-            f = (gram_matrix(model, case.X) @ coef).astype(float)
+        f = values_of(case, coef, index)
         fitted, y, coef = (f + model.intercept_[index])[rows], y[rows], coef[rows]
         slope = -coef * model.lam / weight[rows]
         slack = 1e-9 * np.abs(slope).max()
@@ -139,6 +142,18 @@ def has_earned_a_warning(case):
     return not meets_tol(case, tol / 2) or 64 * np.finfo(float).eps * terms > tol
 
 
+def has_a_tiny_objective(case):
+    """Errors of the size of tol would make up the whole objective, so a large gap may remain."""
+    model = case.model
+    for rows, y, coef, index in problems(case):
+        f = values_of(case, coef, index)
+        costs = model.loss.value(y[rows], f[rows] + model.intercept_[index])
+        objective = case.weight[rows] @ np.where(np.isinf(costs), 0, costs) / model.lam
+        if objective + coef @ f / 2 < np.abs(coef).sum() * absolute_tol(case):
+            return True
+    return False
+
+
 def check(case):
     model, X = case.model, sparse.csr_array(case.X) if case.is_sparse else case.X
     with warnings.catch_warnings(record=True) as caught:
@@ -153,8 +168,9 @@ def check(case):
     assert np.isfinite(model.predict(X)).all()
     low, high = model.loo_margin_error_bounds_
     assert 0 <= low <= high <= 1
-    if any(warning.category is ConvergenceWarning for warning in caught):
-        assert has_earned_a_warning(case)
+    if said := [str(each.message) for each in caught if each.category is ConvergenceWarning]:
+        is_about_the_gap = "duality gap is still" in said[0]
+        assert has_earned_a_warning(case) or (is_about_the_gap and has_a_tiny_objective(case))
         return "warned"
     assert meets_tol(case, absolute_tol(case))
     assert low <= model.loo_margin_error_ <= high
