@@ -118,7 +118,8 @@ def main(task=None, *arguments):
     if task == "example":
         call("python", *(arguments or ["examples/plot_quick_start.py"]))
     elif task == "test":
-        call("pytest", *arguments)
+        # Each worker has threads of its own, so a few are enough. `-n 0` runs in one process.
+        call("pytest", "--numprocesses=auto", "--maxprocesses=4", *arguments)
     elif task == "lint":
         call("ruff", "check")
         call("ruff", "format", "--check")
