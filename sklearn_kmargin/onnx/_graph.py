@@ -154,7 +154,8 @@ class Graph:
         if self._bodies:
             self._bodies[-1][1].append(proto)
         else:
-            values = array.ravel() if array.dtype == object else proto
+            # Text goes as UTF-8 bytes, since onnx 1.18 would encode it as ASCII.
+            values = list(proto.string_data) if array.dtype == object else proto
             self._container.add_initializer(result.name, proto.data_type, array.shape, values)
         return result
 
