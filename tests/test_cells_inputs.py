@@ -17,7 +17,7 @@ from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
-from sklearn.metrics import r2_score
+from sklearn.metrics import check_scoring, r2_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -248,6 +248,10 @@ def test_metadata_is_routed_as_in_a_pipeline(routing, scaler, machine):
     own = {True: weight, False: np.ones(300), "second": 1 / weight}[machine]
     assert model.margin_error(X, y, own) == pytest.approx(model.train_margin_error_)
 
+    # The default scorer of scikit-learn 1.6 does not see what even a Pipeline's steps request.
+    scorer = check_scoring(requesting(True, True))
+    if not scorer.get_metadata_routing().consumes("score", ["sample_weight"]):
+        model.set_score_request(sample_weight=machine)
     scores = cross_validate(model, X, y, cv=2, params=params, error_score="raise")["test_score"]
     train, test = next(KFold(2).split(X))
     model.fit(X[train], y[train], **{k: v[train] for k, v in params.items()})
@@ -275,6 +279,10 @@ def test_requests_on_the_cells_themselves_hold(routing, routes_further):
     model = regressor(requesting(True, True) if routes_further else None)
     model.set_fit_request(sample_weight=True).set_score_request(sample_weight=False)
     params = {"sample_weight": weight}
+    # The default scorer of scikit-learn 1.6 does not see what even a Pipeline's steps request.
+    scorer = check_scoring(requesting(True, True))
+    if not scorer.get_metadata_routing().consumes("score", ["sample_weight"]):
+        model.set_score_request(sample_weight=machine)
     scores = cross_validate(model, X, y, cv=2, params=params, error_score="raise")["test_score"]
     expected = model.fit(X[150:], y[150:], weight[150:]).score(X[:150], y[:150])
     assert scores[0] == pytest.approx(expected)

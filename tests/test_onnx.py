@@ -88,7 +88,7 @@ def test_models_fitted_on_sparse_rows(kernel, density):
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "matern12"])
 def test_wide_sparse_models_stay_small(kernel):
-    X = sparse.random_array((100, 20_000), density=5e-4, format="csr", rng=0)
+    X = sparse.random_array((100, 20_000), density=5e-4, format="csr", random_state=0)
     model = KernelMarginClassifier(kernel=kernel, gamma=0.2).fit(X, np.arange(100) % 2)
     assert assert_agrees(model, X[:10].toarray()).ByteSize() < 2 * 8 * X.shape[1]
 
@@ -221,7 +221,7 @@ def test_rows_that_predict_refuses_give_nan_and_spare_the_others(kernel):
 @pytest.mark.parametrize("opset", [13, 15, 18, 21])
 @pytest.mark.parametrize("kernel", ["matern12", "cosine"])
 def test_older_opsets(opset, kernel):
-    X = sparse.random_array((60, 200), density=0.02, format="csr", rng=0)
+    X = sparse.random_array((60, 200), density=0.02, format="csr", random_state=0)
     model = KernelMarginClassifier(kernel=kernel, probability=True).fit(X, np.arange(60) % 3)
     exported = assert_agrees(model, X.toarray(), target_opset=opset)
     assert {each.version for each in exported.opset_import if not each.domain} == {opset}

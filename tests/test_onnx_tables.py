@@ -96,7 +96,7 @@ def test_times_are_fed_as_seconds():
 
 
 def test_a_fit_on_wide_sparse_rows():
-    X = sparse.random_array((60, 1500), density=0.01, format="csr", rng=0)
+    X = sparse.random_array((60, 1500), density=0.01, format="csr", random_state=0)
     new = 2 * X.toarray()
     new[0, 0] = np.nan
     assert_agrees(AutoKernelClassifier().fit(X, np.arange(60) % 2), new)

@@ -202,12 +202,12 @@ def test_one_split_has_a_standard_error_from_its_rows():
         assert sem == pytest.approx(np.std(by_row) / np.sqrt(40), rel=tolerance)
 
 
-def complaining(X):
-    warnings.warn("a step complains", FutureWarning, stacklevel=1)
-    return X
-
-
 def test_warnings_on_workers_reach_the_caller():
+    # A local function travels by value; a worker could not import this module.
+    def complaining(X):
+        warnings.warn("a step complains", FutureWarning, stacklevel=1)
+        return X
+
     pipeline = make_pipeline(FunctionTransformer(complaining), Regressor(max_iter=1, tol=1e-15))
     grid = {"kernelmarginregressor__lam": [0.01]}
     found = messages(KernelSearchCV(pipeline, grid, cv=2, n_jobs=2, refit=False), X, TARGET)
