@@ -279,10 +279,6 @@ def test_requests_on_the_cells_themselves_hold(routing, routes_further):
     model = regressor(requesting(True, True) if routes_further else None)
     model.set_fit_request(sample_weight=True).set_score_request(sample_weight=False)
     params = {"sample_weight": weight}
-    # The default scorer of scikit-learn 1.6 does not see what even a Pipeline's steps request.
-    scorer = check_scoring(requesting(True, True))
-    if not scorer.get_metadata_routing().consumes("score", ["sample_weight"]):
-        model.set_score_request(sample_weight=machine)
     scores = cross_validate(model, X, y, cv=2, params=params, error_score="raise")["test_score"]
     expected = model.fit(X[150:], y[150:], weight[150:]).score(X[:150], y[:150])
     assert scores[0] == pytest.approx(expected)
