@@ -84,3 +84,14 @@ def test_margin_error_on_the_training_rows_is_the_fits_own_count(case, has_copie
         X[-20:], y[-20:] = X[:20], y[:20]
     model.fit(X, y, weight)
     assert model.margin_error(X, y, weight) == pytest.approx(model.train_margin_error_, abs=1e-12)
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "pinball"])
+def test_a_copy_of_a_row_on_the_kink_keeps_its_own_verdict(loss):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1100, 8))
+    y, weight = np.sin(2 * X[:, 0]) + 0.3 * rng.normal(size=1100), rng.uniform(0.5, 3, 1100)
+    X[-20:], y[-20:] = X[:20], y[:20]
+    model = KernelMarginRegressor(0.1, loss=loss).fit(X, y, weight)
+    share = weight[model.margin_errors_].sum() / weight.sum()
+    assert model.margin_error(X, y, weight) == pytest.approx(share, abs=1e-12)

@@ -40,10 +40,10 @@ class Verdicts(NamedTuple):
 
     @classmethod
     def of(cls, X: Matrix, y: Floats, weight: Floats, among: Mask, errors: Mask) -> "Verdicts":
-        if not len(rows := among.nonzero()[0]):
+        if not among.any():
             return cls(np.empty(0, np.uint64), np.empty(0))
         # A copy of a borderline row has its value, but may have had a clear verdict.
-        rows = weight.nonzero()[0] if errors[rows].any() else rows
+        rows = weight.nonzero()[0]
         keys, groups = np.unique(fingerprints(X, y, rows), return_inverse=True)
         total, wrong = (np.bincount(groups, w[rows]) for w in (weight, weight * errors))
         is_kept = np.bincount(groups, among[rows]) > 0
