@@ -147,9 +147,11 @@ def has_a_tiny_objective(case):
     model = case.model
     for rows, y, coef, index in problems(case):
         f = values_of(case, coef, index)
-        costs = model.loss.value(y[rows], f[rows] + model.intercept_[index])
-        objective = case.weight[rows] @ np.where(np.isinf(costs), 0, costs) / model.lam
-        if objective + coef @ f / 2 < np.abs(coef).sum() * absolute_tol(case):
+        fitted, tol = f[rows] + model.intercept_[index], absolute_tol(case)
+        costs = np.array([model.loss.value(y[rows], fitted + error) for error in (0, -tol, tol)])
+        costs[np.isinf(costs)] = 0  # the hard margin's price of an error is its coefficient
+        cost, worst = (case.weight[rows] @ each / model.lam for each in (costs[0], costs.max(0)))
+        if cost + coef @ f / 2 < max(worst - cost, np.abs(coef).sum() * tol):
             return True
     return False
 
