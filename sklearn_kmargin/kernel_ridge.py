@@ -18,9 +18,9 @@ from sklearn.utils.validation import check_is_fitted
 from ._estimators.inputs import check_rows, check_targets, check_weights, is_precomputed
 from ._kernels import KERNEL_NAMES, Gram, Kernel
 from ._model import Expansion, Layout
-from ._model.inspection import dropped_noise
+from ._model.inspection import NOT_SYMMETRIC, dropped_noise
 from ._solvers.least_squares import Flaw, solve_system
-from ._utils.arrays import Floats, Matrix, largest
+from ._utils.arrays import Floats, Matrix, largest, spaced
 from ._utils.checks import Note, check_number, check_option, warn
 from ._utils.memory import require_memory
 from ._utils.saving import Saved, all_or_nothing, public
@@ -305,9 +305,9 @@ def _kernel_notes(kernel: Kernel, X: Matrix) -> list[Note]:
         )
         return [(message, UserWarning)]
     if is_precomputed(kernel.function):
-        sample = X[:: -(-len(X) // 64), :: -(-len(X) // 64)]
+        sample = X[spaced(len(X), 64), spaced(len(X), 64)]
         if largest(sample - sample.T) > 1e-4 * largest(sample):
-            return [("The kernel matrix is not symmetric, so it is no Gram matrix.", UserWarning)]
+            return [(NOT_SYMMETRIC, UserWarning)]
     return []
 
 

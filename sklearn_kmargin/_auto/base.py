@@ -240,9 +240,7 @@ class AutoKernel(Saved, BaseEstimator, ABC):
 
     def _encoded(self, X: Any) -> Matrix:
         check_is_fitted(self, "estimator_")
-        return self._transform(self._check_table(X, reset=False))
-
-    def _transform(self, table: Table) -> Matrix:
+        table = self._check_table(X, reset=False)
         return self.preprocessor_.transform(table)
 
     def margin_error(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:

@@ -15,7 +15,7 @@ from .._estimators.access import machine_in
 from .._estimators.inputs import check_features, check_weights
 from .._estimators.pipelines import through_head
 from .._model.inspection import copy_notes, is_about_copies
-from .._utils.arrays import Floats, Indices, Matrix
+from .._utils.arrays import Floats, Indices, Matrix, rows_of
 from .._utils.checks import Note, check_number, check_verbose, warn
 from .._utils.jobs import check_n_jobs
 from .._utils.parallel import run_each
@@ -210,7 +210,9 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         unseeded = [key for key, value in seeded.items() if value is None]
         seeds = rng.integers(2**31 - 1, size=len(cells)).tolist()
         is_whole = len(cells) == 1
-        todo = [i for i, cell in enumerate(cells) if is_whole or not self._is_settled(y[cell.rows])]
+        to_fit = [
+            i for i, cell in enumerate(cells) if is_whole or not self._is_settled(y[cell.rows])
+        ]
 
         def job(cell: int) -> Job:
             rows, has_one_basis_row, runs = cells[cell]
@@ -223,21 +225,25 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
             else:
                 own = data.take(runs.firsts), runs.y, runs.weight
             is_scarce = not is_whole and self._group_sizes(own[1]).min() < _SCARCE_ROWS
-            arguments = metadata.take(routed, rows, len(y)) if runs is None else {}
+            passed = routed if runs is None else {}
+            arguments = {name: rows_of(value, rows, len(y)) for name, value in passed.items()}
             return Job(self.estimator, params, *own, arguments, is_scarce)
 
         is_shown = self.verbose or any(verbose.values())
-        with progress(is_shown, "cells", "cells", len(todo)) as tick, recorded_warnings() as notes:
+        with (
+            progress(is_shown, "cells", "cells", len(to_fit)) as tick,
+            recorded_warnings() as notes,
+        ):
             results = run_each(
                 fit_clone,
-                todo,
-                n_rows=self._n_used_[todo].sum() / max(len(todo), 1),
+                to_fit,
+                n_rows=self._n_used_[to_fit].sum() / max(len(to_fit), 1),
                 n_jobs=self.n_jobs,
                 arguments=lambda cell: (job(cell),),
                 tick=tick,
             )
         self.estimators_: list[Any] = [None] * len(cells)
-        for cell, (model, own_notes) in zip(todo, results, strict=True):
+        for cell, (model, own_notes) in zip(to_fit, results, strict=True):
             self.estimators_[cell] = model
             notes += own_notes
         return notes

@@ -4,7 +4,6 @@ from typing import Any
 
 from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import (
     MetadataRequest,
     MetadataRouter,
@@ -12,7 +11,6 @@ from sklearn.utils.metadata_routing import (
     get_routing_for_object,
 )
 
-from .._utils.arrays import Indices
 from .clones import layers
 
 
@@ -59,13 +57,3 @@ def weight_and_routed(
     routed = router.route_params(caller="fit", params=params)["estimator"]["fit"]
     last = _fit_router(owner, layers(estimator)[-1]).route_params(caller="fit", params=params)
     return last["estimator"]["fit"].get("sample_weight"), dict(routed)
-
-
-def take(params: dict[str, Any], rows: Indices, n_rows: int) -> dict[str, Any]:
-    """These rows' part of each argument that has a value for every row."""
-
-    def part(value: Any) -> Any:
-        shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
-        return _safe_indexing(value, rows) if shape[:1] == (n_rows,) else value
-
-    return {name: part(value) for name, value in params.items()}

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import sparse
 
-from .._utils.arrays import Floats, Indices, Matrix, row_squares
+from .._utils.arrays import Floats, Indices, Matrix, row_squares, spaced
 from .._utils.threads import thread_count
 from . import _arrays
 from ._tiles import Points
@@ -110,8 +110,8 @@ class Embedding:
 
     def _has_near_pairs(self) -> bool:
         """Whether a sample of the dense sources shows many copies or tight clusters."""
-        step = -(-len(self.sources.offsets) // _SAMPLE_ROWS)
-        sample, offsets = self.sources.values[::step], self.sources.offsets[::step]
+        some = spaced(len(self.sources.offsets), _SAMPLE_ROWS)
+        sample, offsets = self.sources.values[some], self.sources.offsets[some]
         with np.errstate(over="ignore", invalid="ignore"):
             is_near = sample @ sample.T > (_NEARNESS - 1) * (offsets[:, None] + offsets)
         return np.count_nonzero(np.tril(is_near, -1)) > _COMMON_PAIRS * is_near.size / 2
@@ -134,7 +134,7 @@ class Embedding:
 
     def _choose_layout(self, X: Matrix) -> None:
         n, d = X.shape
-        sample = X[:: -(-n // _SAMPLE_ROWS)]
+        sample = X[spaced(n, _SAMPLE_ROWS)]
         self.centre = np.zeros(d)
         if sparse.issparse(X):
             if self.form.ignores_shifts:

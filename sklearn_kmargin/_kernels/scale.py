@@ -16,8 +16,6 @@ def scale_gamma(X: Matrix, weight: Floats, kernel: str = "rbf") -> float:
 
     It is 1 / (n_features * X.var()), or for "chi2" one over the mean chi-squared distance.
     """
-    if kernel == "cosine":  # it has no use for gamma, so the size of X must not matter
-        return 1 / X.shape[1]
     with np.errstate(over="ignore", invalid="ignore"):
         if kernel == "chi2":
             name, spread = "mean chi-squared distance", _mean_chi_squared_distance(X, weight)

@@ -9,13 +9,13 @@ import numpy as np
 from .._kernels import Gram
 from .._kernels.centred import CentredGram
 from .._utils import linalg
-from .._utils.arrays import Floats, Indices, largest
+from .._utils.arrays import Floats, Indices, largest, spaced
 
 _SAMPLE_ROWS = 64
 
 
 def _sample(gram: Gram) -> Indices:
-    return np.arange(gram.size)[:: -(-gram.size // _SAMPLE_ROWS)]
+    return np.arange(gram.size)[spaced(gram.size, _SAMPLE_ROWS)]
 
 
 def centred(gram: Gram) -> Gram:

@@ -44,7 +44,7 @@ def stepped_values(
     """The values of one Newton step with this `leverage`, mended where it cannot be trusted."""
     coef, box = solution.coef, problem.box
     values = solution.fitted - coef * leverage
-    is_bounded = box is not None and np.isfinite(box.upper[0] - box.lower[0])
+    is_bounded = box is not None and box.is_bounded
     if (problem.loss.differentiable and not is_bounded) or not (solution.is_regular and coef.any()):
         return values
     ridge = flexibility(problem, solution, settings.tol)

@@ -126,6 +126,5 @@ def _from_one_factor(gram: Gram, ridge: Floats, coef: Floats, fit_intercept: boo
             some = straight[part]
             leverage[some] = system.variance(gram.matrix(some, curved), gram.diagonal[some])
     if len(curved) > fit_intercept:
-        # The subtraction cancels for a row that outweighs all others in curvature.
-        leverage[curved] = np.maximum(1 / np.maximum(system.inverse_diagonal(), 1e-100) - ridge, 0)
+        leverage[curved] = system.leverage(ridge)
     return leverage

@@ -12,7 +12,7 @@ import numpy as np
 from .._margins.intervals import residual_quantile
 from .._utils.arrays import Floats, Indices, Mask, Matrix
 from .._utils.checks import warn
-from .layout import pair_tables
+from .layout import comes_first, pair_tables
 from .left_out import LeftOut, LeftOutEntries
 from .local_scale import LocalScale, fit_local_scale
 from .model import Model
@@ -99,7 +99,7 @@ def class_surprises(readout: ClassReadout, values: Floats) -> Floats:
     elif n_classes == 2:
         surprises = np.column_stack([scores, -scores])
     else:  # by how much the class loses its worst pair
-        signs = np.where(np.arange(n_classes - 1) >= np.arange(n_classes)[:, None], -1.0, 1.0)
+        signs = np.where(comes_first(n_classes), -1.0, 1.0)
         surprises = (values[:, pair_tables(n_classes)[2]] * signs).max(axis=2)
     surprises[np.arange(len(values)), winners(scores)] = -np.finfo(float).max
     return surprises

@@ -5,12 +5,12 @@ import numpy as np
 from .._kernels import Gram, Kernel
 from .._kernels.centred import CentredGram
 from .._utils import linalg
-from .._utils.arrays import Floats, Indices, Matrix
+from .._utils.arrays import Floats, Indices, Matrix, spaced
 from .._utils.checks import Note
 from .._utils.fingerprints import fingerprints
 
 _SAMPLE_ROWS = 128
-_NOT_SYMMETRIC = "The kernel matrix is not symmetric, so it is no Gram matrix."
+NOT_SYMMETRIC = "The kernel matrix is not symmetric, so it is no Gram matrix."
 _NOT_DEFINITE = (
     "The kernel matrix is not positive semi-definite, so the fit may be poor. If it holds "
     "distances or dissimilarities, pass similarities instead, such as exp(-gamma * D**2)."
@@ -18,7 +18,7 @@ _NOT_DEFINITE = (
 
 
 def _sample(size: int) -> Indices:
-    return np.arange(size)[:: -(-size // _SAMPLE_ROWS)]
+    return np.arange(size)[spaced(size, _SAMPLE_ROWS)]
 
 
 def checked_gram(gram: Gram, may_centre: bool) -> tuple[Gram, list[Note]]:
@@ -31,7 +31,7 @@ def checked_gram(gram: Gram, may_centre: bool) -> tuple[Gram, list[Note]]:
         return linalg.cholesky(matrix + rounding * len(rows) * np.eye(len(rows)))
 
     if np.abs(block - block.T).max() > 10 * rounding:
-        return gram, [(_NOT_SYMMETRIC, UserWarning)]
+        return gram, [(NOT_SYMMETRIC, UserWarning)]
     if is_definite(block) and gram.diagonal.min() > -rounding:
         return gram, []
     means = block.mean(axis=0)

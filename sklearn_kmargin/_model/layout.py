@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels import Gram
-from .._utils.arrays import Floats, Indices, Precision
+from .._utils.arrays import Floats, Indices, Mask, Precision
 
 
 @lru_cache(maxsize=2)  # building them takes longer than predicting a few rows
@@ -16,6 +16,11 @@ def pair_tables(n_classes: int) -> tuple[Indices, Indices, Indices]:
     table = np.zeros((n_classes, n_classes), np.int64)
     table[first, second] = table[second, first] = np.arange(len(first))
     return first, second, table[~np.eye(n_classes, dtype=bool)].reshape(n_classes, -1)
+
+
+def comes_first(n_classes: int) -> Mask:
+    """For each class's pairs, in the order of `pair_tables`, whether it is their first class."""
+    return np.arange(n_classes - 1) >= np.arange(n_classes)[:, None]
 
 
 class Subproblems(NamedTuple):

@@ -76,7 +76,7 @@ def refuse_early(stack: Stack, options: Options) -> None:
     if _whole_rows(options) < math.inf:
         return
     loss, box = stack.loss, stack.box
-    is_bounded = box is not None and np.isfinite(box.upper[0] - box.lower[0])
+    is_bounded = box is not None and box.is_bounded
     is_curved_everywhere = loss.differentiable and not (loss.partially_insensitive or is_bounded)
     if stack.gram.features is None and is_curved_everywhere:
         require_room_for_loo(stack.lengths.max())

@@ -23,13 +23,10 @@ from .layout import pair_tables
 from .readout import ClassReadout
 from .training import Training
 
-# Up to this many rows, a fit goes on past tol toward the optimum itself.
-_SMALL_FIT = 1000
-
 
 def fit_nu_classes(training: Training, nu: float) -> tuple[Fit, Floats]:
     """The fit of a problem with the hinge loss, and the lam that gives it, for each pair."""
-    stack, is_exact = training.stack(1.0), training.gram.size <= _SMALL_FIT
+    stack, is_exact = training.stack(1.0), training.is_small
     plain_weight = training.targets.sample_weight[training.targets.subproblems.rows]
     is_feasible, notes = _feasible_pairs(training, stack, plain_weight, nu)
     solutions, lams, is_alone = Solutions.unsolved(stack), np.empty(len(stack)), len(stack) == 1
@@ -131,7 +128,7 @@ def fit_nu_targets(training: Training, nu: float, lam: float) -> Fit:
     stack = training.stack(lam)
     centre = float(np.median(stack.y))
     with progress(training.options.verbose, "fit", "rounds") as tick:
-        settings, is_exact = training.settings._replace(tick=tick), len(stack.y) <= _SMALL_FIT
+        settings, is_exact = training.settings._replace(tick=tick), training.is_small
         search = TubeSearch(stack.gram, stack.y - centre, stack.cost_weight, nu, settings, is_exact)
         result = search.run()
     found, epsilon = result.solution, result.width
@@ -158,7 +155,7 @@ def fit_one_class(training: Training, nu: float) -> Fit:
     """
     stack = training.stack(1.0)
     with progress(training.options.verbose, "fit", "rounds") as tick:
-        settings, is_exact = training.settings._replace(tick=tick), len(stack.y) <= _SMALL_FIT
+        settings, is_exact = training.settings._replace(tick=tick), training.is_small
         found, tol, scale, vanishes = solve_one_class(
             stack.gram, stack.weight, nu, settings, is_exact
         )

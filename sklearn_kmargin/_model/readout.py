@@ -7,7 +7,7 @@ from scipy.special import expit, log_expit
 
 from .._margins.probabilities import couple
 from .._utils.arrays import Floats, Indices
-from .layout import pair_tables
+from .layout import comes_first, pair_tables
 
 
 class TargetReadout(NamedTuple):
@@ -47,7 +47,7 @@ class ClassReadout(NamedTuple):
             return np.log(couple(values, n_classes))
         # Votes, with the summed values squeezed into a third of one to break ties, as in SVC.
         by_pair, own = np.ascontiguousarray(values.T), pair_tables(n_classes)[2]
-        is_first = np.arange(n_classes - 1) >= np.arange(n_classes)[:, None]
+        is_first = comes_first(n_classes)
         votes = ((by_pair >= 0)[own] == is_first[..., None]).sum(axis=1, dtype=np.int16)
         total = np.einsum("co,con->cn", np.where(is_first, 1.0, -1.0), by_pair[own])
         return (votes + total / (3 * (np.abs(total) + 1))).T

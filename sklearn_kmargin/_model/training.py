@@ -11,7 +11,7 @@ from scipy import sparse
 from .._kernels import FeatureGram, Gram, Kernel, choose_basis
 from .._margins.refits import HOMOTOPY_ROWS
 from .._solvers import Settings, Stack
-from .._utils.arrays import Floats, Indices, Matrix
+from .._utils.arrays import Floats, Indices, Matrix, spaced
 from .._utils.checks import Note
 from ..losses import Loss
 from .inspection import checked_gram, copy_notes, dropped_noise
@@ -77,6 +77,10 @@ class Training:
         each = self.targets.columns
         return [replace(self, targets=one, tol=_tol_in_y(self.options, one)) for one in each]
 
+    @property
+    def is_small(self) -> bool:
+        return self.gram.size <= _SMALL_FIT
+
     def stack(self, lam: float) -> Stack:
         targets, parts, live = self.targets, self.targets.subproblems, self.targets.live
         weight = targets.weight[parts.rows]
@@ -98,7 +102,7 @@ class Training:
     @cached_property
     def settings(self) -> Settings:
         options, parts = self.options, self.targets.subproblems
-        finish_work = 1e11 if self.gram.size <= _SMALL_FIT else 3e8 / len(parts.outputs)
+        finish_work = 1e11 if self.is_small else 3e8 / len(parts.outputs)
         if options.loo == "exact" and np.diff(parts.bounds).max() <= HOMOTOPY_ROWS:
             finish_work = math.inf  # the homotopy must start from the optimum itself
         limits = options.max_iter, options.cache_bytes, finish_work
@@ -116,7 +120,7 @@ def prepare(X: Matrix, targets: Targets, kernel: Kernel, options: Options) -> Tr
     if is_plain_linear and options.fit_intercept and not sparse.issparse(X):
         # The intercept absorbs a shift of X, and centred columns are better conditioned.
         # Unlike the mean, the median keeps one gross entry out of all the other rows.
-        sample = X[targets.live[:: -(-len(targets.live) // 63)]]
+        sample = X[targets.live[spaced(len(targets.live), 63)]]
         origin = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
     cache_bytes = 0 if options.n_basis else options.cache_bytes / 2
     gram = kernel.gram(X if origin is None else X - origin, cache_bytes)

@@ -26,8 +26,8 @@ class Point(NamedTuple):
     gamma: int = 0  # doublings
     tube: int = 0  # times that the tube is narrowed
 
-    def moved(self, move: "Point", times: int = 1) -> "Point":
-        return Point(*(here + times * step for here, step in zip(self, move, strict=True)))
+    def moved(self, move: "Point") -> "Point":
+        return Point(*(here + step for here, step in zip(self, move, strict=True)))
 
 
 # The usual values, which a walk leaves only for a clear gain, and those that it never leaves.

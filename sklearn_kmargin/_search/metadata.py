@@ -4,12 +4,11 @@ from typing import Any, NamedTuple
 
 from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from .._estimators.inputs import check_weights
 from .._estimators.pipelines import split_pipeline
-from .._utils.arrays import Floats, Indices
+from .._utils.arrays import Floats, Indices, rows_of
 from .emphasis import Emphasis
 from .steps import machine_removed
 
@@ -24,10 +23,7 @@ class Metadata(NamedTuple):
 
     def take(self, rows: Indices) -> "Metadata":
         def part(value: Any) -> Any:
-            shape = (
-                (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
-            )
-            return _safe_indexing(value, rows) if shape[:1] == (self.n_rows,) else value
+            return rows_of(value, rows, self.n_rows)
 
         head = {name: part(value) for name, value in self.head.items()}
         scoring = {name: part(value) for name, value in self.scoring.items()}

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from .._kernels import ShiftedGram
-from .._utils.arrays import EPS, largest
+from .._utils.arrays import EPS, largest, spaced
 from .dual import solve_dual
 from .optimality import is_optimal
 from .primal import solve_primal
@@ -136,7 +136,7 @@ def _solve_or_shift(
 def _solve_shifted(solver: Solver, problem: Problem, settings: Settings) -> Solution:
     """Make an indefinite kernel's problem convex by adding to the diagonal."""
     n = len(problem.y)
-    sample = problem.rows[:: -(-n // 400)]
+    sample = problem.rows[spaced(n, 400)]
     spectrum = np.linalg.eigvalsh(problem.gram.matrix(sample, sample)) * n / len(sample)
     shift = max(-1.1 * spectrum[0], 1e-13 * largest(spectrum), 1e-100)
     while shift < 1e200:

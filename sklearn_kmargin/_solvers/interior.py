@@ -28,7 +28,7 @@ def suits_the_interior(problem: Problem) -> bool:
     box, features, n = problem.box, problem.gram.features, len(problem.y)
     if box is None or features is None or features.rank >= n:
         return False
-    has_a_limit = np.isfinite(box.upper[0] - box.lower[0]) or box.ridge[0] > 0  # no hard margin
+    has_a_limit = box.is_bounded or box.ridge[0] > 0  # no hard margin
     is_affordable = features.rank <= _FEW_FEATURES or n <= _FEW_ROWS_PER_FEATURE * features.rank
     return bool(has_a_limit and is_affordable)
 

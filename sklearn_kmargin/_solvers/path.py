@@ -60,7 +60,7 @@ class LamPath:
             return None
         if box is None:
             return last.start
-        if np.isfinite(box.upper[0] - box.lower[0]):
+        if box.is_bounded:
             return last.start._replace(coef=_rescaled(box, last.coef, lam / problem.lam))
         # The best combination of the last few solutions, whose kernel products are known.
         coefs = np.array([solution.coef for _, solution in self._history])

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import solve
 
 from .._kernels import Kernel
-from .._utils.arrays import Floats, row_squares
+from .._utils.arrays import Floats, row_squares, spaced
 
 _ROWS, _TARGETS = 500, 16
 _NUDGE = 1e-4
@@ -15,7 +15,7 @@ def mean_squared_slopes(X: Floats, Y: Floats, kernel: str, gamma: Floats, ridge:
 
     A scale alone says how sharply the function bends along a column, and so misses a straight line.
     """
-    rows = np.arange(len(X))[:: -(-len(X) // _ROWS)]
+    rows = np.arange(len(X))[spaced(len(X), _ROWS)]
     Z, Y, everything = X[rows] * np.sqrt(gamma), Y[rows], np.arange(len(rows))
     Z, Y = Z - Z.mean(axis=0), Y - Y.mean(axis=0)
     matrix, nudged = (

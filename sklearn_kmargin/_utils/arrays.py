@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.utils import _safe_indexing
 
 from .threads import checkpoint
 
@@ -25,6 +26,17 @@ def chunks(total: int, size: float) -> Iterator[slice]:
     for begin in range(0, total, step):
         checkpoint()
         yield slice(begin, min(total, begin + step))
+
+
+def spaced(total: int, count: int) -> slice:
+    """At most `count` of `total` rows, at equal steps from the first."""
+    return slice(None, None, -(-total // count))
+
+
+def rows_of(value: Any, rows: Indices, n_rows: int) -> Any:
+    """These rows' part of an argument that has a value for every row; any other as it is."""
+    shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+    return _safe_indexing(value, rows) if shape[:1] == (n_rows,) else value
 
 
 def largest(values: Floats) -> float:

@@ -52,6 +52,11 @@ class Box(NamedTuple):
     ridge: Floats
     epsilon: float
 
+    @property
+    def is_bounded(self) -> bool:
+        """Whether the coefficients have two limits, which holds for all rows or for none."""
+        return bool(np.isfinite(self.upper[0] - self.lower[0]))
+
     def scaled(self, weight: Floats | float) -> "Box":
         """The box of `weight` times the cost."""
         lower, upper = self.lower * weight, self.upper * weight

@@ -6,7 +6,7 @@ Scores have a column for each class. For two classes, the first is the negative 
 import numpy as np
 
 from .._model import ClassReadout
-from .._model.layout import pair_tables
+from .._model.layout import comes_first, pair_tables
 from ._graph import Tensor
 
 
@@ -22,7 +22,7 @@ def combined(values: Tensor, readout: ClassReadout) -> Tensor:
         return values * np.array([-1.0, 1.0])
     if readout.sigmoids is not None:
         return _coupled(values, n_classes).op("Log")
-    is_first = np.arange(n_classes - 1) >= np.arange(n_classes)[:, None]
+    is_first = comes_first(n_classes)
     own = values.take(pair_tables(n_classes)[2])
     votes = (own >= 0.0).op("Equal", is_first).cast().sum(axis=2, keepdims=False)
     signs = values.graph.constant(is_first).where(1.0, -1.0)
