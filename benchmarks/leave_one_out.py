@@ -5,15 +5,12 @@ import warnings
 
 import numpy as np
 from datasets import generate, load, standardise
-from measure import in_new_process, main, print_row, race
+from measure import in_new_process, main, print_row
 from sklearn.base import is_classifier
-from sklearn.model_selection import GridSearchCV
-from sklearn.svm import SVC
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor, KernelSearchCV
 
 SETS = "magic", "california", "diamonds", "adult", "spambase", "banana"
-CS, GAMMAS = np.geomspace(1e-2, 1e3, 10), np.geomspace(1e-3, 1, 10)
 
 
 def machine_for(y, **params):
@@ -73,20 +70,5 @@ def scale(folder):
             print_row(task, loo, seconds, cpu_seconds, peak)
 
 
-def grid(folder):
-    """10 C x 10 gamma on 5000 rows of magic, against 5-fold GridSearchCV(SVC) with 2 jobs"""
-    X, y = load("magic", folder)
-    peer = GridSearchCV(SVC(cache_size=2000), {"C": CS, "gamma": GAMMAS}, cv=5, n_jobs=2)
-    searches, ours = {"GridSearchCV": peer}, {"lam": 1 / CS, "gamma": GAMMAS}
-    for loo in "local", "approx":
-        searches[f"KernelSearchCV, {loo}"] = KernelSearchCV(KernelMarginClassifier(loo=loo), ours)
-    runs = {name: lambda s=search: s.fit(X[:5000], y[:5000]) for name, search in searches.items()}
-    seconds, fitted = race(runs)
-    print_row("search", "seconds", "x", "error on the other rows")
-    for name, search in fitted.items():
-        error = 1 - search.score(X[5000:], y[5000:])
-        print_row(name, seconds[name], seconds["GridSearchCV"] / seconds[name], error)
-
-
 if __name__ == "__main__":
-    main(__doc__, {"accuracy": accuracy, "scale": scale, "grid": grid})
+    main(__doc__, {"accuracy": accuracy, "scale": scale})
