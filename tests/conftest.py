@@ -2,7 +2,7 @@ import os
 
 from hypothesis import HealthCheck, settings
 
-# A long run: KMARGIN_EXAMPLES=20000 pytest tests/test_properties.py
+# A long run: KMARGIN_EXAMPLES=20000 pytest tests/solvers/test_every_fit_ends.py
 settings.register_profile(
     "seeded",
     max_examples=int(os.environ.get("KMARGIN_EXAMPLES", 300)),

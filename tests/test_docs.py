@@ -69,7 +69,7 @@ def test_the_api_reference_lists_every_public_name():
 def test_the_table_of_results_names_real_tests():
     page = (ROOT / "doc" / "papers.rst").read_text(encoding="utf-8")
     names = re.findall(r"- ``(\w+)``\n(?=   \* -|\n)", page)
-    files = sorted(ROOT.glob("tests/test_*.py"))
+    files = sorted(ROOT.glob("tests/**/test_*.py"))
     source = "".join(path.read_text(encoding="utf-8") for path in files)
     tests = " ".join([*re.findall(r"def (test_\w+)", source), *(path.stem for path in files)])
     assert len(names) == page.count("   * - ") - page.count("list-table")

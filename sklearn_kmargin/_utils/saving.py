@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 Class = TypeVar("Class", bound=type)
 
 # Raise this when saved state changes, and migrate the older formats in `_upgrade`.
-FORMAT = 2
+FORMAT = 3
 _FORMAT_KEY = "_kmargin_format"
 
 

@@ -22,8 +22,8 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_valid
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from test_cells import GRID, classifier, moons, regressor, wave
-from test_dask import client, cluster_client  # noqa: F401
+from cellwise.test_against_clones import GRID, classifier, moons, regressor, wave
+from search.test_backends import client, cluster_client  # noqa: F401
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor, KernelSearchCV
 from sklearn_kmargin._cells.heaps import runs_of

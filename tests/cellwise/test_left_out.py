@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 from sklearn.utils import get_tags
-from test_cells import GRID, classifier, moons, regressor, wave
+from cellwise.test_against_clones import GRID, classifier, moons, regressor, wave
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor, KernelSearchCV
 
@@ -150,7 +150,7 @@ def test_what_cannot_be_calibrated_is_refused():
     ("name", "method"), [("regressor", "predict_interval"), ("classifier", "predict_set")]
 )
 def test_a_released_model_asks_for_a_refit(name, method):
-    path = Path(__file__).with_name("saved") / f"cell_{name}.format1.pkl"
+    path = Path(__file__).parent.with_name("saved") / f"cell_{name}.format1.pkl"
     model = pickle.loads(path.read_bytes())[0]
     with pytest.raises(ValueError, match="fitted again"):
         getattr(model, method)(np.zeros((1, 2)))
