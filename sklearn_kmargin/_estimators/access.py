@@ -1,6 +1,7 @@
 """What the layers above may ask of a machine. Only this package reads its private members."""
 
 import copy
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +15,7 @@ from .._model import Fit, LeftOutRows, Margins, Model, Targets, Training, fit_mo
 from .._solvers import StackPath
 from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import Note
+from .._utils.leave_out import LeaveOut
 from .inputs import check_rows, check_weights
 from .machine import KernelMachine, collected_fits
 
@@ -70,23 +72,47 @@ def kernel_of(machine: KernelMachine, X: Any, weight: Any = None) -> tuple[Kerne
 
 
 def targets_of(machine: KernelMachine, y: Floats, weight: Any) -> Targets:
+    """The checked y as the machine would pose it, without a fit or a look at X.
+
+    The result holds the loss that the parameters mean, the spread of y, each row's weight times
+    that of its class, and in its readout the classes and their weights.
+    """
     machine._check_parameters()
     return machine._encode(y, check_weights(weight, len(y)))
 
 
-def training_of(machine: KernelMachine, X: Matrix, y: Floats, weight: Floats) -> Training:
+def training_of(
+    machine: KernelMachine, X: Matrix, y: Floats, weight: Floats, groups: Any = None
+) -> Training:
     """The problem that the machine poses for data that has been checked."""
     machine._check_parameters()
-    return machine._prepare(X, y, weight)
+    return machine._prepare(X, y, weight, groups)
 
 
 def has_own_fit(machine: KernelMachine) -> bool:
     return type(machine).fit is not KernelMachine.fit
 
 
-def call_fit(machine: KernelMachine, X: Any, y: Any, weight: Floats | None) -> None:
+def groups_argument(machine: BaseEstimator, groups: Any) -> dict[str, Any]:
+    """The keyword that gives `groups` to the machine's `fit`, which in a subclass may lack it."""
+    if groups is None:
+        return {}
+    parameters = inspect.signature(machine.fit).parameters.values()
+    if any(each.name == "groups" or each.kind is each.VAR_KEYWORD for each in parameters):
+        return {"groups": groups}
+    if isinstance(groups, LeaveOut) and groups.labels is None:
+        return {}
+    raise TypeError(
+        f"{type(machine).__name__}.fit must take groups, and pass them to its base class's fit."
+    )
+
+
+def call_fit(
+    machine: KernelMachine, X: Any, y: Any, weight: Floats | None, groups: Any = None
+) -> None:
     """A subclass's `fit` need not take weights, so they are passed only if there are any."""
-    machine.fit(X, y, **({} if weight is None else {"sample_weight": weight}))
+    weighted = {} if weight is None else {"sample_weight": weight}
+    machine.fit(X, y, **weighted, **groups_argument(machine, groups))
 
 
 @contextmanager
@@ -113,12 +139,13 @@ class MachinePath:
         weight: Floats | None,
         length: int,
         calibrates: bool = True,
+        groups: Any = None,
     ) -> None:
-        self.machine, self._data, self._solver = machine, (X, y, weight), StackPath(length)
+        self.machine, self._data, self._solver = machine, (X, y, weight, groups), StackPath(length)
         self._training, self._calibrates = None, calibrates
         if not has_own_fit(machine):
             machine._check_parameters()
-            self._training = machine._prepare(*machine._validate(X, y, weight))
+            self._training = machine._prepare(*machine._validate(X, y, weight), groups)
 
     def fit(self, lam: float) -> Fit:
         """The fit, which the machine then holds. Its notes are not raised as warnings."""

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Generic, Self
+from typing import Any, ClassVar, Generic, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -74,6 +74,9 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
     verbose: bool
     random_state: Any
 
+    # Programs that route groups to a splitter alone need not say that we do not want them.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
+
     # ---- What classes and targets do differently. ----
 
     @abstractmethod
@@ -90,7 +93,13 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
 
     # ---- Fitting. ----
 
-    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
         """Fit the machine. If this fails or is interrupted, the estimator stays as it was.
 
         Parameters
@@ -102,6 +111,10 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
         sample_weight : array-like of shape (n_samples,), default=None
             Factors on each row's cost. An integer weight acts as that many copies of the row,
             except that leave-one-out drops a row whole.
+        groups : array-like of shape (n_samples,), default=None
+            Labels of rows that belong together, such as those of one patient. The values of `loo`
+            and `probability`, and the intervals and sets that rest on them, then come from leaving
+            out each row's whole group. The machine and its margin attributes do not change.
 
         Returns
         -------
@@ -111,7 +124,7 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
         self._check_parameters()
         last = self._model().expansion if self.warm_start and self.__sklearn_is_fitted__() else None
         with all_or_nothing(self), serial_blas():
-            training = self._prepare(*self._validate(X, y, sample_weight))
+            training = self._prepare(*self._validate(X, y, sample_weight), groups)
             path = StackPath(starts=last.starts(training) if last else ())
             self._store(fit := fit_model(training, self.lam, path))
             collecting, fits = _collector.get((None, []))
@@ -150,7 +163,7 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
     def _resolve_kernel(self, X: Matrix, sample_weight: Floats) -> Kernel:
         return resolve_kernel(self.kernel, self.gamma, self.degree, self.coef0, X, sample_weight)
 
-    def _prepare(self, X: Matrix, y: Floats, sample_weight: Floats) -> Training:
+    def _prepare(self, X: Matrix, y: Floats, sample_weight: Floats, groups: Any) -> Training:
         n_values = 0 if is_precomputed(self.kernel) else X.size * (1 + sparse.issparse(X))
         n_bytes = 12.0 * n_values + 300.0 * X.shape[0]
         require_memory(n_bytes, "Fitting this data", "Fit on fewer rows.")
@@ -168,7 +181,7 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
             cache_bytes=self.cache_size * 2.0**20,
         )
         targets = self._encode(y, sample_weight)
-        return prepare(X, targets, self._resolve_kernel(X, sample_weight), options)
+        return prepare(X, targets, self._resolve_kernel(X, sample_weight), options, groups)
 
     # ---- A fit as attributes, which are the saved state, and back again. ----
 

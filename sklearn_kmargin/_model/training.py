@@ -13,6 +13,7 @@ from .._margins.refits import HOMOTOPY_ROWS
 from .._solvers import Settings, Stack
 from .._utils.arrays import Floats, Indices, Matrix, spaced
 from .._utils.checks import Note
+from .._utils.leave_out import LeaveOut
 from ..losses import Loss
 from .inspection import checked_gram, copy_notes, dropped_noise
 from .layout import Subproblems
@@ -69,7 +70,8 @@ class Training:
     origin: Floats | None  # what was subtracted from X for the linear kernel
     tol: float  # in the units of y
     notes: tuple[Note, ...]
-    dropped_noise: float = 0.0
+    dropped_noise: float
+    leave_out: LeaveOut  # its labels are for all rows of X, with weight or without
 
     @cached_property
     def columns(self) -> list["Training"]:
@@ -114,7 +116,13 @@ def _tol_in_y(options: Options, targets: Targets) -> float:
     return max(float(options.tol * np.min(targets.scale)), 1e-300)
 
 
-def prepare(X: Matrix, targets: Targets, kernel: Kernel, options: Options) -> Training:
+def prepare(
+    X: Matrix, targets: Targets, kernel: Kernel, options: Options, groups: Any = None
+) -> Training:
+    """`groups` is what `fit` takes. Whoever gives it, even as a LeaveOut of single rows, has said
+    which rows belong together, and is not warned of copies.
+    """
+    leave_out = LeaveOut.of_groups(groups, X.shape[0])
     origin, notes = None, targets.notes
     is_plain_linear = kernel.function == "linear" and options.n_basis is None
     if is_plain_linear and options.fit_intercept and not sparse.issparse(X):
@@ -128,10 +136,10 @@ def prepare(X: Matrix, targets: Targets, kernel: Kernel, options: Options) -> Tr
     if kernel.function == "precomputed" or callable(kernel.function):
         gram, kernel_notes = checked_gram(gram, options.fit_intercept and options.n_basis is None)
         notes += tuple(kernel_notes)
-    if options.loo or options.probability:
+    if groups is None and (options.loo or options.probability):
         notes += tuple(copy_notes(X, targets.y, targets.live))
     if options.n_basis is not None:
         rng = np.random.default_rng(options.basis_seed)
         gram = FeatureGram(choose_basis(gram, options.n_basis, rng))
-    tol = _tol_in_y(options, targets)
-    return Training(X, targets, kernel, options, gram, origin, tol, notes, dropped_noise(kernel, X))
+    tol, noise = _tol_in_y(options, targets), dropped_noise(kernel, X)
+    return Training(X, targets, kernel, options, gram, origin, tol, notes, noise, leave_out)
