@@ -20,6 +20,7 @@ from sklearn_kmargin.losses import (
     Loss,
     Pinball,
     SquaredError,
+    Tweedie,
 )
 
 
@@ -250,6 +251,17 @@ def basis_features(model, X):
     basis = model.support_vectors_
     factor = np.linalg.cholesky(kernel_matrix(model, basis, basis))
     return np.linalg.solve(factor, kernel_matrix(model, basis, X)).T
+
+
+def deviance(power):
+    """Half the Tweedie deviance at the mean exp(t), in cvxpy, up to a term in y alone."""
+
+    def formula(y, t):
+        rising = t if power == 2 else cp.exp((2 - power) * t) / (2 - power)
+        falling = t if power == 1 else cp.exp((1 - power) * t) / (1 - power)
+        return rising - cp.multiply(y, falling)
+
+    return Cost(f"tweedie_{power}", Tweedie(power), formula, False, "smooth")
 
 
 def optimum(cost, features, y, lam, weight=1.0, fit_intercept=True):

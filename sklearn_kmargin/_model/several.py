@@ -35,6 +35,9 @@ class ColumnLosses(Loss):
     def derivative(self, y: ArrayLike, t: ArrayLike) -> Floats:
         return self._by_column("derivative", y, t)
 
+    def _check_targets(self, y: Floats) -> None:
+        self.losses[0]._check_targets(y)
+
     def _terms(self) -> list[tuple[Loss, float]]:
         return self.losses[0]._terms()
 

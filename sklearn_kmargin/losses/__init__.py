@@ -2,7 +2,7 @@
 
 from ._base import Loss, LossSum
 from ._classification import HardMargin, Hinge, HuberHinge, LogLoss
-from ._regression import EpsilonInsensitive, Huber, Pinball, SquaredError
+from ._regression import EpsilonInsensitive, Huber, Pinball, SquaredError, Tweedie
 
 __all__ = [
     "EpsilonInsensitive",
@@ -15,4 +15,5 @@ __all__ = [
     "LossSum",
     "Pinball",
     "SquaredError",
+    "Tweedie",
 ]

@@ -13,6 +13,7 @@ from .._utils.checks import check_number
 from .._utils.saving import Saved, public
 from . import _numerical, _ramps
 from ._forms import POWER, Box, Ramp
+from ._links import Link
 
 CLASSIFICATION, REGRESSION = "classification", "regression"
 public_loss = public("sklearn_kmargin.losses")
@@ -34,6 +35,14 @@ def _is_built_in(cls: type, name: str) -> bool:
     return owner.__module__.startswith(str(__package__))
 
 
+def _has_built_in_formulas(cls: type) -> bool:
+    """Whether both the value and the slope are this package's, and not the base class's stubs."""
+    return all(
+        _is_built_in(cls, name) and getattr(cls, name) is not getattr(Loss, name)
+        for name in ("value", "derivative")
+    )
+
+
 class _Inferred:
     """A read-only default, which a subclass or an instance can replace by plain assignment."""
 
@@ -48,7 +57,7 @@ def inferred(infer: Callable[[Any], bool]) -> Any:
     return _Inferred(infer)
 
 
-def _as_vectors(y: ArrayLike, t: ArrayLike) -> tuple[Floats, Floats, tuple[int, ...]]:
+def as_vectors(y: ArrayLike, t: ArrayLike) -> tuple[Floats, Floats, tuple[int, ...]]:
     y, t = np.asarray(y, dtype=np.float64), np.asarray(t, dtype=np.float64)
     if y.shape != t.shape:
         y, t = np.broadcast_arrays(y, t)
@@ -97,7 +106,7 @@ class Loss(Saved):
 
     def __init_subclass__(cls) -> None:
         # A subclass that rewrites a built-in cost must not inherit what was known of that cost.
-        if not (_is_built_in(cls, "value") and _is_built_in(cls, "derivative")):
+        if not _has_built_in_formulas(cls):
             for name in _KNOWN_OF_BUILT_INS:
                 if _is_built_in(cls, name) and getattr(cls, name) is not vars(Loss)[name]:
                     setattr(cls, name, vars(Loss)[name])
@@ -151,7 +160,7 @@ class Loss(Saved):
         ndarray
             d^2c/dt^2, element by element.
         """
-        y, t, shape = _as_vectors(y, t)
+        y, t, shape = as_vectors(y, t)
         return _numerical.secant_curvature(self.derivative, y, t).reshape(shape)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -231,11 +240,21 @@ class Loss(Saved):
 
     # What follows is how the solvers ask a cost what it can do.
 
+    @property
+    def _link(self) -> Link:
+        """Turns the raw values t, which `value` and `derivative` take, into the units of y."""
+        return self._terms()[0][0]._own_link
+
+    _own_link = Link.IDENTITY
+
     def _terms(self) -> list[tuple["Loss", float]]:
         return [(self, 1.0)]
 
     def _check_parameters(self) -> None:
         """Raise if a parameter is out of range."""
+
+    def _check_targets(self, y: Floats) -> None:
+        """Raise if the cost is not defined for some target."""
 
     def _ramps(self) -> list[Ramp] | None:
         """The cost as a sum of ramps, if it is one."""
@@ -250,7 +269,10 @@ class Loss(Saved):
         self._check_parameters()
         if task not in self.tasks:
             raise ValueError(f"The loss {self!r} is not for {task}; its tasks are {self.tasks}.")
-        if self._ramps() is None:
+        self._check_targets(y)
+        if self._link is Link.LOG and not y.any():
+            raise ValueError(f"The loss {self!r} needs a target above 0, but y is all zero.")
+        if not all(_has_built_in_formulas(type(loss)) for loss, _ in [(self, 1), *self._terms()]):
             _numerical.check_shape(type(self).__name__, self.value, self.derivative, y, scale)
 
     def _lowest_power(self) -> float:
@@ -278,32 +300,6 @@ class Loss(Saved):
             past = self.derivative(y, middle) > slope
             low, high = np.where(past, low, middle), np.where(past, middle, high)
         return np.maximum(slope * low - self.value(y, low), slope * high - self.value(y, high))
-
-
-class RampLoss(Loss):
-    """A built-in cost: its ramps give its value and derivatives."""
-
-    def _ramps(self) -> list[Ramp] | None:
-        return self._own_ramps()
-
-    def _own_ramps(self) -> list[Ramp]:
-        raise TypeError(f"{type(self).__name__} has no ramps.")
-
-    def _table(self) -> Floats:
-        self._check_parameters()
-        return np.array(self._own_ramps(), dtype=np.float64)
-
-    def value(self, y: ArrayLike, t: ArrayLike) -> Floats:
-        y, t, shape = _as_vectors(y, t)
-        return _ramps.value(self._table(), y, t).reshape(shape)
-
-    def derivative(self, y: ArrayLike, t: ArrayLike) -> Floats:
-        y, t, shape = _as_vectors(y, t)
-        return _ramps.derivatives(self._table(), y, t)[0].reshape(shape)
-
-    def curvature(self, y: ArrayLike, t: ArrayLike) -> Floats:
-        y, t, shape = _as_vectors(y, t)
-        return _ramps.derivatives(self._table(), y, t)[1].reshape(shape)
 
 
 @public_loss
@@ -360,6 +356,14 @@ class LossSum(Loss):
     def _check_parameters(self) -> None:
         for loss, _ in self._own_terms():
             loss._check_parameters()
+        if len({loss._link for loss, _ in self._own_terms()}) > 1:
+            raise ValueError(
+                f"The terms of {self!r} cannot be added: Tweedie predicts log y, and the others y."
+            )
+
+    def _check_targets(self, y: Floats) -> None:
+        for loss, _ in self._own_terms():
+            loss._check_targets(y)
 
     def _terms_are_zero_together(self) -> bool:
         if not all(loss.partially_insensitive for loss, _ in self._terms()):
@@ -369,7 +373,7 @@ class LossSum(Loss):
         return is_built_in or _numerical.is_partially_insensitive(self.value, self.derivative)
 
     def _total(self, method: str, y: ArrayLike, t: ArrayLike) -> Floats:
-        y, t, shape = _as_vectors(y, t)
+        y, t, shape = as_vectors(y, t)
         parts = [weight * getattr(loss, method)(y, t) for loss, weight in self._own_terms()]
         return np.sum(parts, axis=0).reshape(shape)
 

@@ -4,8 +4,9 @@ from math import inf
 
 from .._utils.arrays import Floats
 from .._utils.checks import check_number
-from ._base import CLASSIFICATION, RampLoss, inferred, public_loss
+from ._base import CLASSIFICATION, inferred, public_loss
 from ._forms import HUBER, POWER, SOFTPLUS, Box, Ramp, margin_box, margin_ramp
+from ._ramp_loss import RampLoss
 
 
 @public_loss
