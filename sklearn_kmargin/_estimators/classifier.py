@@ -85,6 +85,8 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
     coef_ : ndarray of shape (n_pairs, n_features)
         The weights of the features, for the linear kernel. With `intercept_` they give the raw
         values, not the log-odds that `decision_function` gives under ``probability=True``.
+    linear_coef_ : ndarray of shape (n_pairs, n_features)
+        The weights of the features in the part that `linear_weight` adds; zeros without one.
     n_iter_ : ndarray of shape (n_pairs,)
         The solver's rounds.
     loo_decision_function_ : ndarray of shape (n_samples,) or (n_samples, n_classes)
@@ -114,6 +116,7 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
         gamma: str | ArrayLike = "scale",
         degree: int = 3,
         coef0: float = 1.0,
+        linear_weight: ArrayLike = 0.0,
         fit_intercept: bool = True,
         class_weight: Mapping[Any, float] | str | None = None,
         loo: str | None = None,
@@ -133,6 +136,7 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
         self.gamma = gamma
         self.degree = degree
         self.coef0 = coef0
+        self.linear_weight = linear_weight
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.loo = loo

@@ -22,6 +22,9 @@ with_shared_docs = fill_docstring(
         The degree of the polynomial kernel.
     coef0 : float, default=1.0
         The constant term of the polynomial and sigmoid kernels.
+    linear_weight : float or array-like of shape (n_features,), default=0.0
+        Non-negative weights w that add ``sum_j w_j x_j z_j`` to a built-in kernel, and so a linear
+        function to f. A feature whose gamma is 0 enters only here, and costs the kernel nothing.
     fit_intercept : bool, default=True
         Whether to fit the unpenalised b. If its optimum is an interval, the midpoint is taken.""",
     loo="""loo : {"approx", "local", "exact"} or None, default=None

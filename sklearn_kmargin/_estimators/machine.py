@@ -56,6 +56,13 @@ def collected_fits(machine: "KernelMachine") -> Iterator[list[Fit]]:
         _collector.reset(token)
 
 
+def _dense(weights: Matrix, name: str) -> Floats:
+    if not sparse.issparse(weights):
+        return weights
+    require_memory(8.0 * math.prod(weights.shape), name, "Use dual_coef_.")
+    return weights.toarray()
+
+
 class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
     lam: float
     loss: Any
@@ -63,6 +70,7 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
     gamma: Any
     degree: int
     coef0: float
+    linear_weight: Any
     fit_intercept: bool
     loo: str | None
     n_basis: int | None
@@ -138,7 +146,7 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
     def _check_parameters(self) -> None:
         for name in ("lam", "tol", "cache_size"):
             check_number(name, getattr(self, name), above=0)
-        check_kernel(self.kernel, self.gamma, self.degree, self.coef0)
+        check_kernel(self.kernel, self.gamma, self.degree, self.coef0, self.linear_weight)
         check_option("loo", self.loo, (None, "approx", "exact", "local"))
         check_option("solver", self.solver, SOLVER_NAMES)
         for name in ("n_basis", "max_iter"):
@@ -161,7 +169,8 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
         return X, self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
 
     def _resolve_kernel(self, X: Matrix, sample_weight: Floats) -> Kernel:
-        return resolve_kernel(self.kernel, self.gamma, self.degree, self.coef0, X, sample_weight)
+        parameters = self.kernel, self.gamma, self.degree, self.coef0, self.linear_weight
+        return resolve_kernel(*parameters, X, sample_weight)
 
     def _prepare(self, X: Matrix, y: Floats, sample_weight: Floats, groups: Any) -> Training:
         n_values = 0 if is_precomputed(self.kernel) else X.size * (1 + sparse.issparse(X))
@@ -189,9 +198,10 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
         model, expansion, margins = fit.model, fit.model.expansion, fit.margins
         self.support_, self.support_vectors_ = expansion.support, expansion.vectors
         self.dual_coef_, self.intercept_ = expansion.dual_coef, expansion.intercept
-        self._weights_ = expansion.weights
+        self._weights_, self._linear_coef_ = expansion.weights, expansion.linear_coef
         self._verdicts_ = None if model.verdicts is None else tuple(model.verdicts)
         self.gamma_, self._kernel_ = expansion.kernel.gamma, expansion.kernel._asdict()
+        self._keep_joint_vectors()
         self._has_basis_, self._tol_ = expansion.has_basis, expansion.tol
         self.loss_: Any = model.loss.losses if isinstance(model.loss, ColumnLosses) else model.loss
         self._rounding_ = model.resolution
@@ -204,6 +214,14 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
             self.loo_prediction_, self.loo_score_ = fit.left_out.prediction, fit.left_out.score
         if model.left_out is not None:
             self._left_out_ = model.left_out
+
+    def _keep_joint_vectors(self) -> None:
+        """Picking the columns with a gamma would take longer than predicting a row from them."""
+        kernel = Kernel(**self._kernel_)
+        is_narrower = kernel.joint_columns is not None
+        self._joint_vectors_ = (
+            kernel.joint_rows(self.support_vectors_).astype(np.float64) if is_narrower else None
+        )
 
     def _model(self) -> Model[Readout]:
         self._check_fitted()
@@ -218,6 +236,8 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
             self._has_basis_,
             self._tol_,
             self.cache_size * 2.0**20,
+            self._linear_coef_,
+            self._joint_vectors_,
         )
         loss = ColumnLosses(self.loss_) if isinstance(self.loss_, list) else self.loss_
         left_out = vars(self).get("_left_out_")
@@ -229,7 +249,19 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
         rates = self.train_margin_error_, self.loo_margin_error_, self.loo_margin_error_bounds_
         return Margins(self.margin_errors_, *rates, self._counts_)
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state.pop("_joint_vectors_", None)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__():
+            self._keep_joint_vectors()
+
     def _upgrade(self, saved_format: int) -> None:
+        if saved_format < 3 and self.__sklearn_is_fitted__():
+            self._linear_coef_ = None
         if saved_format < 2 and self.__sklearn_is_fitted__():
             # Format 1 held coef_ as a dense array, and no verdicts on borderline rows.
             self._weights_, self._verdicts_ = self.__dict__.pop("coef_", None), None
@@ -243,14 +275,23 @@ class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
         self._check_fitted()
         if self._weights_ is None:
             raise AttributeError("coef_ is only available when using a linear kernel.")
-        if not sparse.issparse(self._weights_):
-            return self._weights_
-        require_memory(8.0 * math.prod(self._weights_.shape), "coef_", "Use dual_coef_.")
-        return self._weights_.toarray()
+        return _dense(self._weights_, "coef_")
 
     @coef_.setter
     def coef_(self, weights: Floats) -> None:
         self._weights_ = weights
+
+    @property
+    def linear_coef_(self) -> Floats:
+        self._check_fitted()
+        kernel = Kernel(**self._kernel_)
+        if callable(kernel.function) or is_precomputed(kernel.function):
+            raise AttributeError("linear_coef_ is only available when using a built-in kernel.")
+        if kernel.function == "linear":
+            return self.coef_ * (kernel.linear_weight / kernel.dot_weight)
+        if self._linear_coef_ is None:
+            return np.zeros((len(self.intercept_), self.support_vectors_.shape[1]))
+        return _dense(self._linear_coef_, "linear_coef_")
 
     def __sklearn_is_fitted__(self) -> bool:
         return "dual_coef_" in vars(self)

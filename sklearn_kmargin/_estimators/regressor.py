@@ -74,6 +74,8 @@ class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[Targ
         The constant b.
     coef_ : ndarray of shape (n_targets, n_features)
         The weights of the features, for the linear kernel.
+    linear_coef_ : ndarray of shape (n_targets, n_features)
+        The weights of the features in the part that `linear_weight` adds; zeros without one.
     epsilon_ : float or ndarray of shape (n_targets,)
         The half-width of the tube that was used; 0 if there is none.
     n_iter_ : int or ndarray of shape (n_targets,)
@@ -105,6 +107,7 @@ class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[Targ
         gamma: str | ArrayLike = "scale",
         degree: int = 3,
         coef0: float = 1.0,
+        linear_weight: ArrayLike = 0.0,
         fit_intercept: bool = True,
         clip: bool = False,
         loo: str | None = None,
@@ -124,6 +127,7 @@ class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[Targ
         self.gamma = gamma
         self.degree = degree
         self.coef0 = coef0
+        self.linear_weight = linear_weight
         self.fit_intercept = fit_intercept
         self.clip = clip
         self.loo = loo

@@ -105,6 +105,10 @@ class BasisFeatures(Features):
     def take(self, rows: Indices) -> Features:
         return BasisFeatures(self._gram, self.basis, self._factor, self._rows[rows])
 
+    def extended(self, gram: Gram, places: Indices) -> "BasisFeatures":
+        """The same coordinates for all rows of a larger matrix, which has ours at `places`."""
+        return BasisFeatures(gram, places[self.basis], self._factor)
+
     def _values(self, rows: Indices) -> Floats:
         return self._gram.matrix(self._rows[rows], self.basis)
 

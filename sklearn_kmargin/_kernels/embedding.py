@@ -26,7 +26,7 @@ _SAMPLE_ROWS = 63
 _SPARSE_DENSITY, _SPARSE_FEATURES = 0.35, 16
 # Sparse rows with more columns than this drop those that no source uses, so that time and
 # memory follow the nonzeros.
-_WIDE = 2**16
+WIDE = 2**16
 # For matern12, the tiles compute a pair twice if its squared distance is below this share of its
 # squared lengths (`redo_near_pairs`). If such pairs are common, differences for all are faster.
 _NEARNESS, _COMMON_PAIRS = 2.0**-7, 0.005
@@ -49,13 +49,13 @@ class Embedding:
     """
 
     def __init__(self, kernel: BuiltIn, X: Matrix) -> None:
-        self._kernel, self.form = kernel, kernel.form
+        self._kernel, self.form, X = kernel, kernel.form, kernel.selected(X)
         self.metric, self.link, self.degree = self.form.metric, self.form.link, kernel.degree
         self.constant = kernel.coef0 / 2  # each of a pair's two offsets holds half
         self._gamma = np.broadcast_to(kernel.gamma, X.shape[1:])
         self._by_differences = False
         self.used_columns: Indices | None = None
-        if sparse.issparse(X) and X.shape[1] > _WIDE:
+        if sparse.issparse(X) and X.shape[1] > WIDE:
             self.used_columns = np.unique(X.indices).astype(np.int64)
         self._choose_layout(self._narrow(X))
 
@@ -134,24 +134,20 @@ class Embedding:
 
     def _choose_layout(self, X: Matrix) -> None:
         n, d = X.shape
-        sample = X[spaced(n, _SAMPLE_ROWS)]
-        self.centre = np.zeros(d)
+        self.centre = np.zeros(d) if self._kernel.origin is None else self._kernel.origin
+        if self.form.ignores_shifts:
+            self.centre = column_centres(X, np.arange(n))
         if sparse.issparse(X):
-            if self.form.ignores_shifts:
-                # Shifting a column that is more than half full at most doubles its entries.
-                full = np.flatnonzero(np.bincount(X.indices, minlength=d) > n / 2)
-                self.centre[full] = _medians(sample[:, full].toarray())
             density = X.nnz / (n * d)
         else:
-            if self.form.ignores_shifts:
-                self.centre[:] = _medians(sample)
+            sample = X[spaced(n, _SAMPLE_ROWS)]
             density = np.count_nonzero(sample != self.centre) / sample.size
         few_zeros = d < _SPARSE_FEATURES or density >= _SPARSE_DENSITY
         self.is_sparse = self.used_columns is not None or not few_zeros
 
     def points(self, X: Matrix) -> Points:
         """Embed a dense array or a canonical CSR matrix."""
-        X, used = self._kernel.prepared(X), self.used_columns
+        X, used = self._kernel.prepared(self._kernel.selected(X)), self.used_columns
         with np.errstate(over="ignore", invalid="ignore"):
             scale = self._scale(slice(None)) if used is None else np.append(self._scale(used), 1)
             embed = self._sparse_points if self.is_sparse else self._dense_points
@@ -211,6 +207,20 @@ def to_single(points: Points) -> Points:
     with np.errstate(over="ignore"):  # a target this far from every source has kernel value 0
         values, offsets = points.values.astype(np.float32), points.offsets.astype(np.float32)
     return Points(values, offsets, points.n_features, points.indptr, points.columns)
+
+
+def column_centres(X: Matrix, rows: Indices) -> Floats:
+    """The medians of a sample of these rows. Unlike means, they keep an outlier out of other rows.
+
+    A sparse column stays at 0 unless it is more than half full: a shift at most doubles those.
+    """
+    sample, centre = X[rows[spaced(len(rows), _SAMPLE_ROWS)]], np.zeros(X.shape[1])
+    if sparse.issparse(X):
+        full = np.flatnonzero(np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0] / 2)
+        centre[full] = _medians(sample[:, full].toarray())
+    else:
+        centre[:] = _medians(sample)
+    return centre
 
 
 def _medians(sample: Floats) -> Floats:

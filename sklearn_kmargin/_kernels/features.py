@@ -99,6 +99,29 @@ class LinearFeatures(Features):
         return second, self.collect(weight, rows)
 
 
+class RowsOf(Features):
+    """Some rows of other features, which are not copied."""
+
+    def __init__(self, base: Features, rows: Indices) -> None:
+        self._base, self._rows = base, rows
+        self.size, self.rank = len(rows), base.rank
+
+    def take(self, rows: Indices) -> Features:
+        return RowsOf(self._base, self._rows[rows])
+
+    def block(self, rows: Indices) -> Floats:
+        return self._base.block(self._rows[rows])
+
+    def apply(self, weights: Floats, rows: Indices) -> Floats:
+        return self._base.apply(weights, self._rows[rows])
+
+    def collect(self, coef: Floats, rows: Indices) -> Floats:
+        return self._base.collect(coef, self._rows[rows])
+
+    def moments(self, rows: Indices, weight: Floats) -> tuple[Floats, Floats]:
+        return self._base.moments(self._rows[rows], weight)
+
+
 class FeatureGram(Gram):
     """K = Phi @ Phi.T."""
 

@@ -1,7 +1,7 @@
 """Each built-in kernel in the form that the tiles compute, which tiles.h describes."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -72,6 +72,14 @@ class BuiltIn(NamedTuple):
     gamma: float | Floats
     degree: int
     coef0: float
+    columns: Indices | None = None  # those of X that it reads, if not all; gamma is theirs alone
+    origin: Floats | None = None  # what a dot product subtracts from these columns
+
+    def selected(self, X: Matrix) -> Matrix:
+        """The columns that the kernel reads. X may hold no others already."""
+        if self.columns is None or X.shape[1] == len(self.columns):
+            return X
+        return X[:, self.columns] if sparse.issparse(X) else X.take(self.columns, axis=1)
 
     def prepared(self, X: Matrix) -> Matrix:
         """The rows that the form applies to, or an error if the kernel is undefined on X."""
@@ -89,7 +97,26 @@ def built_in(name: str, gamma: float | Floats, degree: int, coef0: float, d: int
         )
     form = FORMS[name]
     gamma = 1.0 if form.link == IDENTITY else gamma
-    return BuiltIn(form, gamma, degree, coef0 if form.link in (POWER, TANH) else 0.0)
+    coef0, columns = coef0 if form.link in (POWER, TANH) else 0.0, columns_in_use(gamma)
+    return BuiltIn(form, _of_columns(gamma, columns), degree, coef0, columns)
+
+
+def dot_product(weight: float | Floats, origin: Floats | None) -> BuiltIn:
+    """The kernel sum_j weight_j (x_j - origin_j) (z_j - origin_j)."""
+    columns = columns_in_use(weight)
+    weight, origin = _of_columns(weight, columns), _of_columns(origin, columns)
+    return BuiltIn(FORMS["linear"], weight, 1, 0.0, columns, origin)
+
+
+def columns_in_use(weight: float | Floats) -> Indices | None:
+    """The columns whose weight is not 0, or None for all. At least one stays, to hold the rows."""
+    if not isinstance(weight, np.ndarray) or not weight.ndim or weight.all() or len(weight) == 1:
+        return None
+    return np.flatnonzero(weight) if weight.any() else np.zeros(1, np.int64)
+
+
+def _of_columns(values: Any, columns: Indices | None) -> Any:
+    return values if values is None or columns is None else values[columns]
 
 
 def refuse_negative_values(X: Matrix) -> None:

@@ -13,7 +13,7 @@ from .._utils.threads import WORK_PER_CALL, thread_count
 from . import _tiles
 from ._tiles import Block, Points
 from .embedding import Embedding, to_single
-from .features import LinearFeatures
+from .features import Features, LinearFeatures, RowsOf
 from .forms import CHI_SQUARED, IDENTITY, TANH, row_sums
 from .gram import BLOCK_ENTRIES, Gram
 
@@ -23,6 +23,8 @@ _ON_DEMAND_FEATURES = 48
 # Rounding errors in float32 add up like independent noise. This factor puts `single_error` at
 # about four times the largest error that was measured.
 _SINGLE_NOISE = 6 * 2.0**-24
+# A kernel that magnifies those errors by more than this is computed in float64 only.
+_SINGLE_REACH = 1e4
 # A block with fewer rows or columns than this is multiplied faster in tiles than through weights.
 _WORTH_WEIGHTS = 32
 # Symmetry is used from this many rows that are both sources and targets.
@@ -65,7 +67,7 @@ class FusedGram(Gram):
         self.size = len(points.offsets)
         n_terms = points.values.size / self.size
         self.work_per_entry = 30 + n_terms * embedding.work_per_term
-        self.allows_single = embedding.form.decays and embedding.reach.max() < 1e4
+        self.allows_single = embedding.form.decays and embedding.reach.max() < _SINGLE_REACH
         self._is_negative_distance = embedding.metric == CHI_SQUARED and embedding.link == IDENTITY
         self.is_semidefinite = not (
             embedding.link == TANH or embedding.constant < 0 or self._is_negative_distance
@@ -75,7 +77,8 @@ class FusedGram(Gram):
         self._sources = self._targets = _Side(points)
         self._rows: Indices | None = None  # where this matrix's rows are among the points
         self._diagonal = embedding.diagonal()
-        self._noise = _SINGLE_NOISE * (1 + embedding.reach) * (1 + math.sqrt(n_terms) / 8)
+        self._noise_per_reach = _SINGLE_NOISE * (1 + math.sqrt(n_terms) / 8)
+        self._noise = self._noise_per_reach * (1 + embedding.reach)
 
     @property
     def diagonal(self) -> Floats:
@@ -97,7 +100,7 @@ class FusedGram(Gram):
         part._diagonal, part._noise = self._diagonal[rows], self._noise[rows]
         return part
 
-    def against(self, X: Matrix) -> Gram:
+    def against(self, X: Matrix) -> Self:
         """The same sources, with the rows of X as targets."""
         cross = copy.copy(self)
         cross._targets = _Side(self._embedding.points(X))
@@ -195,8 +198,10 @@ class FusedGram(Gram):
         return math.sqrt(np.einsum("...i,...i->...", noise, noise).max())
 
     def copy_labels(self, rows: Indices) -> Indices | None:
-        if not self._embedding.form.decays:
-            return None
+        return self.point_labels(rows) if self._embedding.form.decays else None
+
+    def point_labels(self, rows: Indices) -> Indices:
+        """A label for each row, shared by those that are embedded at the same point."""
         points, located = self._sources.double, self._locate(rows)
         if points.indptr is None:
             keys = [row.tobytes() for row in points.values[located] + 0.0]
@@ -211,6 +216,19 @@ class FusedGram(Gram):
 
 class DotProductGram(FusedGram):
     """A plain dot product of the points. Its products take time linear in their nonzeros."""
+
+    def __init__(self, embedding: Embedding) -> None:
+        super().__init__(embedding)
+        # An entry's rounding error goes with the lengths of both rows.
+        reach = np.sqrt(self._diagonal * self._diagonal.max())
+        self._noise, self.rounds_little = self._noise_per_reach * reach, reach.max() < _SINGLE_REACH
+
+    def as_features(self) -> Features:
+        return (
+            self._sources.features
+            if self._rows is None
+            else RowsOf(self._sources.features, self._rows)
+        )
 
     def take(self, rows: Indices) -> Self:
         part = super().take(rows)

@@ -37,6 +37,16 @@ class Gram(ABC):
         """A bound on the size of any entry."""
         return largest(self.diagonal)
 
+    @property
+    def linear_part(self) -> "Features | None":
+        """Phi, if this matrix is that of `joint_part` plus Phi @ Phi.T."""
+        return None
+
+    @property
+    def joint_part(self) -> "Gram":
+        """The matrix without its linear part. It is the one that says which rows are near."""
+        return self
+
     @abstractmethod
     def take(self, rows: Indices) -> "Gram":
         """The Gram matrix of some rows."""

@@ -1,6 +1,7 @@
 """A kernel function, and the Gram operators that it gives for training and for prediction."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,14 +9,15 @@ from scipy import sparse
 
 from .._utils.arrays import Floats, Indices, Matrix, chunks
 from .._utils.threads import memory_share
-from .embedding import Embedding
+from .embedding import WIDE, Embedding, column_centres
 from .features import FeatureGram, LinearFeatures
-from .forms import BuiltIn, built_in
+from .forms import BuiltIn, built_in, columns_in_use, dot_product
 from .fused import DotProductGram, FusedGram
 from .gram import Gram
 from .pairwise import PairwiseGram, suits_pairs
 from .remembered import KnownRows, RememberedGram
 from .stored import CachedGram, CallableGram, PrecomputedGram
+from .summed import SumGram
 
 KERNEL_NAMES = (
     "rbf",
@@ -48,16 +50,56 @@ class Kernel(NamedTuple):
     gamma: float | Floats = 1.0  # an array holds one value a feature, for WIDTH_KERNELS
     degree: int = 3
     coef0: float = 0.0
+    linear_weight: float | Floats = 0.0  # adds sum_j w_j x_j z_j to a built-in kernel
+    origin: Floats | None = None  # subtracted from x and z in that sum and in the linear kernel
+
+    @property
+    def has_linear_part(self) -> bool:
+        """Whether `linear_weight` adds a second kernel. The linear kernel just absorbs it."""
+        return self.function != "linear" and bool(np.count_nonzero(self.linear_weight))
+
+    @property
+    def dot_weight(self) -> float | Floats:
+        """The factor on x_j z_j: `linear_weight`, and one more in the linear kernel."""
+        return self.linear_weight + (self.function == "linear")
+
+    @property
+    def joint_columns(self) -> Indices | None:
+        """The columns that the kernel reads outside its linear part, or None for all."""
+        return columns_in_use(self.gamma)
+
+    def joint_rows(self, X: Matrix) -> Matrix:
+        """X without the columns whose gamma is 0."""
+        return X if self.joint_columns is None else self._built_in(X).selected(X)
+
+    def centred(self, X: Matrix, rows: Indices) -> "Kernel":
+        """With an origin amid these rows, which is better conditioned. An intercept absorbs it."""
+        if sparse.issparse(X) and (self.function == "linear" or X.shape[1] > WIDE):
+            return self
+        has_dot_product = self.function == "linear" or self.has_linear_part
+        return self._replace(origin=column_centres(X, rows)) if has_dot_product else self
+
+    def features(self, X: Matrix) -> Matrix:
+        """The rows whose plain dot products are the linear kernel's values."""
+        if self.origin is not None:
+            X = (X.toarray() if sparse.issparse(X) else X) - self.origin
+        X = X.astype(np.float64) if sparse.issparse(X) else np.ascontiguousarray(X, np.float64)
+        return scaled_columns(X, np.sqrt(self.dot_weight)) if np.any(self.linear_weight) else X
 
     def _built_in(self, X: Matrix) -> BuiltIn:
+        if self.function == "linear":
+            return dot_product(self.dot_weight, self.origin)
         return built_in(str(self.function), self.gamma, self.degree, self.coef0, X.shape[1])
 
-    def _fused(self, X: Matrix) -> FusedGram:
-        embedding = Embedding(self._built_in(X), X)
-        return DotProductGram(embedding) if embedding.form.is_dot_product else FusedGram(embedding)
+    def _linear_part(self, X: Matrix) -> DotProductGram:
+        return DotProductGram(Embedding(dot_product(self.linear_weight, self.origin), X))
 
     def gram(self, X: Matrix, cache_bytes: float = 0) -> Gram:
         """The Gram matrix of the rows of X, which may keep `cache_bytes` of itself."""
+        joint = self._joint_gram(X, cache_bytes)
+        return SumGram(joint, self._linear_part(X)) if self.has_linear_part else joint
+
+    def _joint_gram(self, X: Matrix, cache_bytes: float) -> Gram:
         if self.function == "precomputed":
             return PrecomputedGram(X)
         if callable(self.function):
@@ -65,10 +107,10 @@ class Kernel(NamedTuple):
                 return RememberedGram(KnownRows(CallableGram(self.function, X)))
             return CachedGram(CallableGram(self.function, X), cache_bytes)
         if self.function == "linear" and not sparse.issparse(X):
-            return FeatureGram(LinearFeatures(np.ascontiguousarray(X, np.float64)))
-        gram = self._fused(X)
+            return FeatureGram(LinearFeatures(self.features(X)))
+        gram = _fused(self._built_in(X), X)
         if self.function == "linear" and X.shape[1] <= _EXPLICIT_SPARSE_FEATURES:
-            gram.features = LinearFeatures(X.astype(np.float64))
+            gram.features = LinearFeatures(self.features(X))
         if isinstance(gram, DotProductGram):
             return gram
         if cache_bytes and gram.work_per_entry >= _WORTH_CACHING and gram.size > _SMALL_PROBLEM:
@@ -80,31 +122,47 @@ class Kernel(NamedTuple):
     ) -> Iterator[tuple[slice, Gram]]:
         """Cut X into pieces, and give the operator K[centres, piece] for each.
 
-        A precomputed X holds the centres' values in `columns`. The caller needs `bytes_per_row`
-        for its own results, and all of a piece must fit in `n_bytes`.
+        A precomputed X holds the centres' values in `columns`. Without a linear part, the centres
+        may be their `joint_rows`. The caller needs `bytes_per_row` for its own results, and all
+        of a piece must fit in `n_bytes`.
         """
-        if self.function == "precomputed":
-            width = len(columns)
-        elif callable(self.function):
-            width = 1
-        elif suits_pairs(centres, X.shape[0]) and (
-            X.shape[0] * (bytes_per_row + 8 * centres.shape[0]) <= n_bytes
-        ):
-            yield slice(0, X.shape[0]), PairwiseGram(self._built_in(X), centres, X)
+        if self.has_linear_part:
+            linear, joint = self._linear_part(centres), self._replace(linear_weight=0.0)
+            bytes_per_row += 32 * X.size / X.shape[0]
+            for rows, cross in joint.cross_grams(centres, columns, X, bytes_per_row, n_bytes):
+                yield rows, SumGram(cross, linear.against(X[rows]))
             return
+        against: Callable[[Matrix], Gram]
+        if self.function == "precomputed":
+            width, against = len(columns), partial(CallableGram, _select_columns, columns)
+        elif callable(self.function):
+            width, against = 1, partial(CallableGram, self.function, centres)
         else:
-            fused = self._fused(centres)
+            kernel = self._built_in(X)
+            centres = kernel.selected(centres)
+            has_room = X.shape[0] * (bytes_per_row + 8 * centres.shape[0]) <= n_bytes
+            if suits_pairs(centres, X.shape[0]) and has_room and kernel.origin is None:
+                yield slice(0, X.shape[0]), PairwiseGram(kernel, centres, X)
+                return
+            fused = _fused(kernel, centres)
             stays_sparse = sparse.issparse(X) and fused.is_sparse
-            width = X.nnz / X.shape[0] if stays_sparse else X.shape[1]
+            width, against = X.nnz / X.shape[0] if stays_sparse else centres.shape[1], fused.against
         n_rows = min(n_bytes / 2, _PREDICTION_BYTES) / (32 * width + bytes_per_row)
         for rows in chunks(X.shape[0], n_rows):
-            piece = X if rows.stop - rows.start == X.shape[0] else X[rows]
-            if self.function == "precomputed":
-                yield rows, CallableGram(_select_columns, columns, piece)
-            elif callable(self.function):
-                yield rows, CallableGram(self.function, centres, piece)
-            else:
-                yield rows, fused.against(piece)
+            yield rows, against(X if rows.stop - rows.start == X.shape[0] else X[rows])
+
+
+def _fused(kernel: BuiltIn, X: Matrix) -> FusedGram:
+    embedding = Embedding(kernel, X)
+    return DotProductGram(embedding) if embedding.form.is_dot_product else FusedGram(embedding)
+
+
+def scaled_columns(X: Matrix, factors: float | Floats) -> Matrix:
+    """A new dense or CSR matrix, each of whose columns is that of X times its factor."""
+    if not sparse.issparse(X):
+        return X * factors
+    values = X.data * np.broadcast_to(factors, X.shape[1:])[X.indices]
+    return sparse.csr_array((values, X.indices, X.indptr), X.shape)
 
 
 def _select_columns(values: Floats, columns: Indices) -> Floats:

@@ -25,6 +25,7 @@ class PairwiseGram(Gram):
     """K[sources, targets] with no set-up. Distances come from differences, and do not cancel."""
 
     def __init__(self, kernel: BuiltIn, sources: Matrix, targets: Matrix) -> None:
+        sources, targets = kernel.selected(sources), kernel.selected(targets)
         self._kernel, self._source_rows, self.size = kernel, sources, sources.shape[0]
         if sparse.issparse(sources) != sparse.issparse(targets):
             targets = sparse.csr_array(targets) if sparse.issparse(sources) else targets.toarray()
@@ -41,7 +42,7 @@ class PairwiseGram(Gram):
 
     def _values(self, points: Points, sources: Indices, targets: Indices) -> Floats:
         """The kernel's values, with one row for each of the targets among `points`."""
-        form, gamma, degree, coef0 = self._kernel
+        form, gamma, degree, coef0 = self._kernel[:4]
         metric, rate = form.metric, form.rate
         if form.is_radial:
             metric, rate = SQUARED_DISTANCE, rate / 2

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from .._kernels import BasisFeatures, Kernel, LinearFeatures
 from .._kernels.centred import CentredGram
+from .._kernels.kernel import scaled_columns
 from .._solvers import Solutions, Start
 from .._utils.arrays import Floats, Indices, Matrix, Precision, chunks, narrowed
 from .._utils.memory import require_memory
@@ -27,6 +28,9 @@ class Expansion(NamedTuple):
     has_basis: bool
     tol: float
     cache_bytes: float
+    # The weights of a linear part, like `weights`. The linear kernel has them in `weights` itself.
+    linear_coef: Matrix | None = None
+    joint_vectors: Matrix | None = None  # the kernel's `joint_rows` of `vectors`, if they are kept
 
     def pieces(self, X: Matrix, allow_float32: bool) -> Iterator[tuple[slice, Floats]]:
         """The raw values of X, a column for each output, in pieces that keep memory bounded."""
@@ -34,25 +38,31 @@ class Expansion(NamedTuple):
         width, bytes_per_row = math.ceil(X.size / n), 64 * layout.n_outputs
         if self.weights is not None or not len(self.support):
             for rows in chunks(n, min(cache_bytes / 2, 2**25) / (16 * width + bytes_per_row)):
-                yield rows, self._linear_values(X[rows]) + self.intercept
+                yield rows, self._dot(X[rows], self.weights) + self.intercept
             return
         if callable(self.kernel.function):
             bytes_per_row += 16 * (width + len(self.support))  # its argument and its result
-        grams = self.kernel.cross_grams(self.vectors, self.support, X, bytes_per_row, cache_bytes)
+        joint = self.kernel
+        if self.linear_coef is not None:
+            joint, bytes_per_row = joint._replace(linear_weight=0.0), bytes_per_row + 16 * width
+        vectors = self.vectors if self.joint_vectors is None else self.joint_vectors
+        grams = joint.cross_grams(vectors, self.support, X, bytes_per_row, cache_bytes)
         for rows, cross in grams:
             may_round = allow_float32 and X.dtype == np.float32 and cross.allows_single
             is_enough = may_round and cross.single_error(self.dual_coef) < self.tol / 2
             dtype: Precision = np.float32 if is_enough else np.float64
             values = layout.expand(self.dual_coef, cross, rows.stop - rows.start, dtype)
+            if self.linear_coef is not None:
+                values = values + self._dot(X[rows], self.linear_coef)
             yield rows, values + self.intercept
 
-    def _linear_values(self, X: Matrix) -> Floats:
-        if self.weights is None:  # there are no support vectors
+    def _dot(self, X: Matrix, weights: Matrix | None) -> Floats:
+        if weights is None:  # there are no support vectors
             return np.zeros((X.shape[0], self.layout.n_outputs))
-        if not (sparse.issparse(X) and sparse.issparse(self.weights)):
-            return X @ self.weights.T
+        if not (sparse.issparse(X) and sparse.issparse(weights)):
+            return X @ weights.T
         narrow, columns = narrowed(X)
-        return (narrow @ narrowed(self.weights, columns)[0].T).toarray()
+        return (narrow @ narrowed(weights, columns)[0].T).toarray()
 
     def reordered(self, order: Indices) -> "Expansion":
         """The same function, with its support vectors in another order."""
@@ -62,12 +72,13 @@ class Expansion(NamedTuple):
             support=self.support[order],
             vectors=self.vectors[order] if self.vectors.shape[0] else self.vectors,
             dual_coef=self.dual_coef.take(order, axis=1),
+            joint_vectors=None,
         )
 
     def starts(self, training: Training) -> list[Start]:
         """This function as a first guess for another fit, if it has that fit's shape."""
         n, parts = len(training.targets.y), training.targets.subproblems
-        features = training.gram.features
+        features, kernel = training.gram.features, training.kernel
         if self.layout.n_outputs != len(parts.constants) or self.support.max(initial=0) >= n:
             return []
         if isinstance(features, BasisFeatures):
@@ -81,8 +92,8 @@ class Expansion(NamedTuple):
             coef[self.support[columns]] = values
             if isinstance(features, BasisFeatures):
                 return Start(np.zeros(len(rows)), intercept, features.weights(coef[basis]))
-            if training.origin is not None:
-                intercept += float(coef @ training.X @ training.origin)
+            if kernel.origin is not None:
+                intercept += float(coef @ training.X @ (kernel.dot_weight * kernel.origin))
             return Start(coef[rows], intercept)
 
         return list(map(start, parts.outputs, np.split(parts.rows, parts.bounds[1:-1])))
@@ -105,15 +116,26 @@ def expansion_of(training: Training, solutions: Solutions) -> Expansion:
     if isinstance(training.gram, CentredGram):
         offsets = training.gram.offsets[targets.live.searchsorted(rows)]
         intercept -= np.bincount(outputs, coef * offsets, n_outputs)
-    if kernel.function == "linear":
+    if kernel.function == "linear" or kernel.has_linear_part:
         weights = _linear_weights(training, solutions, outputs, rows, coef)
-        if training.origin is not None:
-            intercept -= weights @ training.origin
+        if kernel.origin is not None:
+            intercept -= weights @ kernel.origin
     if not (np.isfinite(dual_coef).all() and np.isfinite(intercept).all()):
         raise ValueError("The coefficients overflow. Scale the data, or raise lam (lower C).")
     vectors = np.empty((0, 0)) if kernel.function == "precomputed" else training.X[support]
-    function = kernel, layout, support, vectors, dual_coef, intercept, weights, has_basis
-    return Expansion(*function, training.tol, training.options.cache_bytes)
+    return Expansion(
+        kernel=kernel._replace(origin=None),
+        layout=layout,
+        support=support,
+        vectors=vectors,
+        dual_coef=dual_coef,
+        intercept=intercept,
+        weights=None if kernel.has_linear_part else weights,
+        has_basis=has_basis,
+        tol=training.tol,
+        cache_bytes=training.options.cache_bytes,
+        linear_coef=weights if kernel.has_linear_part else None,
+    )
 
 
 def compact(weights: Matrix) -> Matrix:
@@ -136,21 +158,41 @@ def _terms(training: Training, solutions: Solutions) -> tuple[Indices, Indices, 
 def _linear_weights(
     training: Training, solutions: Solutions, outputs: Indices, rows: Indices, coef: Floats
 ) -> Matrix:
-    parts, X = training.targets.subproblems, training.X
+    """The weights of the columns in the kernel's dot product, be that a part of it or all."""
+    parts, X, kernel = training.targets.subproblems, training.X, training.kernel
     shape = len(parts.constants), X.shape[1]
-    if sparse.issparse(X) and not isinstance(training.gram.features, LinearFeatures):
-        terms = sparse.csr_array((coef, (outputs, rows)), (shape[0], X.shape[0]))
+    terms = sparse.csr_array((coef, (outputs, rows)), (shape[0], X.shape[0]))
+    has_own_weights = isinstance(training.gram.features, LinearFeatures)
+    if sparse.issparse(X) and kernel.origin is None and not has_own_weights:
         narrow, columns = narrowed(X)
         sums = terms @ narrow
-        return compact(sparse.csr_array((sums.data, columns[sums.indices], sums.indptr), shape))
+        sums = sparse.csr_array((sums.data, columns[sums.indices], sums.indptr), shape)
+        return compact(scaled_columns(sums, kernel.dot_weight))
     require_memory(8.0 * shape[0] * shape[1], "coef_", "Use fewer features or classes.")
-    weights, is_known = np.zeros(shape), np.zeros(shape[0], bool)
     # A solver's own weights stay accurate where the coefficients of the rows cancel.
-    for index, solution in solutions.unbatched.items():
-        if solution.weights is not None and training.options.n_basis is None:
-            weights[parts.outputs[index]], is_known[parts.outputs[index]] = solution.weights, True
-    if (left := ~is_known[outputs]).any():
-        terms = sparse.csr_array((coef[left], (outputs[left], rows[left])), (shape[0], X.shape[0]))
-        total = terms @ (X if training.origin is None else X - training.origin)
-        weights += total.toarray() if sparse.issparse(total) else total
+    known = {
+        parts.outputs[index]: solution.weights
+        for index, solution in solutions.unbatched.items()
+        if has_own_weights and solution.weights is not None
+    }
+    weights = np.zeros(shape)
+    if len(known) < len(parts.outputs):
+        weights = _centred_sums(terms, X, kernel.origin) * kernel.dot_weight
+    for output, own in known.items():
+        weights[output] = own * np.sqrt(kernel.dot_weight)
     return weights
+
+
+def _centred_sums(terms: Matrix, X: Matrix, origin: Floats | None) -> Floats:
+    """terms @ (X - origin), without a copy of X."""
+    total, used = np.zeros((terms.shape[0], X.shape[1])), np.unique(terms.indices)
+    if sparse.issparse(X):
+        total += (terms @ X).toarray()
+        if origin is not None:
+            full = origin.nonzero()[0]
+            total[:, full] = _centred_sums(terms, X[:, full].toarray(), origin[full])
+        return total
+    terms = terms.tocsc()
+    for part in chunks(len(used), 2**20 / max(X.shape[1], 1)):
+        total += terms[:, used[part]] @ (X[used[part]] - (0.0 if origin is None else origin))
+    return total

@@ -17,13 +17,13 @@ _NOT_DEFINITE = (
 )
 
 
-def _sample(size: int) -> Indices:
+def sample_rows(size: int) -> Indices:
     return np.arange(size)[spaced(size, _SAMPLE_ROWS)]
 
 
 def checked_gram(gram: Gram, may_centre: bool) -> tuple[Gram, list[Note]]:
     """The user's kernel, centred if that is what makes a sample of it positive semi-definite."""
-    rows = _sample(gram.size)
+    rows = sample_rows(gram.size)
     block = gram.matrix(rows, rows)
     rounding = 1e-5 * np.abs(block).max() + 1e-300  # allows for values made in float32
 
@@ -46,7 +46,7 @@ def dropped_noise(kernel: Kernel, X: Matrix) -> float:
     """The white noise in a Gaussian-process kernel, which k(X, Z) leaves out even if Z is X."""
     if not (callable(kernel.function) and hasattr(kernel.function, "diag")):
         return 0.0
-    rows = X[_sample(X.shape[0])[:8]]
+    rows = X[sample_rows(X.shape[0])[:8]]
     with_noise = np.mean(kernel.function.diag(rows))
     noise = float(with_noise - kernel.gram(rows).diagonal.mean())
     return noise if noise > 1e-12 * abs(with_noise) * (1e6 if X.dtype == np.float32 else 1) else 0.0

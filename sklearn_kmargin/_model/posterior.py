@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._kernels import Gram
 from .._kernels.centred import CentredGram
 from .._solvers import Solutions, Unbounded
 from .._solvers.spectral import is_ridge
@@ -49,11 +50,10 @@ class _Factor:
             self.observed = sparse.vstack([self.observed, idle], format="csr")
         elif idle.shape[0]:
             self.observed = np.concatenate([self.observed, idle])
-        gram, noise, has_level = (
-            self.kernel.gram(self.observed),
-            state["noise"],
-            state["fit_intercept"],
-        )
+        noise, has_level = state["noise"], state["fit_intercept"]
+        if has_level:  # whose flat prior makes the posterior the same from every origin
+            self.kernel = self.kernel.centred(self.observed, np.arange(len(noise)))
+        gram = self.kernel.gram(self.observed)
         if callable(self.kernel.function):
             gram = checked_gram(gram, has_level)[0]
         self.rows = np.arange(gram.size)
@@ -76,7 +76,7 @@ class _Factor:
         if isinstance(self.system, LowRankSystem):
             for rows in chunks(X.shape[0], min(cache_bytes, 2**26) / (32 * X.shape[1])):
                 block = X[rows].toarray() if sparse.issparse(X) else X[rows]
-                yield rows, np.array(block, np.float64, order="C")
+                yield rows, self.kernel.features(block.copy())
             return
         row_bytes = 16 * len(self.rows)
         for rows, cross in self.kernel.cross_grams(
@@ -85,13 +85,18 @@ class _Factor:
             values = cross.matrix(self.rows, np.arange(rows.stop - rows.start))
             yield rows, np.subtract(values.T, self.offsets, order="C")
 
+    def _prior(self, X: Matrix) -> Gram:
+        """New rows are sparse only if they were in the fit, for which the origin was chosen."""
+        is_filled = sparse.issparse(X) and not sparse.issparse(self.observed)
+        return self.kernel.gram(X.toarray() if is_filled and self.kernel.origin is not None else X)
+
     def variance(self, X: Matrix, cache_bytes: float) -> Floats:
         out = np.empty(X.shape[0])
         for rows, block in self.blocks(X, cache_bytes):
             if isinstance(self.system, LowRankSystem):
                 out[rows] = self.system.variance(block)
             else:
-                out[rows] = self.system.variance(block, self.kernel.gram(X[rows]).diagonal)
+                out[rows] = self.system.variance(block, self._prior(X[rows]).diagonal)
         return out
 
     def covariance(self, X: Matrix, cache_bytes: float) -> Floats:
@@ -102,7 +107,7 @@ class _Factor:
             out = block @ self.system.divide_weights(block.T)
         else:
             rows = np.arange(len(block))
-            out = self.kernel.gram(X).matrix(rows, rows)
+            out = self._prior(X).matrix(rows, rows)
             for part in chunks(len(rows), max(16, 2e9 / block.shape[1] ** 2)):
                 # A prediction is a weighted sum of the targets, whose weights add to 1.
                 weights, levels = self.system.solve_each(block[part], 1.0)

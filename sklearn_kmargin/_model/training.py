@@ -6,16 +6,16 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from .._kernels import FeatureGram, Gram, Kernel, choose_basis
+from .._kernels import BasisFeatures, FeatureGram, Gram, Kernel, choose_basis
+from .._kernels.centred import CentredGram
 from .._margins.refits import HOMOTOPY_ROWS
 from .._solvers import Settings, Stack
-from .._utils.arrays import Floats, Indices, Matrix, spaced
+from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import Note
 from .._utils.leave_out import LeaveOut
 from ..losses import Loss
-from .inspection import checked_gram, copy_notes, dropped_noise
+from .inspection import checked_gram, copy_notes, dropped_noise, sample_rows
 from .layout import Subproblems
 from .readout import ClassReadout, TargetReadout
 
@@ -64,10 +64,9 @@ class Options(NamedTuple):
 class Training:
     X: Matrix
     targets: Targets
-    kernel: Kernel
+    kernel: Kernel  # centred, where the intercept absorbs that
     options: Options
     gram: Gram  # of the live rows
-    origin: Floats | None  # what was subtracted from X for the linear kernel
     tol: float  # in the units of y
     notes: tuple[Note, ...]
     dropped_noise: float
@@ -78,6 +77,19 @@ class Training:
         """The problem of each target alone, on this one's Gram matrix."""
         each = self.targets.columns
         return [replace(self, targets=one, tol=_tol_in_y(self.options, one)) for one in each]
+
+    @cached_property
+    def gram_of_all_rows(self) -> Gram:
+        """The same kernel as `gram`, on the rows without weight too."""
+        live, features = self.targets.live, self.gram.features
+        if len(live) == self.X.shape[0]:
+            return self.gram
+        gram = self.kernel.gram(self.X)
+        if isinstance(features, BasisFeatures):
+            return FeatureGram(features.extended(gram, live))
+        if isinstance(self.gram, CentredGram):
+            return CentredGram.around(gram, live[sample_rows(len(live))])
+        return gram
 
     @property
     def is_small(self) -> bool:
@@ -108,7 +120,7 @@ class Training:
         if options.loo == "exact" and np.diff(parts.bounds).max() <= HOMOTOPY_ROWS:
             finish_work = math.inf  # the homotopy must start from the optimum itself
         limits = options.max_iter, options.cache_bytes, finish_work
-        with_leverage = options.loo in ("approx", "exact")
+        with_leverage = options.loo in ("approx", "exact") and self.leave_out.kind == "rows"
         return Settings(self.tol, options.solver, *limits, with_leverage=with_leverage)
 
 
@@ -123,18 +135,13 @@ def prepare(
     which rows belong together, and is not warned of copies.
     """
     leave_out = LeaveOut.of_groups(groups, X.shape[0])
-    origin, notes = None, targets.notes
-    is_plain_linear = kernel.function == "linear" and options.n_basis is None
-    if is_plain_linear and options.fit_intercept and not sparse.issparse(X):
-        # The intercept absorbs a shift of X, and centred columns are better conditioned.
-        # Unlike the mean, the median keeps one gross entry out of all the other rows.
-        sample = X[targets.live[spaced(len(targets.live), 63)]]
-        origin = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+    notes, may_centre = targets.notes, options.fit_intercept and options.n_basis is None
+    kernel = kernel.centred(X, targets.live) if may_centre else kernel
     cache_bytes = 0 if options.n_basis else options.cache_bytes / 2
-    gram = kernel.gram(X if origin is None else X - origin, cache_bytes)
+    gram = kernel.gram(X, cache_bytes)
     gram = gram.take(targets.live) if len(targets.live) < gram.size else gram
     if kernel.function == "precomputed" or callable(kernel.function):
-        gram, kernel_notes = checked_gram(gram, options.fit_intercept and options.n_basis is None)
+        gram, kernel_notes = checked_gram(gram, may_centre)
         notes += tuple(kernel_notes)
     if groups is None and (options.loo or options.probability):
         notes += tuple(copy_notes(X, targets.y, targets.live))
@@ -142,4 +149,4 @@ def prepare(
         rng = np.random.default_rng(options.basis_seed)
         gram = FeatureGram(choose_basis(gram, options.n_basis, rng))
     tol, noise = _tol_in_y(options, targets), dropped_noise(kernel, X)
-    return Training(X, targets, kernel, options, gram, origin, tol, notes, noise, leave_out)
+    return Training(X, targets, kernel, options, gram, tol, notes, noise, leave_out)

@@ -428,6 +428,7 @@ INVALID = {
     "gamma": [-1, "wide", None, np.inf],
     "degree": [-1, 2.5, 2**31],
     "coef0": [np.nan, "1"],
+    "linear_weight": [-1.0, np.nan, "scale", None, [[1.0]]],
     "fit_intercept": ["no", None],
     "class_weight": ["even", [1, 2], {0: -1}, {0: np.nan}],
     "clip": [(0, 1)],
