@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from .._calibration.local_scale import LocalScale, fit_local_scale
 from .._margins.intervals import residual_quantile
 from .._utils.arrays import Floats, Indices, Mask, Matrix
 from .._utils.checks import warn
 from .layout import comes_first, pair_tables
 from .left_out import LeftOut, LeftOutEntries
-from .local_scale import LocalScale, fit_local_scale
 from .model import Model
 from .readout import ClassReadout, log_probabilities, winners
 from .training import Training
@@ -65,7 +65,7 @@ def adaptive_state(training: Training, left_out: LeftOut) -> list[dict[str, Any]
         rows = evenly_by_target(y, targets.live, _CALIBRATION_ROWS)
         sizes, weight = np.abs(y - prediction)[rows], targets.weight[rows]
         features = training.kernel, training.X, rows, prediction[rows]
-        scale, held_out = fit_local_scale(*features, sizes, weight)
+        scale, held_out = fit_local_scale(*features, sizes, weight, training.leave_out.take(rows))
         states.append({"scale": scale._asdict(), "table": surprise_table(sizes / held_out, weight)})
     return states
 

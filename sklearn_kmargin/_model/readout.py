@@ -3,18 +3,23 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_expit
 
-from .._margins.probabilities import couple
+from .._calibration import log_probabilities, probabilities, winners
+from .._calibration.sigmoids import couple
 from .._utils.arrays import Floats, Indices
+from ..losses._links import Link
 from .layout import comes_first, pair_tables
+
+__all__ = ["ClassReadout", "TargetReadout", "log_probabilities", "probabilities", "winners"]
 
 
 class TargetReadout(NamedTuple):
     target_range: tuple[Any, Any]  # two numbers, or for several targets two arrays
     clip: bool
+    link: Link = Link.IDENTITY
 
     def predictions(self, values: Floats) -> Floats:
+        values = self.link.to_target(values)
         values = values.clip(*self.target_range) if self.clip else values
         return values[:, 0] if values.shape[1] == 1 else values
 
@@ -69,15 +74,3 @@ class ClassReadout(NamedTuple):
             signs = np.where(np.arange(n_classes - 1) >= labels[:, None], 1.0, -1.0)
             values = np.take_along_axis(values, pair_tables(n_classes)[2][labels], axis=1)
         return signs, np.where(labels[:, None] < 0, -signs, values)
-
-
-def winners(scores: Floats) -> Indices:
-    return (scores > 0).astype(np.int64) if scores.ndim == 1 else scores.argmax(axis=1)
-
-
-def probabilities(scores: Floats) -> Floats:
-    return expit(np.stack([-scores, scores], 1)) if scores.ndim == 1 else np.exp(scores)
-
-
-def log_probabilities(scores: Floats) -> Floats:
-    return log_expit(np.stack([-scores, scores], 1)) if scores.ndim == 1 else scores

@@ -12,7 +12,7 @@ from sklearn.metrics import balanced_accuracy_score, log_loss
 from sklearn.svm import SVC
 
 from sklearn_kmargin import KernelMarginClassifier
-from sklearn_kmargin._margins.probabilities import couple
+from sklearn_kmargin._calibration.sigmoids import couple
 
 
 @pytest.mark.parametrize(

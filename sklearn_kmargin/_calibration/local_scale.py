@@ -6,6 +6,7 @@ so where the residuals have one size, so has the result.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,11 @@ from sklearn.utils.extmath import safe_sparse_dot
 
 from .._kernels import Kernel
 from .._utils.arrays import Floats, Indices, Matrix, narrowed
+from .._utils.leave_out import LeaveOut
 from .._utils.threads import serial_blas
 
 _MOST_LANDMARKS, _N_STEPS, _SCORING_STEPS = 96, 12, 2
+_N_FOLDS = 10
 _PENALTIES = np.array([1e9, 300, 100, 30, 10, 3, 1, 0.3])
 
 
@@ -30,12 +33,15 @@ class LocalScale(NamedTuple):
     knot_values: Floats
     limits: Floats  # of the logarithm, beyond which it does not extrapolate
 
-    def at(self, kernel: Kernel, X: Matrix, prediction: Floats, cache_bytes: float) -> Floats:
+    def at(
+        self, kernel: Kernel | None, X: Matrix, prediction: Floats, cache_bytes: float
+    ) -> Floats:
         logs, sources = (
             np.interp(prediction, self.knots, self.knot_values),
             np.arange(len(self.columns)),
         )
         kernel = kernel if self.gamma is None else Kernel("matern32", self.gamma)
+        assert kernel is not None
         with serial_blas():
             pieces = kernel.cross_grams(
                 self.landmarks, self.columns, X, 16 * len(sources), cache_bytes
@@ -62,9 +68,15 @@ def _matern_gamma(kernel: Kernel, landmarks: Matrix) -> float | Floats:
 
 
 def fit_local_scale(
-    kernel: Kernel, X: Matrix, rows: Indices, prediction: Floats, sizes: Floats, weight: Floats
+    kernel: Kernel,
+    X: Matrix,
+    rows: Indices,
+    prediction: Floats,
+    sizes: Floats,
+    weight: Floats,
+    leave_out: LeaveOut,
 ) -> tuple[LocalScale, Floats]:
-    """The scale, and its value at each of `rows` when fitted without that row."""
+    """The scale, and its value at each of `rows` when fitted without that row or its group."""
     n_landmarks = min(_MOST_LANDMARKS, math.ceil(2 * math.sqrt(len(rows))), len(rows))
     places = ((np.arange(n_landmarks) + 0.5) * len(rows) / n_landmarks).astype(np.int64)
     columns, gamma = rows[places], None
@@ -81,12 +93,54 @@ def fit_local_scale(
     spectrum, axes = eigh(values[places])
     is_kept = spectrum > 1e-6 * np.abs(spectrum).max()
     whitening = axes[:, is_kept] / np.sqrt(spectrum[is_kept] * np.abs(spectrum).mean())
-    coef, *steps, held_out = _regress(values @ whitening, prediction, sizes, weight)
+    coef, *steps, held_out = _regress(values @ whitening, prediction, sizes, weight, leave_out)
     return LocalScale(landmarks, columns, gamma, whitening @ coef, *steps), np.exp(held_out)
 
 
+class _Ridge:
+    """Ridge regressions with an intercept, at all penalties at once: a column for each."""
+
+    def __init__(self, design: Floats, weight: Floats) -> None:
+        self.weight, self.means = weight, weight @ design / weight.sum()
+        self.centred = design - self.means
+        spectrum, self.axes = eigh((self.centred.T * weight) @ self.centred)
+        self.shrinking = 1 / (spectrum[:, None] + _PENALTIES)
+
+    def solve(self, y: Floats) -> tuple[Floats, Floats]:
+        level = self.weight @ y / self.weight.sum()
+        moments = ((self.weight * (y - level)) @ self.centred) @ self.axes
+        coefs = self.axes @ (moments[:, None] * self.shrinking)
+        return level - self.means @ coefs, coefs
+
+    def leverage(self) -> Floats:
+        squares = (self.centred @ self.axes) ** 2
+        return self.weight[:, None] * (1 / self.weight.sum() + squares @ self.shrinking)
+
+
+def _validation(
+    ridge: _Ridge, design: Floats, leave_out: LeaveOut
+) -> Callable[[Floats, Floats], Floats]:
+    """A function from the targets and their fitted values to the held-out errors."""
+    groups = np.zeros(1) if leave_out.labels is None else leave_out.labels
+    if np.ptp(groups) == 0:
+        slack = np.maximum(1 - ridge.leverage(), 1e-9)
+        return lambda y, fitted: (y[:, None] - fitted) / slack
+    folds = np.unique(groups, return_inverse=True)[1] % _N_FOLDS
+    masks = [folds == fold for fold in range(folds.max() + 1)]
+    ridges = [_Ridge(design[~held], ridge.weight[~held]) for held in masks]
+
+    def by_folds(y: Floats, fitted: Floats) -> Floats:
+        errors = np.empty_like(fitted)
+        for held, others in zip(masks, ridges, strict=True):
+            intercepts, coefs = others.solve(y[~held])
+            errors[held] = y[held, None] - intercepts - design[held] @ coefs
+        return errors
+
+    return by_folds
+
+
 def _regress(
-    features: Floats, prediction: Floats, sizes: Floats, weight: Floats
+    features: Floats, prediction: Floats, sizes: Floats, weight: Floats, leave_out: LeaveOut
 ) -> tuple[Floats, ...]:
     # Without a floor, the few residuals that happen to be near zero would dominate the logarithms.
     sizes = sizes + (0.05 * np.median(sizes[sizes > 0]) if sizes.any() else 1.0)
@@ -102,22 +156,18 @@ def _regress(
     )
 
     weight = weight / weight.mean()
-    design -= (means := weight @ design / len(weight))
-    spectrum, axes = eigh((design.T * weight) @ design)
-    rotated, shrinking = design @ axes, 1 / (spectrum[:, None] + _PENALTIES)
-    leverage = weight[:, None] * (1 / len(weight) + rotated**2 @ shrinking)
-    logs = np.log(sizes)
+    ridge, logs = _Ridge(design, weight), np.log(sizes)
+    held_out_errors = _validation(ridge, design, leave_out)
     for _ in range(1 + _SCORING_STEPS):
-        level = weight @ logs / len(weight)
-        coefs = ((weight * (logs - level)) @ rotated)[:, None] * shrinking
-        fitted = level + rotated @ coefs
-        misses = (logs[:, None] - fitted) / np.maximum(1 - leverage, 1e-9)
+        intercepts, coefs = ridge.solve(logs)
+        fitted = intercepts + design @ coefs
+        misses = held_out_errors(logs, fitted)
         best = int(np.argmin(weight @ misses**2))
         held_out = logs - misses[:, best]
         # The mean size says more of the upper tail than the mean logarithm does. Fisher scoring
         # for a gamma model moves toward it, and the cap keeps an outlier from widening its region.
         logs = fitted[:, best] + np.minimum(sizes * np.exp(-fitted[:, best]), 6) - 1
 
-    coef, limits = axes @ coefs[:, best], np.array([fitted[:, best].min(), fitted[:, best].max()])
-    knot_values = level - means @ coef + np.append(0, height * coef[:_N_STEPS] * is_step).cumsum()
+    coef, limits = coefs[:, best], np.array([fitted[:, best].min(), fitted[:, best].max()])
+    knot_values = intercepts[best] + np.append(0, height * coef[:_N_STEPS] * is_step).cumsum()
     return coef[_N_STEPS:], knots, knot_values, limits, held_out.clip(*limits)

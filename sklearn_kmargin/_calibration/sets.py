@@ -1,0 +1,108 @@
+"""Prediction sets: the classes whose nonconformity is no larger than most left-out rows' own."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._utils.arrays import Floats, Indices, Mask
+from .._utils.checks import check_flag, check_number, warn
+from .._utils.leave_out import LeaveOut
+from .conformal import Ranking, calibrating_rows
+from .scores import log_probabilities, winners
+
+_LOWEST = -np.finfo(float).max
+
+
+def nonconformity(scores: Floats, has_probabilities: bool = True) -> Floats:
+    """How badly each class fits each row: minus its log-probability, or its lag behind the best."""
+    scores = scores.astype(np.float64, copy=False)
+    if has_probabilities:
+        return -log_probabilities(scores)
+    if scores.ndim == 1:
+        return np.column_stack([scores, -scores])
+    lags = scores.max(axis=1, keepdims=True) - scores
+    lead = np.partition(lags, 1, axis=1)[:, 1]
+    lags[np.arange(len(lags)), winners(scores)] = -lead
+    return lags
+
+
+class SetCalibration(NamedTuple):
+    overall: Ranking
+    # None for a class without weight. Format 2 saved no such list.
+    by_class: list[Ranking | None] | None
+
+    def state(self) -> dict[str, Any]:
+        by_class = self.by_class and [each and tuple(each) for each in self.by_class]
+        return {"overall": tuple(self.overall), "by_class": by_class}
+
+    @classmethod
+    def of_state(cls, state: dict[str, Any] | Floats) -> "SetCalibration":
+        if not isinstance(state, dict):  # format 2 saved the values and weights as one array
+            return cls(Ranking(*state), None)
+        by_class = state["by_class"] and [each and Ranking(*each) for each in state["by_class"]]
+        return cls(Ranking(*state["overall"]), by_class)
+
+    def limits(self, coverage: float, per_class: bool) -> Floats:
+        """The largest nonconformity that a set admits: one for all classes, or one for each."""
+        check_number("coverage", coverage, above=0, below=1)
+        check_flag("per_class", per_class)
+        if not per_class:
+            return np.array(self.overall.finite_bound(coverage))
+        if self.by_class is None:
+            raise ValueError("This model was saved without what per_class needs. Fit it again.")
+        limits = np.array([each.bound(coverage) if each else -math.inf for each in self.by_class])
+        if len(scarce := np.isposinf(limits).nonzero()[0]):
+            warn(
+                f"The classes at {scarce.tolist()} in classes_ have too few rows, or groups, for "
+                f"coverage={coverage} within each class. They are in every set."
+            )
+        return limits
+
+
+def sets_within(limits: Floats, nonconformities: Floats, predicted: Indices) -> Mask:
+    """No set is empty. Under one limit for all classes, each set holds the predicted class.
+
+    Under a limit for each, that would cover a common class nearly always, whatever was asked.
+    """
+    sets = nonconformities <= limits
+    rows = (~sets.any(axis=1)).nonzero()[0] if limits.ndim else np.arange(len(sets))
+    sets[rows, predicted[rows]] = True
+    return sets
+
+
+def calibrate_sets(
+    own: Floats,
+    is_right: Mask,
+    labels: Indices,
+    is_live: Mask,
+    weight: Floats,
+    leave_out: LeaveOut,
+) -> SetCalibration:
+    """From each left-out row's nonconformity with its `own` class, and whether that class won.
+
+    `is_live` marks the classes that can be predicted.
+    """
+    rows = calibrating_rows(weight, leave_out)
+
+    def ranking(values: Floats, rows: Indices) -> Ranking:
+        return Ranking.of(values[rows], weight[rows], leave_out.take(rows))
+
+    by_class = [
+        ranking(own, rows[labels[rows] == label]) if live else None
+        for label, live in enumerate(is_live)
+    ]
+    # A row whose class won is covered under any limit.
+    return SetCalibration(ranking(np.where(is_right, _LOWEST, own), rows), by_class)
+
+
+def sets_of_scores(
+    scores: Floats,
+    labels: Indices,
+    is_live: Mask,
+    weight: Floats,
+    leave_out: LeaveOut,
+    has_probabilities: bool = True,
+) -> SetCalibration:
+    own = nonconformity(scores, has_probabilities)[np.arange(len(labels)), labels]
+    return calibrate_sets(own, winners(scores) == labels, labels, is_live, weight, leave_out)
