@@ -20,7 +20,7 @@ from .counts import on_margin, resolution
 from .local import local_leverages
 
 # Keeps repeated rows on a kink from making the system singular; each then stands in for the other.
-_JITTER = 1e-11
+JITTER = 1e-11
 # One factor of this many curved rows is as cheap as neighbourhoods.
 CHEAP_ROWS = 1024
 
@@ -29,13 +29,13 @@ class Indefinite(ValueError):
     """The kernel is too far from positive definite for a Newton step."""
 
 
-def _factor_bytes(n_rows: int) -> float:
+def factor_bytes(n_rows: int) -> float:
     return 9.0 * n_rows**2 / memory_share()
 
 
 def require_room_for_loo(n_rows: int) -> None:
     require_memory(
-        _factor_bytes(n_rows),
+        factor_bytes(n_rows),
         f"Leave-one-out on {n_rows} support vectors",
         'Use loo="local", which needs no such matrix. Or select with cv=5, or fit with n_basis.',
     )
@@ -104,7 +104,7 @@ def _suits_its_features(gram: Gram, n_curved: int) -> bool:
     """Whether explicit features bound the size of one factor, and there is room for it."""
     if gram.features is None:
         return False
-    return n_curved > gram.features.rank + 1 or fits_in_memory(_factor_bytes(n_curved))
+    return n_curved > gram.features.rank + 1 or fits_in_memory(factor_bytes(n_curved))
 
 
 def _from_one_factor(gram: Gram, ridge: Floats, coef: Floats, fit_intercept: bool) -> Floats:
@@ -121,7 +121,7 @@ def _from_one_factor(gram: Gram, ridge: Floats, coef: Floats, fit_intercept: boo
         leverage[straight] = system.variance_at(straight)
     else:
         require_room_for_loo(len(curved))
-        system = DenseSystem(gram, curved, ridge, fit_intercept, 0.0 if ridge.all() else _JITTER)
+        system = DenseSystem(gram, curved, ridge, fit_intercept, 0.0 if ridge.all() else JITTER)
         for part in chunks(len(straight), max(256, 2**21 / len(curved))):
             some = straight[part]
             leverage[some] = system.variance(gram.matrix(some, curved), gram.diagonal[some])

@@ -5,8 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._calibration import winners
+from .._calibration.sigmoids import calibrate, without_recoil
 from .._margins import (
     CHEAP_ROWS,
+    Groups,
+    GroupValues,
     Indefinite,
     MarginRows,
     leverages,
@@ -16,7 +20,6 @@ from .._margins import (
     stepped_values,
 )
 from .._margins.centring import spreads
-from .._margins.probabilities import calibrate, without_recoil
 from .._solvers import Solutions, Stack
 from .._utils.arrays import Floats, Mask
 from .._utils.checks import Note
@@ -26,7 +29,7 @@ from .._utils.progress import Tick, progress
 from ..losses import LogLoss
 from .model import Model
 from .notes import IN_SAMPLE, refit_notes
-from .readout import ClassReadout, winners
+from .readout import ClassReadout
 from .training import Options, Training
 
 # The log-odds of a verdict that is not in doubt.
@@ -44,6 +47,10 @@ class LeftOutEntries(NamedTuple):
     leverage: Floats | None  # from the one-step formula
     errors: Mask | None  # from refits
     notes: list[Note]
+    is_posed: Mask  # False where the other rows left nothing to fit, such as a single class
+    is_typical: Mask  # posed, and made as a new row's value will be: these calibrate
+    # Under groups or time: the raw values of all rows, with a column for each output.
+    table: GroupValues | None = None
 
 
 class LeftOut(NamedTuple):
@@ -83,10 +90,65 @@ def refuse_early(stack: Stack, options: Options) -> None:
 
 
 def leave_out(training: Training, solutions: Solutions, rows: MarginRows) -> LeftOutEntries:
+    kind, labels, _ = training.leave_out
+    if labels is None or (kind == "groups" and np.bincount(labels).max() == 1):
+        return _without_rows(training, solutions, rows, rows.movable)
+    entries = _without_groups(training, solutions, rows)
+    if training.options.loo != "exact":
+        return entries
+    # Margin errors go by single rows whatever else is left out.
+    in_doubt, errors = rows.movable & ~rows.certain, rows.certain
+    if not in_doubt.any():
+        return entries._replace(errors=errors)
+    single = _without_rows(training, solutions, rows, in_doubt)
+    return entries._replace(errors=single.errors, notes=entries.notes + single.notes)
+
+
+def _without_groups(training: Training, solutions: Solutions, rows: MarginRows) -> LeftOutEntries:
+    targets, options, scheme = training.targets, training.options, training.leave_out
+    parts, n = targets.subproblems, len(targets.y)
+    assert scheme.labels is not None
+    if not np.ptp(scheme.labels[targets.live]):
+        what = "group" if scheme.kind == "groups" else "stretch of time"
+        raise ValueError(
+            f"All rows with weight lie in one {what}. Leaving it out would leave nothing to fit."
+        )
+    _require_room_for_values(n * len(parts.constants))
+    is_classes, is_exact = isinstance(targets.readout, ClassReadout), options.loo == "exact"
+    gram, factor_rows = training.gram_of_all_rows, math.inf
+    if options.loo not in ("approx", "exact"):
+        factor_rows = max(CHEAP_ROWS, min(_COSTLY_ROWS, math.sqrt(options.cache_bytes / 9)))
+    groups = Groups(solutions, gram, parts.rows, scheme, is_classes, training.settings)
+    with progress(options.verbose and is_exact, "leave-one-out", "refits", None) as tick:
+        found = groups.left_out(rows.movable, factor_rows, is_exact, tick)
+    values = np.tile(parts.constants, (n, 1))
+    is_posed = np.ones(values.shape, bool)
+    values[:, parts.outputs], is_posed[:, parts.outputs] = found.values, found.is_posed
+    places = parts.rows, parts.entry_outputs()
+    return LeftOutEntries(
+        values[places],
+        solutions.fitted,
+        solutions.coef,
+        None,
+        None,
+        refit_notes(found.n_failed, options.tol),
+        is_posed[places],
+        is_posed[places] & scheme.like_new_rows(n)[parts.rows],
+        GroupValues(values, is_posed, found.n_failed),
+    )
+
+
+def _require_room_for_values(n_values: int) -> None:
+    require_memory(24.0 * n_values, "Leave-one-out for this many classes", "Use cv=5.")
+
+
+def _without_rows(
+    training: Training, solutions: Solutions, rows: MarginRows, wanted: Mask
+) -> LeftOutEntries:
     stack, settings, loo = solutions.stack, training.settings, training.options.loo
     alone = _only_of_class(stack) & isinstance(training.targets.readout, ClassReadout)
     values, leverage = solutions.fitted.copy(), np.zeros(len(alone))
-    refitted = rows.movable & ~alone
+    refitted = wanted & ~alone
     notes: list[Note] = []
 
     def leave_out_of(index: int, tick: Tick) -> int:
@@ -115,7 +177,9 @@ def leave_out(training: Training, solutions: Solutions, rows: MarginRows) -> Lef
     errors = alone | refit_errors(solutions, rows, values, settings.tol) if loo == "exact" else None
     values = np.where(alone, -stack.y, values)
     found = None if loo == "exact" else leverage
-    return LeftOutEntries(values, solutions.fitted, solutions.coef, found, errors, notes)
+    return LeftOutEntries(
+        values, solutions.fitted, solutions.coef, found, errors, notes, ~alone, ~alone
+    )
 
 
 def sigmoids(training: Training, stack: Stack, entries: LeftOutEntries | None) -> Floats | None:
@@ -126,13 +190,15 @@ def sigmoids(training: Training, stack: Stack, entries: LeftOutEntries | None) -
     table = np.tile([[_CERTAIN], [0.0]], len(parts.constants))
     table[0, parts.outputs] = 1.0
     if is_fitted and entries is not None:
-        is_used = ~_only_of_class(stack)
+        is_used = entries.is_typical
         for index, output in enumerate(parts.outputs):
             used = stack.rows[stack.part(index)][is_used[stack.part(index)]]
             if len(used):
                 fitted, spread = entries.fitted[used], spreads(stack.gram.take(stack.members[used]))
                 reach = np.abs(entries.coef[used]) * spread
-                values = without_recoil(entries.values[used], fitted, reach)
+                values = entries.values[used]
+                if entries.table is None:
+                    values = without_recoil(values, fitted, reach)
                 table[:, output] = calibrate(values, fitted, stack.y[used], stack.weight[used])
     return table
 
@@ -141,15 +207,17 @@ def by_row(training: Training, model: Model, stack: Stack, entries: LeftOutEntri
     targets, parts, readout = training.targets, training.targets.subproblems, model.readout
     n, places = len(targets.y), (parts.rows, parts.entry_outputs())
     n_values = n * len(parts.constants)
-    require_memory(24.0 * n_values, "Leave-one-out for this many classes", "Use cv=5.")
-    # A row leaves a problem in which it takes no part as it is.
-    values = np.empty((n, 1)) if len(parts.rows) == n_values else model.evaluate(training.X)
-    values[places] = entries.values
+    _require_room_for_values(n_values)
+    if entries.table is not None:
+        values, unposed = entries.table.values, (~entries.table.is_posed).nonzero()
+    else:
+        # A row leaves a problem in which it takes no part as it is.
+        values = np.empty((n, 1)) if len(parts.rows) == n_values else model.evaluate(training.X)
+        values[places], unposed = entries.values, tuple(one[~entries.is_posed] for one in places)
     if isinstance(readout, ClassReadout):
         calibrated = readout.calibrated(values)
         if readout.sigmoids is not None:
-            alone = _only_of_class(stack)
-            calibrated[places[0][alone], places[1][alone]] = -_CERTAIN * parts.y[alone]
+            calibrated[unposed] = _CERTAIN * values[unposed]
         chosen = winners(scores := readout.combined(calibrated))
         accuracy = float(np.average(chosen == targets.y, weights=targets.sample_weight))
         return LeftOut(values, None, scores, readout.classes[chosen], accuracy)

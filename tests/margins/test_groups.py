@@ -1,0 +1,179 @@
+"""Left-out groups and stretches of time against real refits."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from references import COST, classes, name_of, named, output, targets, uneven_weights
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.metrics import accuracy_score, log_loss, r2_score
+from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
+
+from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
+from sklearn_kmargin._utils.leave_out import LeaveOut
+
+both_schemes = pytest.mark.parametrize("kind", ["groups", "time"])
+
+
+def scheme_of(kind, n, n_groups=15, seed=0):
+    rng = np.random.default_rng(seed)
+    if kind == "time":
+        return LeaveOut.of_times(rng.integers(0, n, n).astype(float))
+    return LeaveOut.of_groups(rng.integers(0, n_groups, n), n)
+
+
+def left_out(model):
+    return getattr(model, "loo_decision_function_", model.loo_prediction_)
+
+
+def refitted(model, X, y, scheme, weight=None):
+    """Each row's output from a fit made from scratch on the rows that it may know of."""
+    model, labels, parts = clone(model).set_params(loo=None), scheme.labels, []
+    for label in np.unique(labels):
+        is_forecast = scheme.kind == "time" and label >= scheme.first_forecast
+        rest, held = labels < label if is_forecast else labels != label, labels == label
+        columns = rest if model.kernel == "precomputed" else slice(None)
+        model.fit(X[rest][:, columns], y[rest], None if weight is None else weight[rest])
+        parts.append(output(model, X[held][:, columns]))
+    return np.concatenate(parts)[np.argsort(np.argsort(labels, kind="stable"))]
+
+
+def assert_equals_refits(model, X, y, scheme, weight=None):
+    found = left_out(model.fit(X, y, weight, groups=scheme))
+    assert_allclose(found, refitted(model, X, y, scheme, weight), atol=1e-5)
+
+
+def some_zero(n):
+    return uneven_weights(n) * (np.arange(n) % 7 > 0)
+
+
+def clustered(n, n_groups, seed=0):
+    """Each group lies in one place and has an offset of its own, which no other row can know."""
+    rng = np.random.default_rng(seed)
+    groups = rng.integers(0, n_groups, n)
+    X = rng.standard_normal((n_groups, 4))[groups] + 0.2 * rng.standard_normal((n, 4))
+    offsets = rng.standard_normal(n_groups)[groups]
+    return X, X[:, 0] + 0.7 * offsets + 0.3 * rng.standard_normal(n), groups
+
+
+@both_schemes
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("kernel", ["matern32", "linear"])
+def test_squared_error_equals_refits(kind, fit_intercept, kernel):
+    X, y = targets(90)
+    model = COST["squared_error"].machine(lam=0.1, loo="approx", kernel=kernel)
+    model.set_params(fit_intercept=fit_intercept)
+    assert_equals_refits(model, X, y + 50, scheme_of(kind, 90), some_zero(90))
+
+
+@both_schemes
+def test_pairs_in_which_a_row_takes_no_part_lose_its_group_too(kind):
+    X, y = classes(120, n_classes=4)
+    for name, loo in ("least_squares", "approx"), ("squared_hinge", "exact"):
+        model = COST[name].machine(lam=0.1, loo=loo)
+        assert_equals_refits(model, X, y, scheme_of(kind, 120), some_zero(120))
+        assert model.loo_score_ == pytest.approx(
+            accuracy_score(y, model.loo_prediction_, sample_weight=some_zero(120))
+        )
+
+
+@both_schemes
+@pytest.mark.parametrize("name", ["squared_error", "squared_tube"])
+def test_several_targets_equal_refits(kind, name):
+    X, y = targets(60)
+    Y, model = np.column_stack([y, 3 * X[:, 1] - y]), COST[name].machine(lam=0.3, loo="approx")
+    assert_equals_refits(model, X, Y, scheme_of(kind, 60, 8))
+    assert model.loo_score_ == pytest.approx(r2_score(Y, model.loo_prediction_))
+
+
+@both_schemes
+@pytest.mark.parametrize(
+    "cost", named("hinge", "hard_margin", "user_exponential", "tube", "pinball"), ids=name_of
+)
+def test_exact_equals_refits_and_the_machine_stays(kind, cost):
+    (X, y), weight = cost.data(48), some_zero(48)
+    model = cost.machine(lam=0.2, loo="exact")
+    assert_equals_refits(model, X, y, scheme_of(kind, 48, 12), weight)
+    plain = clone(model).fit(X, y, weight)
+    for name in "dual_coef_", "margin_errors_", "loo_margin_error_", "loo_margin_error_bounds_":
+        assert_array_equal(getattr(model, name), getattr(plain, name))
+
+
+@both_schemes
+@pytest.mark.parametrize("is_definite", [True, False])
+def test_precomputed_kernels(kind, is_definite):
+    X, y = targets(60)
+    K = rbf_kernel(X) if is_definite else -euclidean_distances(X)
+    model = COST["squared_error"].machine(kernel="precomputed", loo="approx")
+    assert_equals_refits(model, K, y, scheme_of(kind, 60), some_zero(60))
+
+
+@both_schemes
+def test_a_basis_is_held_fixed(kind):
+    (X, y), weight, scheme = targets(80), some_zero(80), scheme_of(kind, 80)
+    model = COST["squared_error"].machine(n_basis=9, random_state=0, loo="approx")
+    model.fit(X, y, weight, groups=scheme)
+    cross = rbf_kernel(X, model.support_vectors_, gamma=0.5)
+    features = np.linalg.solve(np.linalg.cholesky(cross[model.support_]), cross.T).T
+    linear = COST["squared_error"].machine(kernel="linear")
+    assert_allclose(model.loo_prediction_, refitted(linear, features, y, scheme, weight), atol=1e-6)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_one_huge_group_among_groups_of_one_row(kernel):
+    X, y = targets(320)
+    scheme = LeaveOut.of_groups(np.minimum(np.arange(320), 12), 320)
+    model = COST["squared_error"].machine(kernel=kernel, loo="approx")
+    assert_equals_refits(model, sparse.csr_array(X), y, scheme)
+
+
+def test_groups_of_one_row_are_rows():
+    X, y = classes(60)
+    model = KernelMarginClassifier(loo="approx", probability=True)
+    expected = clone(model).fit(X, y).loo_decision_function_
+    assert_array_equal(model.fit(X, y, groups=np.arange(60)).loo_decision_function_, expected)
+
+
+@pytest.mark.parametrize("loo", ["approx", "exact", "local"])
+@pytest.mark.parametrize("loss", ["squared_hinge", "squared_error", "log_loss"])
+def test_a_class_that_lives_in_one_group_is_never_predicted_for_it(loo, loss):
+    X, y = classes(90, n_classes=3, noise=0.0)
+    groups = np.where(y == 2, 99, np.arange(90) % 14)
+    model = KernelMarginClassifier(loss=loss, loo=loo, probability=True).fit(X, y, groups=groups)
+    assert not (model.loo_prediction_[y == 2] == 2).any()
+    assert np.mean((model.loo_prediction_ == y)[y < 2]) > 0.8
+    assert model.score(X, y) > 0.9
+
+
+def test_a_class_that_appears_late_is_not_forecast_before():
+    X, y = classes(100, noise=0.0)
+    scheme = LeaveOut.of_times(np.where(y > 0, 30, 0) + np.arange(100) % 30.0)
+    model = KernelMarginClassifier(loo="approx").fit(X, y, groups=scheme)
+    first = scheme.labels[y > 0].min()
+    assert (model.loo_prediction_[scheme.labels == first] == -1).all()
+    assert (model.loo_prediction_[scheme.labels > first + 1] == 1).mean() > 0.8
+
+
+def test_early_rows_without_weight_are_no_past():
+    X, y = targets(50)
+    scheme, weight = LeaveOut.of_times(np.arange(50.0)), (np.arange(50) >= 20) * 1.0
+    model = COST["squared_error"].machine(loo="approx").fit(X, y, weight, groups=scheme)
+    expected = refitted(model, X, y, scheme._replace(first_forecast=5), weight)
+    assert_allclose(model.loo_prediction_, expected, atol=1e-6)
+
+
+def test_weight_in_one_group_only_is_refused():
+    groups = np.arange(30) % 3
+    with pytest.raises(ValueError, match="All rows with weight lie in one group"):
+        KernelMarginRegressor(loo="approx").fit(*targets(30), 1.0 * (groups == 1), groups=groups)
+
+
+def test_probabilities_hold_for_new_groups():
+    X, y, groups = clustered(1600, 160)
+    y, known = y > 0, groups < 40
+    model = KernelMarginClassifier(lam=0.1, gamma=0.5, probability=True)
+    by_rows, by_groups = (
+        log_loss(y[~known], model.fit(X[known], y[known], groups=given).predict_proba(X[~known]))
+        for given in (None, groups[known])
+    )
+    assert by_groups < by_rows - 0.03
