@@ -9,9 +9,9 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
+from .._calibration import log_probabilities, probabilities, winners
 from .._model import ClassReadout, Fit, Layout, Subproblems, Targets
 from .._model.coverage import prediction_sets
-from .._model.readout import log_probabilities, probabilities, winners
 from .._utils.arrays import Floats, Mask, Matrix
 from .._utils.checks import check_flag, check_number, check_option
 from .._utils.memory import require_memory

@@ -40,8 +40,8 @@ with_shared_docs = fill_docstring(
         ``"dual"`` takes the piecewise linear and quadratic costs; ``"primal"`` takes any.
     tol : float, default=1e-3
         The largest violation of the optimality conditions, in float64; for regression in units of
-        the spread of y, which is its standard deviation without gross outliers. Where it is cheap,
-        the solver goes on past `tol`.
+        the spread of y, which is its standard deviation without outliers (for a deviance, that
+        over its mean, and at most 1). Where it is cheap, the solver goes on past `tol`.
     max_iter : int or None, default=None
         A cap on the solver's rounds. Every fit ends without one too: a stall gives a
         ``ConvergenceWarning``.

@@ -16,8 +16,9 @@ from .._model.spread import centre_and_spread
 from .._utils.arrays import Floats, Matrix
 from .._utils.checks import Note, check_flag, check_number, check_option
 from .._utils.saving import public
-from ..losses import EpsilonInsensitive, Huber, Loss, Pinball, SquaredError
+from ..losses import EpsilonInsensitive, Huber, Loss, Pinball, SquaredError, Tweedie
 from ..losses._base import REGRESSION
+from ..losses._links import Link
 from .docstrings import with_shared_docs
 from .inputs import check_targets, output_precision
 from .machine import KernelMachine
@@ -33,6 +34,9 @@ def _losses(epsilon: float) -> dict[str, Callable[[], Loss]]:
         "absolute_error": lambda: EpsilonInsensitive(0.0),
         "squared_error": SquaredError,
         "pinball": Pinball,
+        "poisson": lambda: Tweedie(power=1),
+        "tweedie": Tweedie,
+        "gamma": lambda: Tweedie(power=2),
     }
 
 
@@ -53,8 +57,9 @@ class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[Targ
     <lam>
     loss : str or Loss, default="squared_epsilon_insensitive"
         ``"squared_epsilon_insensitive"``, ``"epsilon_insensitive"`` (SVR's), ``"huber"``,
-        ``"squared_error"`` (KernelRidge's), ``"absolute_error"``, ``"pinball"``, or an object
-        from :mod:`sklearn_kmargin.losses`.
+        ``"squared_error"`` (KernelRidge's), ``"absolute_error"``, ``"pinball"``, ``"poisson"``,
+        ``"tweedie"`` (of power 1.5), ``"gamma"``, or an object from :mod:`sklearn_kmargin.losses`.
+        The last three names are deviances for counts and amounts, and predict ``exp(f(x) + b)``.
     epsilon : "scale" or float, default="scale"
         The tube's half-width for the first three named losses. ``"scale"`` is a tenth of the
         spread of y: its weighted standard deviation, or that of its bulk where a few gross
@@ -69,7 +74,8 @@ class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[Targ
     ----------
     <attributes>
     dual_coef_ : ndarray of shape (n_targets, n_support)
-        ``K(X, support_vectors_) @ dual_coef_.T + intercept_`` is the prediction.
+        ``K(X, support_vectors_) @ dual_coef_.T + intercept_`` is the prediction, or for a deviance
+        its logarithm.
     intercept_ : ndarray of shape (n_targets,)
         The constant b.
     coef_ : ndarray of shape (n_targets, n_features)
@@ -158,18 +164,22 @@ class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[Targ
         if self.loo and len(rows) < 2:
             raise ValueError("loo needs at least 2 rows with weight, but there is 1 sample.")
         problem = Subproblems.one(rows, y[rows])
-        mean, spread = centre_and_spread(problem.y, sample_weight[rows])
-        scale = spread or 1.0
+        centre, spread = centre_and_spread(problem.y, sample_weight[rows])
         epsilon = 0.1 * spread if isinstance(self.epsilon, str) else float(self.epsilon)
         loss = self._named_loss(_losses(epsilon))
-        loss._check(REGRESSION, problem.y, scale)
-        readout = TargetReadout((float(problem.y.min()), float(problem.y.max())), self.clip)
+        loss._check(REGRESSION, problem.y, scale := spread or 1.0)
+        if loss._link is not Link.IDENTITY:
+            centre, scale = loss._link.raw_units(problem.y, sample_weight[rows], spread)
+        target_range = float(problem.y.min()), float(problem.y.max())
+        readout = TargetReadout(target_range, self.clip, loss._link)
         notes: tuple[Note, ...] = ()
         if not isinstance(self.epsilon, str) and self.loss not in TUBE_LOSSES:
             reason = "carries its own" if isinstance(self.loss, Loss) else "has no tube"
             message = f"epsilon={self.epsilon} is not used: the loss {self.loss!r} {reason}."
             notes = ((message, UserWarning),)
-        return Targets(y, sample_weight, sample_weight, loss, problem, readout, scale, mean, notes)
+        return Targets(
+            y, sample_weight, sample_weight, loss, problem, readout, scale, centre, notes
+        )
 
     def _store(self, fit: Fit) -> None:
         super()._store(fit)
@@ -185,7 +195,8 @@ class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[Targ
             self._adaptive_ = intervals.adaptive_state(fit.training, fit.left_out)
 
     def _readout(self) -> TargetReadout:
-        return TargetReadout(self._target_range_, self.clip)
+        loss = self.loss_[0] if isinstance(self.loss_, list) else self.loss_
+        return TargetReadout(self._target_range_, self.clip, loss._link)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

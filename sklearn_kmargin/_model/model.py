@@ -78,6 +78,7 @@ class Model(Generic[Readout]):
         return np.logical_or.reduce(has_cost(self.loss, y, values, self.resolution), axis=1)
 
     def margin_error(self, X: Matrix, y: Floats, weight: Floats) -> float:
+        self.loss._check_targets(y[weight > 0])
         errors = self.evaluate(X, self.has_cost, y)
         if self.verdicts is not None and self.left_out is None:
             errors = self.verdicts.applied(X, self.readout.encoded(y), errors)
