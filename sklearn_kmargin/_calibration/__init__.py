@@ -1,4 +1,4 @@
-"""Probabilities, sets, intervals and quantiles for new rows, from the training rows' left-out values.
+"""Probabilities, sets, intervals and quantiles for new rows, from left-out values.
 
 The values come as arrays, from a machine, from cells or from anywhere else. What is returned has a
 `state()` of arrays and plain values, which estimators save, and from which `of_state` rebuilds it.

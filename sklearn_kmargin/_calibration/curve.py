@@ -24,7 +24,7 @@ PRIOR = [2.0, 5.0, 2.0]
 
 
 class Curve(NamedTuple):
-    """offset + slopes[0] * s + the sum over j of (slopes[j + 1] - slopes[j]) * max(s - knots[j], 0)."""
+    """The slopes hold below, between and above the knots. The first piece is `offset` at 0."""
 
     knots: Floats
     slopes: Floats

@@ -9,14 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from .._calibration import SetCalibration, calibrate_sets, calibrate_targets, winners
+from .._calibration.conformal import CALIBRATION_ROWS, calibrating_rows
 from .._calibration.local_scale import LocalScale, fit_local_scale
+from .._calibration.sets import nonconformity, sets_within
 from .._margins.intervals import residual_quantile
 from .._utils.arrays import Floats, Indices, Mask, Matrix
 from .._utils.checks import warn
 from .layout import comes_first, pair_tables
 from .left_out import LeftOut, LeftOutEntries
 from .model import Model
-from .readout import ClassReadout, log_probabilities, winners
+from .readout import ClassReadout
 from .training import Training
 
 # This many rows fix a coverage to within about half a percentage point.
@@ -88,52 +91,70 @@ def adaptive_widths(
     return np.column_stack(widths)
 
 
-# ---- Sets. ----
+def target_state(training: Training, left_out: LeftOut) -> list[list[Any]]:
+    targets = training.targets
+    data = training.X, targets.y, left_out.prediction, targets.weight
+    return calibrate_targets(training.kernel, *data, training.leave_out).state()
 
 
-def class_surprises(readout: ClassReadout, values: Floats) -> Floats:
-    """Each class's surprise at each row. The predicted class has the least, so no set is empty."""
+def _nonconformity(readout: ClassReadout, values: Floats) -> tuple[Floats, Indices]:
+    """How badly each class fits each row, and the predicted classes."""
     n_classes, scores = len(readout.classes), readout.scores(values)
-    if readout.sigmoids is not None:
-        surprises = -log_probabilities(scores)
-    elif n_classes == 2:
-        surprises = np.column_stack([scores, -scores])
-    else:  # by how much the class loses its worst pair
-        signs = np.where(comes_first(n_classes), -1.0, 1.0)
-        surprises = (values[:, pair_tables(n_classes)[2]] * signs).max(axis=2)
-    surprises[np.arange(len(values)), winners(scores)] = -np.finfo(float).max
-    return surprises
+    if readout.sigmoids is not None or n_classes == 2:
+        return nonconformity(scores, readout.sigmoids is not None), winners(scores)
+    # Votes are too coarse, so a class is judged by how much it loses its worst pair.
+    signs = np.where(comes_first(n_classes), -1.0, 1.0)
+    return (values[:, pair_tables(n_classes)[2]] * signs).max(axis=2), winners(scores)
+
+
+def _stratified(labels: Indices, rows: Indices) -> tuple[Indices, Floats]:
+    """Enough of the rows, and for how many each stands. Rare classes keep all of theirs."""
+    counts = np.bincount(labels[rows])
+    wanted = np.ceil(CALIBRATION_ROWS * np.maximum(counts / len(rows), 1 / len(counts)))
+    kept = np.minimum(counts, wanted).astype(np.int64)
+    ordered, steps = rows[labels[rows].argsort(kind="stable")], counts / np.maximum(kept, 1)
+    places = np.arange(kept.sum()) - (kept.cumsum() - kept).repeat(kept)
+    ranks = (counts.cumsum() - counts).repeat(kept) + (places + 0.5) * steps.repeat(kept)
+    return ordered[ranks.astype(np.int64)], steps.repeat(kept)
 
 
 def class_table(
     training: Training, model: Model[ClassReadout], entries: LeftOutEntries, by_row: LeftOut | None
-) -> Floats:
-    """The surprise table of the training rows' own classes."""
+) -> Any:
     targets, parts, readout = training.targets, training.targets.subproblems, model.readout
-    rows, n = evenly_by_target(targets.y, targets.live, _CALIBRATION_ROWS), len(targets.y)
+    rows, counts = _stratified(targets.y, calibrating_rows(targets.weight, training.leave_out))
+    n, n_classes = len(targets.y), len(readout.classes)
     keys = parts.entry_outputs() * n + parts.rows  # ascending
 
-    def own_surprise(values: Floats, rows: Indices) -> Floats:
-        return class_surprises(readout, values)[np.arange(len(rows)), targets.y[rows]]
+    def judged(values: Floats, rows: Indices) -> Floats:
+        found, predicted = _nonconformity(readout, values)
+        labels = targets.y[rows]
+        return np.column_stack([found[np.arange(len(rows)), labels], predicted == labels])
 
     def without_each(values: Floats, rows: Indices) -> Floats:
         """A row's absence changes only the pairs that it takes part in."""
-        pairs = pair_tables(len(readout.classes))[2][targets.y[rows]]
+        pairs = pair_tables(n_classes)[2][targets.y[rows]]
         wanted = pairs * n + rows[:, None]
         found = keys.searchsorted(wanted).clip(max=len(keys) - 1)
         is_posed = keys[found] == wanted
         values[is_posed.nonzero()[0], pairs[is_posed]] = entries.values[found[is_posed]]
-        return own_surprise(values, rows)
+        return judged(values, rows)
 
     if by_row is not None:
-        surprises = own_surprise(by_row.values[rows], rows)
-    elif len(readout.classes) == 2:
-        surprises = without_each(np.empty((len(rows), 1)), rows)
+        own, is_right = judged(by_row.values[rows], rows).T
+    elif n_classes == 2:
+        own, is_right = without_each(np.empty((len(rows), 1)), rows).T
     else:
-        surprises = model.evaluate(training.X[rows], without_each, rows)
-    return surprise_table(surprises, targets.sample_weight[rows])
+        own, is_right = model.evaluate(training.X[rows], without_each, rows).T
+    is_live = np.bincount(targets.y, targets.weight, n_classes) > 0
+    among = counts * targets.sample_weight[rows], training.leave_out.take(rows)
+    return calibrate_sets(own, is_right > 0, targets.y[rows], is_live, *among).state()
 
 
-def prediction_sets(model: Model[ClassReadout], table: Floats, X: Matrix, coverage: float) -> Mask:
-    limit = threshold(table, coverage)
-    return model.evaluate(X, lambda values: class_surprises(model.readout, values) <= limit)
+def prediction_sets(
+    model: Model[ClassReadout], state: Any, X: Matrix, coverage: float, per_class: bool = False
+) -> Mask:
+    limits = SetCalibration.of_state(state).limits(coverage, per_class)
+    return model.evaluate(
+        X, lambda values: sets_within(limits, *_nonconformity(model.readout, values))
+    )

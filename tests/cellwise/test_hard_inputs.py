@@ -7,11 +7,13 @@ import warnings
 
 import numpy as np
 import pytest
+from cellwise.test_against_clones import GRID, classifier, moons, regressor, wave
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from search.test_backends import client, cluster_client  # noqa: F401
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
@@ -22,8 +24,6 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_valid
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from cellwise.test_against_clones import GRID, classifier, moons, regressor, wave
-from search.test_backends import client, cluster_client  # noqa: F401
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor, KernelSearchCV
 from sklearn_kmargin._cells.heaps import runs_of

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cellwise.test_against_clones import GRID, classifier, moons, regressor, wave
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
@@ -14,7 +15,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 from sklearn.utils import get_tags
-from cellwise.test_against_clones import GRID, classifier, moons, regressor, wave
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor, KernelSearchCV
 
