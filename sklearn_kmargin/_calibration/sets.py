@@ -29,18 +29,17 @@ def nonconformity(scores: Floats, has_probabilities: bool = True) -> Floats:
 
 class SetCalibration(NamedTuple):
     overall: Ranking
-    # None for a class without weight. Format 2 saved no such list.
-    by_class: list[Ranking | None] | None
+    by_class: list[Ranking | None]  # None for a class without weight; empty in format 2
 
     def state(self) -> dict[str, Any]:
-        by_class = self.by_class and [each and tuple(each) for each in self.by_class]
+        by_class = [each and tuple(each) for each in self.by_class]
         return {"overall": tuple(self.overall), "by_class": by_class}
 
     @classmethod
     def of_state(cls, state: dict[str, Any] | Floats) -> "SetCalibration":
         if not isinstance(state, dict):  # format 2 saved the values and weights as one array
-            return cls(Ranking(*state), None)
-        by_class = state["by_class"] and [each and Ranking(*each) for each in state["by_class"]]
+            return cls(Ranking(*state), [])
+        by_class = [each and Ranking(*each) for each in state["by_class"]]
         return cls(Ranking(*state["overall"]), by_class)
 
     def limits(self, coverage: float, per_class: bool) -> Floats:
@@ -49,10 +48,10 @@ class SetCalibration(NamedTuple):
         check_flag("per_class", per_class)
         if not per_class:
             return np.array(self.overall.finite_bound(coverage))
-        if self.by_class is None:
+        if not self.by_class:
             raise ValueError("This model was saved without what per_class needs. Fit it again.")
         limits = np.array([each.bound(coverage) if each else -math.inf for each in self.by_class])
-        if len(scarce := np.isposinf(limits).nonzero()[0]):
+        if len(scarce := np.flatnonzero(limits == math.inf)):
             warn(
                 f"The classes at {scarce.tolist()} in classes_ have too few rows, or groups, for "
                 f"coverage={coverage} within each class. They are in every set."

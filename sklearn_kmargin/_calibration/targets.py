@@ -29,7 +29,7 @@ class Residuals(NamedTuple):
     horizon: Horizon | None = None
 
 
-_PARTS = Ranking, LocalScale, Ranking, Shape, lambda *limits: limits, Horizon
+_PARTS: list[Any] = [Ranking, LocalScale, Ranking, Shape, lambda *limits: limits, Horizon]
 
 
 class TargetCalibration(NamedTuple):

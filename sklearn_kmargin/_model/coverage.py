@@ -140,8 +140,8 @@ def class_table(
         values[is_posed.nonzero()[0], pairs[is_posed]] = entries.values[found[is_posed]]
         return judged(values, rows)
 
-    if by_row is not None:
-        own, is_right = judged(by_row.values[rows], rows).T
+    if (known := entries.table or by_row) is not None:
+        own, is_right = judged(known.values[rows], rows).T
     elif n_classes == 2:
         own, is_right = without_each(np.empty((len(rows), 1)), rows).T
     else:
