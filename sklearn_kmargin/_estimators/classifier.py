@@ -282,12 +282,12 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
         """
         return self._decide(X, log_probabilities)
 
-    def predict_set(self, X: Matrix, coverage: float = 0.9) -> Mask:
+    def predict_set(self, X: Matrix, coverage: float = 0.9, *, per_class: bool = False) -> Mask:
         """The classes that each row may have; needs `loo` or ``probability=True``.
 
-        The sets are calibrated on the leave-one-out values, and always hold the predicted class.
-        They hold the true class of about the stated share of new rows, or of more if the model is
-        more accurate than that. This is measured, not proved, and does not hold for each class.
+        The sets are calibrated on the leave-one-out values, and are never empty. They hold the true
+        class of about the stated share of new rows, or of more if the model is more accurate than
+        that. This is measured, not proved.
 
         Parameters
         ----------
@@ -295,6 +295,9 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
             Rows.
         coverage : float, default=0.9
             The share of new rows whose set should hold their class.
+        per_class : bool, default=False
+            Whether that share should hold within each class, however rare. Otherwise it holds over
+            all rows, and every set has the predicted class.
 
         Returns
         -------
@@ -302,10 +305,9 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
             In the order of `classes_`.
         """
         X = self._check_new(X)
-        check_number("coverage", coverage, above=0, below=1)
         if not hasattr(self, "_class_table_"):
             raise ValueError(
                 'predict_set needs a fit with loo="approx" or probability=True. A model that was '
                 "saved by version 0.1 must be fitted again."
             )
-        return prediction_sets(self._model(), self._class_table_, X, coverage)
+        return prediction_sets(self._model(), self._class_table_, X, coverage, per_class)

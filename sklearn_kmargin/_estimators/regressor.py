@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from .._calibration import TargetCalibration
 from .._model import Fit, Subproblems, TargetReadout, Targets
-from .._model import coverage as intervals
+from .._model.coverage import target_state
 from .._model.notes import tube_width
 from .._model.posterior import Posterior
 from .._model.several import joined
@@ -191,8 +192,7 @@ class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[Targ
         self._posterior_, self._kept_factor_ = fit.posterior, Posterior()
         # A scorer's view of a fit keeps the calibration of the machine that it was copied from.
         if fit.left_out is not None and fit.model.left_out is None:
-            self._residuals_ = intervals.residual_tables(fit.training, fit.left_out)
-            self._adaptive_ = intervals.adaptive_state(fit.training, fit.left_out)
+            self._calibration_ = target_state(fit.training, fit.left_out)
 
     def _readout(self) -> TargetReadout:
         loss = self.loss_[0] if isinstance(self.loss_, list) else self.loss_
@@ -207,6 +207,12 @@ class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[Targ
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
             self._kept_factor_ = Posterior()
+
+    def _upgrade(self, saved_format: int) -> None:
+        super()._upgrade(saved_format)
+        if "_residuals_" in (state := self.__dict__):
+            old = state.pop("_residuals_"), state.pop("_adaptive_", None)
+            self._calibration_ = TargetCalibration.of_format_2(*old).state()
 
     def predict(
         self,
@@ -282,21 +288,35 @@ class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[Targ
         ndarray of shape (n_samples, 2) or (n_samples, n_targets, 2)
             Lower and upper ends.
         """
-        self._check_fitted()
-        check_number("coverage", coverage, above=0, below=1)
-        check_option("width", width, ("constant", "adaptive"))
-        if not hasattr(self, "_residuals_"):
-            raise ValueError(
-                'predict_interval needs a fit with loo="approx", loo="local" or loo="exact".'
-            )
-        if width == "adaptive" and not hasattr(self, "_adaptive_"):
-            raise ValueError("This model was saved without adaptive widths. Fit it again.")
+        calibration = self._calibration("predict_interval")
         prediction = np.asarray(self.predict(X))
-        centre = prediction.reshape(len(prediction), -1)
-        if width == "constant":
-            half = intervals.constant_widths(self._residuals_, coverage)
-        else:
-            model, X = self._model(), self._check_new(X)
-            half = intervals.adaptive_widths(model, self._adaptive_, X, centre, coverage)
-        ends = np.stack([centre - half, centre + half], axis=-1)
-        return ends.reshape(*prediction.shape, 2).astype(prediction.dtype, copy=False)
+        ends = calibration.symmetric_intervals(self._check_new(X), prediction, coverage, width)
+        return ends.clip(min=0) if self._readout().link is Link.LOG else ends
+
+    def predict_quantiles(self, X: Matrix, quantiles: ArrayLike) -> Floats:
+        """Quantiles of new targets, from the leave-one-out residuals; needs `loo`.
+
+        They follow the spread and the skew of the residuals at similar rows and predictions, never
+        cross, and keep the sign of the targets if all have one. Their levels are measured on
+        average, not proved for each x.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+        quantiles : array-like of shape (n_quantiles,)
+            Levels above 0 and below 1.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_quantiles) or (n_samples, n_targets, n_quantiles)
+            In the order of `quantiles`.
+        """
+        calibration = self._calibration("predict_quantiles")
+        return calibration.quantiles(self._check_new(X), np.asarray(self.predict(X)), quantiles)
+
+    def _calibration(self, method: str) -> TargetCalibration:
+        kernel = self._model().expansion.kernel
+        if not hasattr(self, "_calibration_"):
+            raise ValueError(f'{method} needs a fit with loo="approx", loo="local" or loo="exact".')
+        return TargetCalibration.of_state(self._calibration_, kernel)

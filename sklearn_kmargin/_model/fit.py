@@ -50,7 +50,7 @@ class Fit:
     margins: Margins
     left_out: left_out.LeftOut | None
     posterior: dict[str, Any] | None
-    class_table: Floats | None  # calibrates prediction sets
+    class_table: Any  # calibrates prediction sets
     n_iter: Indices  # by output
     gap: float
     notes: list[Note]
@@ -167,7 +167,7 @@ def _fit(
     model: Model,
     by_row: left_out.LeftOut | None,
     posterior: dict[str, Any] | None,
-    class_table: Floats | None = None,
+    class_table: Any = None,
 ) -> Fit:
     solutions, parts = found.solutions, training.targets.subproblems
     n_iter = np.ones(len(parts.constants), np.int64)
