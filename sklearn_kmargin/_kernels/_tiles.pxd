@@ -26,7 +26,7 @@ cdef extern from "tiles.h" namespace "km" nogil:
         const void* coef
         double* product
         int64_t n_outputs
-        bint symmetric
+        bint adds, symmetric
 
     cdef struct Scratch:
         void* strip

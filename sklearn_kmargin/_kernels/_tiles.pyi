@@ -32,6 +32,7 @@ def evaluate(
     end: int,
     n_threads: int,
     symmetric: bool,
+    adds: bool,
     matrix: Floats | None = None,
     coef: Floats | None = None,
     product: Floats | None = None,

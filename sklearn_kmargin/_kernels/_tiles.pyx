@@ -116,16 +116,17 @@ cdef void run_share(
 def evaluate(
     tuple formula, Points sources, const int64_t[::1] source_rows,
     Points targets, const int64_t[::1] target_rows, int64_t begin, int64_t end, int n_threads,
-    bint symmetric, matrix=None, coef=None, product=None, mirror=None,
+    bint symmetric, bint adds, matrix=None, coef=None, product=None, mirror=None,
 ):
     """Fill `matrix` with K[sources, targets], or add `coef @ K` to `product`, or both.
 
     Only the targets begin..end are done; `begin` is a multiple of 128. If `symmetric`, sources
     and targets are the same rows and each pair is computed once. A product then needs a `mirror`,
     with zeros like `product` for each share of the work, and the result is product + sum(mirror).
+    If the job `adds`, the values are added to `matrix`, which must be symmetric if the job is.
     """
     cdef Job job
-    job.formula, job.symmetric = as_formula(formula), symmetric
+    job.formula, job.symmetric, job.adds = as_formula(formula), symmetric, adds
     job.sources, job.targets = sources.select(source_rows), targets.select(target_rows)
     job.matrix = address(matrix)
     job.matrix_stride = 0 if matrix is None else matrix.shape[1]

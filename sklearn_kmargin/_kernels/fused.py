@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from .._utils.arrays import Floats, Indices, Matrix, Precision, chunks, largest
+from .._utils.arrays import Floats, Indices, Mask, Matrix, Precision, chunks, largest
 from .._utils.threads import WORK_PER_CALL, thread_count
 from . import _tiles
 from ._tiles import Block, Points
@@ -48,15 +48,17 @@ class _Side:
         return self._single
 
     @cached_property
-    def features(self) -> LinearFeatures:
+    def rows(self) -> Matrix:
         """The points as the rows of a matrix."""
         points = self.double
         if points.indptr is None:
-            return LinearFeatures(points.values)
+            return points.values
         shape = len(points.offsets), points.n_features
-        return LinearFeatures(
-            sparse.csr_array((points.values, points.columns, points.indptr), shape)
-        )
+        return sparse.csr_array((points.values, points.columns, points.indptr), shape)
+
+    @cached_property
+    def features(self) -> LinearFeatures:
+        return LinearFeatures(self.rows)
 
 
 class FusedGram(Gram):
@@ -110,7 +112,13 @@ class FusedGram(Gram):
         return np.ascontiguousarray(rows, np.int64) if self._rows is None else self._rows[rows]
 
     def _evaluate(
-        self, sources: Indices, targets: Indices, single: bool, symmetric: bool, **outputs: Floats
+        self,
+        sources: Indices,
+        targets: Indices,
+        single: bool,
+        symmetric: bool,
+        adds: bool,
+        **outputs: Floats,
     ) -> None:
         work_per_target = len(sources) * self.work_per_entry
         n_threads = thread_count(work_per_target * len(targets))
@@ -133,12 +141,14 @@ class FusedGram(Gram):
                 part.stop,
                 n_threads,
                 symmetric,
+                adds,
                 **outputs,
             )
 
-    def fill(self, out: Floats, sources: Indices, targets: Indices) -> None:
+    def fill(self, out: Floats, sources: Indices, targets: Indices, adds: bool = False) -> None:
+        """If it `adds`, `out` holds another kernel's values for these rows, and gets the sum."""
         symmetric = self._sources is self._targets and np.array_equal(sources, targets)
-        self._evaluate(sources, targets, out.itemsize == 4, symmetric, matrix=out)
+        self._evaluate(sources, targets, out.itemsize == 4, symmetric, adds, matrix=out)
 
     def _multiply(
         self, coef: Floats, sources: Indices, targets: Indices, dtype: Precision, **mirror: Floats
@@ -149,7 +159,9 @@ class FusedGram(Gram):
         if not (out.size and coef.size and scale):
             return out
         coef = np.ascontiguousarray(coef / scale if single else coef, dtype)
-        self._evaluate(sources, targets, single, bool(mirror), coef=coef, product=out, **mirror)
+        self._evaluate(
+            sources, targets, single, bool(mirror), False, coef=coef, product=out, **mirror
+        )
         if mirror:
             out += mirror["mirror"].sum(axis=0)
         return np.multiply(out, scale, out=out) if single else out
@@ -197,6 +209,14 @@ class FusedGram(Gram):
         noise = coef * self._noise
         return math.sqrt(np.einsum("...i,...i->...", noise, noise).max())
 
+    def single_sources(self, coef: Floats, error: float) -> Mask:
+        noise = np.square(np.atleast_2d(coef) * self._noise)
+        chosen = np.full(self.size, self.allows_single)
+        if self.allows_single and not noise.sum(axis=1).max() < error**2:
+            order = noise.max(axis=0).argsort(kind="stable")
+            chosen[order] = noise[:, order].cumsum(axis=1).max(axis=0) < error**2
+        return chosen
+
     def copy_labels(self, rows: Indices) -> Indices | None:
         return self.point_labels(rows) if self._embedding.form.decays else None
 
@@ -222,6 +242,12 @@ class DotProductGram(FusedGram):
         # An entry's rounding error goes with the lengths of both rows.
         reach = np.sqrt(self._diagonal * self._diagonal.max())
         self._noise, self.rounds_little = self._noise_per_reach * reach, reach.max() < _SINGLE_REACH
+
+    @property
+    def sparse_rows(self) -> Matrix | None:
+        if not self.is_sparse:
+            return None
+        return self._sources.rows if self._rows is None else self._sources.rows[self._rows]
 
     def as_features(self) -> Features:
         return (

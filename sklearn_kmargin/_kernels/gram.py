@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._utils.arrays import Floats, Indices, Precision, chunks, largest
+from .._utils.arrays import Floats, Indices, Mask, Matrix, Precision, chunks, largest
 from ._tiles import Block
 
 if TYPE_CHECKING:
@@ -40,6 +40,11 @@ class Gram(ABC):
     @property
     def linear_part(self) -> "Features | None":
         """Phi, if this matrix is that of `joint_part` plus Phi @ Phi.T."""
+        return None
+
+    @property
+    def sparse_rows(self) -> Matrix | None:
+        """A CSR matrix R with K = R @ R.T, if the rows are held that way."""
         return None
 
     @property
@@ -92,6 +97,10 @@ class Gram(ABC):
     def single_error(self, coef: Floats) -> float:
         """A generous estimate of the largest error in `apply(coef, ..., float32)`."""
         return 0.0
+
+    def single_sources(self, coef: Floats, error: float) -> Mask:
+        """As many sources as may be taken in float32 while `single_error` stays under `error`."""
+        return np.zeros(self.size, bool)
 
     def copy_labels(self, rows: Indices) -> Indices | None:
         """A label for each row, shared by its copies, or None.

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from .._utils.arrays import Floats, Indices, Precision, chunks
+from .._utils.arrays import Floats, Indices, Precision
 from .features import Features
 from .fused import DotProductGram
-from .gram import BLOCK_ENTRIES, Gram
+from .gram import Gram
 
 
 class SumGram(Gram):
@@ -41,9 +41,7 @@ class SumGram(Gram):
 
     def fill(self, out: Floats, sources: Indices, targets: Indices) -> None:
         self._joint.fill(out, sources, targets)
-        dtype: Precision = np.float32 if out.itemsize == 4 else np.float64
-        for part in chunks(len(sources), 32 * BLOCK_ENTRIES / len(targets)):
-            out[part, : len(targets)] += self._linear.matrix(sources[part], targets, dtype)
+        self._linear.fill(out, sources, targets, adds=True)
 
     def product(
         self, coef: Floats, sources: Indices, targets: Indices, dtype: Precision = np.float64

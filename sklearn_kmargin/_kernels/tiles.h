@@ -46,6 +46,7 @@ struct Job {
     Rows sources, targets;
     void* matrix;  // matrix[source, target] = K
     int64_t matrix_stride;
+    bool adds;  // to the matrix, instead of overwriting it
     const void* coef;  // product[output, target] += coef[output, :] @ K
     double* product;
     int64_t n_outputs;

@@ -261,7 +261,9 @@ void run_strip(const Job& job, int64_t first, const Scratch& scratch) {
         apply_link<T>(job.formula, values, count * width<T>);
         for (int r = 0; matrix && r < count; ++r) {
             T* row = matrix + (begin + r) * job.matrix_stride + first;
-            std::memcpy(row, values + r * width<T>, n_targets * sizeof(T));
+            T* fresh = values + r * width<T>;
+            for (int64_t t = 0; job.adds && t < n_targets; ++t) fresh[t] += row[t];
+            std::memcpy(row, fresh, n_targets * sizeof(T));
         }
         if (matrix && mirrored) {
             T* corner = matrix + first * job.matrix_stride + begin;

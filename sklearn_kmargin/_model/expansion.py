@@ -11,7 +11,7 @@ from .._kernels import BasisFeatures, Kernel, LinearFeatures
 from .._kernels.centred import CentredGram
 from .._kernels.kernel import scaled_columns
 from .._solvers import Solutions, Start
-from .._utils.arrays import Floats, Indices, Matrix, Precision, chunks, narrowed
+from .._utils.arrays import Floats, Indices, Matrix, chunks, narrowed
 from .._utils.memory import require_memory
 from .layout import Layout
 from .training import Training
@@ -47,11 +47,12 @@ class Expansion(NamedTuple):
             joint, bytes_per_row = joint._replace(linear_weight=0.0), bytes_per_row + 16 * width
         vectors = self.vectors if self.joint_vectors is None else self.joint_vectors
         grams = joint.cross_grams(vectors, self.support, X, bytes_per_row, cache_bytes)
+        may_round, is_single = allow_float32 and X.dtype == np.float32, None
         for rows, cross in grams:
-            may_round = allow_float32 and X.dtype == np.float32 and cross.allows_single
-            is_enough = may_round and cross.single_error(self.dual_coef) < self.tol / 2
-            dtype: Precision = np.float32 if is_enough else np.float64
-            values = layout.expand(self.dual_coef, cross, rows.stop - rows.start, dtype)
+            if may_round and is_single is None:
+                # A few remote vectors make most of the error, so only those need float64.
+                is_single = cross.single_sources(self.dual_coef, self.tol / 2)
+            values = layout.expand(self.dual_coef, cross, rows.stop - rows.start, is_single)
             if self.linear_coef is not None:
                 values = values + self._dot(X[rows], self.linear_coef)
             yield rows, values + self.intercept

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels import Gram
-from .._utils.arrays import Floats, Indices, Mask, Precision
+from .._utils.arrays import Floats, Indices, Mask
 
 
 @lru_cache(maxsize=2)  # building them takes longer than predicting a few rows
@@ -80,13 +80,25 @@ class Layout(NamedTuple):
         columns = np.isin(self.labels, pair).nonzero()[0]
         return columns, dual_coef[self.rows_for(output, columns), columns]
 
-    def expand(self, dual_coef: Floats, cross: Gram, n_targets: int, dtype: Precision) -> Floats:
-        """The value of each output's f at the targets of `cross`, shape (n_targets, n_outputs)."""
+    def expand(
+        self, dual_coef: Floats, cross: Gram, n_targets: int, is_single: Mask | None
+    ) -> Floats:
+        """The value of each output's f at the targets of `cross`, shape (n_targets, n_outputs).
+
+        `is_single` marks the support vectors whose terms may be computed in float32.
+        """
         targets = np.arange(n_targets)
+
+        def total(coef: Floats, columns: Indices) -> Floats:
+            if is_single is None or not (single := is_single[columns]).any():
+                return cross.product(coef, columns, targets)
+            rounded = cross.product(coef[:, single], columns[single], targets, np.float32)
+            return rounded + cross.product(coef[:, ~single], columns[~single], targets)
+
         if self.labels is None:
-            return cross.product(dual_coef, np.arange(dual_coef.shape[1]), targets, dtype).T
+            return total(dual_coef, np.arange(dual_coef.shape[1])).T
         values = np.zeros((self.n_outputs, n_targets))
         for label, outputs in enumerate(pair_tables(self.n_rows + 1)[2]):
             columns = (self.labels == label).nonzero()[0]
-            values[outputs] += cross.product(dual_coef[:, columns], columns, targets, dtype)
+            values[outputs] += total(dual_coef[:, columns], columns)
         return values.T

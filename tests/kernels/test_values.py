@@ -384,3 +384,29 @@ def test_a_low_rank_factor_needs_little_memory_beside_itself():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.4 * factor.nbytes
+
+
+@on_every_instruction_set
+@pytest.mark.parametrize("density", [1.0, 0.1])
+def test_a_linear_part_in_blocks_and_products(density):
+    X, weight = thinned(301, 40, density), np.arange(40) % 3 / 10
+    gamma = np.where(np.arange(40) < 20, 0.05, 0)
+    K = rbf_kernel(X * np.sqrt(gamma), gamma=1.0) + (X * weight) @ X.T
+    gram, rows = Kernel("rbf", gamma, linear_weight=weight).gram(X), np.arange(0, 301, 2)
+    assert_operator(gram, K)
+    assert_operator(part := gram.take(rows), K[np.ix_(rows, rows)])
+    every, coef = np.arange(len(rows)), np.random.default_rng(0).standard_normal(len(rows))
+    features, joint = part.linear_part.block(every), part.joint_part.matrix(every, every)
+    assert_allclose(joint + features @ features.T, K[np.ix_(rows, rows)], atol=1e-12)
+    error = coef @ (part.matrix(every, every, np.float32) - K[np.ix_(rows, rows)])
+    assert np.abs(error).max() <= part.single_error(coef)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("tol", [1e-3, 1e-4, 3e-5, 1e-5])
+def test_float32_predictions_stay_within_tol_beside_remote_vectors(tol, n_classes):
+    rng = np.random.default_rng(0)
+    X = (rng.standard_normal((300, 60)) * rng.pareto(2, (300, 1))).astype(np.float32)
+    model = KernelMarginClassifier(0.1, loss="hinge", gamma=1 / 60, tol=tol)
+    model.fit(X, np.arange(300) % n_classes)
+    assert_allclose(model.decision_function(X), model.decision_function(X.astype(float)), 0, tol)
