@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing
 
@@ -44,6 +45,14 @@ def replace_kernel(machine: KernelMachine, function: Any) -> None:
     # A later set_params must not reach into the fitted model.
     has_params = hasattr(function, "get_params")
     machine._kernel_["function"] = copy.deepcopy(function) if has_params else function
+
+
+def share_kernel(machine: KernelMachine, other: KernelMachine) -> None:
+    """Have a fitted machine keep the other's arrays, where its kernel's parameters equal them."""
+    for own, theirs in (vars(machine), vars(other)), (machine._kernel_, other._kernel_):
+        for name in own.keys() & {"gamma", "gamma_", "linear_weight"}:
+            if isinstance(own[name], np.ndarray) and np.array_equal(own[name], theirs[name]):
+                own[name] = theirs[name]
 
 
 def check_new(estimator: BaseEstimator, X: Any) -> Matrix:

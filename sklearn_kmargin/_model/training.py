@@ -33,7 +33,7 @@ class Targets:
     loss: Loss
     subproblems: Subproblems
     readout: ClassReadout | TargetReadout
-    scale: Any = 1.0  # the spread of y as a raw value; like the centre, an array for several targets
+    scale: Any = 1.0  # the spread of raw values; like the centre, an array for several targets
     centre: Any = 0.0
     notes: tuple[Note, ...] = ()
     columns: tuple["Targets", ...] = ()  # each target alone, if there are several
