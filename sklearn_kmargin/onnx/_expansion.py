@@ -62,7 +62,7 @@ def _pair_sums(kernel_values: Tensor, expansion: Expansion) -> Tensor:
 
 
 def _kernel_values(x: Tensor, expansion: Expansion) -> Tensor:
-    name, gamma, degree, coef0 = expansion.kernel
+    name, gamma, degree, coef0 = expansion.kernel[:4]
     if name == "precomputed":
         return x.take(expansion.support.astype(np.int64))
     graph, vectors = x.graph, as_float64(expansion.vectors)

@@ -1,0 +1,297 @@
+"""The training table, read once: what each column is, and its entries as numbers."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._utils.arrays import Floats, Indices, Mask, Matrix, chunks
+from .._utils.checks import check_option, warn
+from .._utils.memory import require_memory
+from .dates import Zone, as_clock_times, zone_of
+from .hashing import entry_hashes
+from .labels import as_labels, unread_form
+from .numbers import LARGEST, as_numbers, as_seconds, is_constant, too_large
+from .tables import Entries, Table
+from .words import is_free_text
+
+# Sparse input stays sparse if it is mostly zeros, and has more columns or entries than this.
+_DENSE_COLUMNS = 1000
+_DENSE_ENTRIES = 2**27
+_DENSE_SHARE = 0.25
+# Labels are identifiers if this share of the rows has one that no other row has,
+_IDENTIFIER_SHARE = 0.8
+# and from this share on their words, if they have some, say more than they do.
+_TEXT_SHARE = 0.1
+_CURES = {
+    "numbers": ("decimal numbers or amounts", "Convert it to numbers, with NaN for the rest"),
+    "dates": ("dates", "Convert it to dates, as pandas.to_datetime does"),
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Some rows of a table. The other fields describe its columns, and go by position."""
+
+    # Of all rows. Times are in seconds, labels are places in `labels`, and gaps are NaN.
+    values: Matrix
+    rows: Indices
+    names: Floats | None
+    kinds: Floats  # "number", "category", "text", "date" or "ignored"
+    forms: Floats  # what the entries are: "number", "duration", "date" or "label"
+    zones: dict[int, Zone]
+    labels: dict[int, Floats]
+    categorical_features: Any
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(sparse.issparse(self.values))
+
+    @property
+    def used(self) -> list[int]:
+        return np.flatnonzero(self.kinds != "ignored").tolist()
+
+    def take(self, rows: Indices | Mask | slice) -> "Reading":
+        return replace(self, rows=self.rows[rows])
+
+    def name(self, position: int) -> str:
+        return f"x{position}" if self.names is None else str(self.names[position])
+
+    def column(self, position: int) -> Floats:
+        if self.is_sparse:
+            return self.values[:, [position]].toarray()[self.rows, 0]
+        return self.values[:, position][self.rows]
+
+    def times(self, position: int) -> Floats:
+        """A column of numbers, or of dates in seconds; NaN where missing."""
+        return self.column(position)
+
+    def places(self, position: int) -> Indices:
+        """The place of each row's label, or -1."""
+        return np.nan_to_num(self.column(position), nan=-1).astype(np.int64)
+
+    def time_column(self, time_feature: Any) -> int | None:
+        """The position of the column by which new rows come later than these."""
+        if time_feature is None:
+            return None
+        if isinstance(time_feature, str) and time_feature == "from_dtype":
+            dates = {j: self.times(j) for j in np.flatnonzero(self.kinds == "date").tolist()}
+            dates = {j: times for j, times in dates.items() if _varies(times)}
+            latest = {j: (np.nanmedian(times), np.nanmax(times)) for j, times in dates.items()}
+            return max(dates, key=lambda j: (latest[j], self.name(j)), default=None)
+        if isinstance(time_feature, bool) or not isinstance(time_feature, str | Integral):
+            raise TypeError(
+                "time_feature must be 'from_dtype', None, or the name or position of a column; "
+                f"got {time_feature!r}."
+            )
+        known = _keys(self.names, len(self.kinds), isinstance(time_feature, str))
+        if time_feature not in known:
+            raise ValueError(f"time_feature is {time_feature!r}, which is not a column of X.")
+        position = known.index(time_feature)
+        if self.forms[position] == "label":
+            raise ValueError(
+                f"time_feature is {time_feature!r}, but that column holds labels, which have no "
+                "order. Convert it to numbers, or to dates as pandas.to_datetime does."
+            )
+        if self.kinds[position] == "ignored" or not _varies(self.times(position)):
+            raise ValueError(
+                f"time_feature is {time_feature!r}, but that column has fewer than two distinct "
+                "times, so no row is later than another. Pass time_feature=None."
+            )
+        return position
+
+
+def _varies(values: Floats) -> bool:
+    return not is_constant(values[~np.isnan(values)])
+
+
+def _keys(names: Floats | None, n_columns: int, by_name: bool) -> Any:
+    return ([] if names is None else names.tolist()) if by_name else range(n_columns)
+
+
+def _declared(table: Table, categorical_features: Any) -> Mask | None:
+    """The columns that the caller declared categorical; None if their types are to decide."""
+    n_columns = table.shape[1]
+    if isinstance(categorical_features, str):
+        also = "None, or a list of names, indices or booleans"
+        check_option("categorical_features", categorical_features, ("from_dtype",), also)
+        return None
+    given = np.asarray([] if categorical_features is None else categorical_features)
+    mask = np.zeros(n_columns, bool)
+    if given.ndim != 1 or (given.size and given.dtype.kind not in "biuUO"):
+        raise ValueError(
+            "categorical_features must be a list of names, indices or booleans, got "
+            f"{categorical_features!r}."
+        )
+    if given.dtype.kind == "b":
+        if len(given) != n_columns:
+            raise ValueError(
+                f"categorical_features has {len(given)} booleans, but X has {n_columns} columns."
+            )
+        return given
+    known = _keys(table.names, n_columns, given.dtype.kind in "UO")
+    for key in given.tolist():
+        if key not in known:
+            raise ValueError(f"categorical_features lists {key!r}, which is not a column of X.")
+        mask[known.index(key)] = True
+    return mask
+
+
+def number_matrix(table: Table, wanted: list[int]) -> tuple[Floats, list[int]]:
+    """A matrix like the table that has those of these columns which are plain numbers; the rest.
+
+    If there is no rest, it may be the caller's own array.
+    """
+    found, block = table.plain_numbers(wanted)
+    for part in chunks(len(block), 2**20 // max(1, len(found))):
+        if (is_large := np.abs(block[part]) > LARGEST).any():
+            raise too_large(table.name(found[is_large.any(axis=0).argmax()]))
+    if len(found) == table.shape[1]:
+        return block, []
+    values = np.zeros(table.shape, order="F")
+    values[:, found] = block
+    return values, sorted(set(wanted) - set(found))
+
+
+def sparse_matrix(table: Table) -> Matrix:
+    """CSR, in which a gap is a zero."""
+    X = table.data
+    if not sparse.issparse(X):
+        X, rest = number_matrix(table, list(range(table.shape[1])))
+        for position in rest:
+            X[:, position] = as_numbers(table.entries(position))
+        X = sparse.csr_array(X)
+    if (is_large := np.abs(X.data) > LARGEST).any():
+        raise too_large(table.name(X.indices[is_large.argmax()]))
+    return sparse.csr_array((np.nan_to_num(X.data), X.indices, X.indptr), shape=X.shape)
+
+
+def as_form(entries: Entries, form: str, zone: Zone) -> Floats:
+    """Numbers, durations or dates, as float64."""
+    if form == "date":
+        return as_clock_times(entries, zone)
+    return as_seconds(entries) if form == "duration" else as_numbers(entries)
+
+
+def _stays_sparse(table: Table, declared: Mask | None) -> bool:
+    if not sparse.issparse(table.data) or (declared is not None and declared.any()):
+        return False
+    size = math.prod(table.shape)
+    is_large = table.shape[1] > _DENSE_COLUMNS or size > _DENSE_ENTRIES
+    return is_large and table.data.nnz < _DENSE_SHARE * size
+
+
+def read_table(table: Table, categorical_features: Any, weight: Floats) -> Reading:
+    """All rows are read, but only those with weight decide what a column is."""
+    declared, (n_rows, n_columns) = _declared(table, categorical_features), table.shape
+    rows, live = np.arange(n_rows), weight > 0
+    kinds, forms = np.full(n_columns, "ignored", object), np.full(n_columns, "number", object)
+    if _stays_sparse(table, declared):
+        X = sparse_matrix(table)
+        seen = X[live]
+        kinds[seen.indices[seen.data != 0]] = "number"
+        reading = Reading(X, rows, table.names, kinds, forms, {}, {}, categorical_features)
+    else:
+        require_memory(24.0 * n_rows * n_columns, "Reading this table", "Fit on fewer rows.")
+        is_category = [
+            table.is_categorical(j) if declared is None else declared[j] for j in range(n_columns)
+        ]
+        values, rest = number_matrix(table, np.flatnonzero(~np.array(is_category)).tolist())
+        reading = Reading(values, rows, table.names, kinds, forms, {}, {}, categorical_features)
+        for position in [*rest, *np.flatnonzero(is_category).tolist()]:
+            _read_column(reading, position, table.entries(position), is_category[position])
+        for position in np.flatnonzero(forms != "label"):
+            column = values[:, position][live]
+            if _varies(column) or 0 < np.isnan(column).sum() < len(column):
+                kinds[position] = "date" if forms[position] == "date" else "number"
+        for position, lone_share, counts in list(_lone_labels(reading.take(live), weight[live])):
+            is_open = not is_category[position]
+            _settle_labels(reading, table, position, lone_share, counts, is_open, declared is None)
+            if len(np.unique(values[:, position][live])) < 2:
+                kinds[position] = "ignored"
+    if not reading.used:
+        warn(
+            "No column of X can be used: each is constant, empty, or holds a different label in "
+            "nearly every row. The model will give the same answer for all rows."
+        )
+    return reading
+
+
+def _read_column(reading: Reading, position: int, entries: Entries, is_category: bool) -> None:
+    forms = entries.forms()
+    if is_category or "label" in forms:
+        reading.labels[position], places = as_labels(entries)
+        reading.forms[position] = "label"
+        reading.values[:, position] = np.where(places < 0, np.nan, places)
+    elif len(forms) > 1:
+        mixed = " and ".join(f"{form}s" for form in sorted(forms))
+        raise ValueError(f"Column {entries.name} of X mixes {mixed}. Convert it to one type.")
+    elif forms:
+        reading.forms[position] = form = forms.pop()
+        if form == "date":
+            reading.zones[position] = zone_of(entries)
+        reading.values[:, position] = as_form(entries, form, reading.zones.get(position))
+    else:
+        reading.values[:, position] = np.nan
+
+
+def _lone_labels(reading: Reading, weight: Floats) -> Iterator[tuple[int, float, Indices]]:
+    """For each column of labels: the share of rows that are alone with theirs, and their counts.
+
+    Copies of a row count once, so that they cannot disguise an identifier.
+    """
+    if not reading.labels:
+        return
+    hashes = np.zeros(len(weight), np.uint64)
+    for position in {*reading.used, *reading.labels}:
+        hashes += entry_hashes(reading.column(position), position)
+    distinct = np.unique(hashes, return_index=True)[1]
+    for position, labels in reading.labels.items():
+        bins = reading.places(position) + 1
+        counts = np.bincount(bins[distinct], minlength=len(labels) + 1)[1:]
+        if np.sum(counts == 1) > _TEXT_SHARE * counts.sum():
+            others = (hashes - entry_hashes(reading.column(position), position))[distinct]
+            # If little else tells the rows apart, repeats of a label are bound to look like copies.
+            if 2 * len(np.unique(others)) < len(distinct):
+                is_repeated = np.bincount(bins, weight, len(labels) + 1)[1:] >= 2
+                counts = np.maximum(counts, 2 * is_repeated)
+        yield position, np.sum(counts == 1) / max(1, counts.sum()), counts
+
+
+def _settle_labels(
+    reading: Reading,
+    table: Table,
+    position: int,
+    lone_share: float,
+    counts: Indices,
+    is_open: bool,
+    allows_categories: bool,
+) -> None:
+    """Decide between text, categories and identifiers. `is_open` if the caller has not said."""
+    labels, are_identifiers = reading.labels[position], lone_share > _IDENTIFIER_SHARE
+    unread = unread_form(labels[counts > 0], are_identifiers) if is_open else None
+    if is_open and not unread and lone_share > _TEXT_SHARE and is_free_text(labels[counts > 0]):
+        reading.kinds[position] = "text"
+        return
+    if is_open and not allows_categories:
+        del reading.labels[position]
+        reading.forms[position] = "number"
+        reading.values[:, position] = as_numbers(table.entries(position))
+        reading.kinds[position] = "number"
+        return
+    if unread:
+        form, cure = _CURES[unread]
+        warn(
+            f"Column {table.name(position)} of X holds text, so it is taken as categories, yet "
+            f"most of them read as {form}. {cure}, or name it in categorical_features."
+        )
+    # New rows will not have the labels that identify a row, so these count as gaps.
+    is_kept = counts > are_identifiers
+    renumbered = np.append(np.where(is_kept, is_kept.cumsum() - 1, np.nan), np.nan)
+    reading.values[:, position] = renumbered[reading.places(position)]
+    reading.labels[position] = labels[is_kept]
+    reading.kinds[position] = "category"
