@@ -1,16 +1,15 @@
 """What a solution says about margin errors, and about leaving rows out."""
 
 from .counts import MarginRows, margin_rows, refit_errors
-from .groups import Groups, GroupValues
+from .groups import LeftOutGroups
 from .kinks import stepped_values
 from .one_step import CHEAP_ROWS, Indefinite, leverages, require_room_for_loo
 from .refits import refit_values
 
 __all__ = [
     "CHEAP_ROWS",
-    "GroupValues",
-    "Groups",
     "Indefinite",
+    "LeftOutGroups",
     "MarginRows",
     "leverages",
     "margin_rows",

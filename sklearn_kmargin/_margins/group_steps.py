@@ -17,6 +17,7 @@ from .._solvers import DenseSystem, LowRankSystem, Unbounded, factorise
 from .._utils import linalg
 from .._utils.arrays import Floats, Indices, chunks
 from .._utils.leave_out import LeaveOut
+from .._utils.memory import fits_in_memory
 from .._utils.threads import WORK_PER_CALL
 
 # Small groups are handled together, in batches of about this many rows.
@@ -52,7 +53,7 @@ class GroupSystem(DenseSystem):
     """
 
     def __init__(
-        self, gram: Gram, ridge: Floats, scheme: LeaveOut, fit_intercept: bool, jitter: float
+        self, gram: Gram, ridge: Floats, scheme: LeaveOut, fit_intercept: bool, jitter: float = 0.0
     ) -> None:
         assert scheme.labels is not None
         rows, self._labels = np.isfinite(ridge).nonzero()[0], scheme.labels
@@ -65,8 +66,13 @@ class GroupSystem(DenseSystem):
         self._blocks = [(part, self._block(part, size)) for part, size in _batches(stepped)]
 
     def _block(self, part: slice, size: int) -> Floats | None:
-        """Each group's diagonal block of the inverse; for a lone group, that block's factor."""
+        """Each group's diagonal block of the inverse; for a lone group, that block's factor.
+
+        None leaves the group to a refit.
+        """
         if size == self.size and self.fit_intercept:  # no row would be left to hold the intercept
+            return None
+        if not fits_in_memory(8.0 * size * (self.size + 2 * size)):
             return None
         # A unit vector's solution is zero above its own position.
         roots: Floats = np.eye(part.stop - part.start, self.size - part.start)

@@ -2,48 +2,42 @@
 
 Squared error has them exactly from one factor. Other costs are refitted where there are few groups,
 and always for stretches of time: one step from the full fit would keep the support vectors that
-the later labels chose. Many groups get one step each, and the most doubtful are refitted until the
-rest can be trusted. Where they cannot, or no factor may be made, several groups leave together.
+the later labels chose. Many groups get one step each, and a few are refitted to check the steps.
+Where those are off, or may have no factor, all groups are refitted, several together if need be.
 """
 
 from contextlib import suppress
-from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .._kernels import Gram
-from .._solvers import Settings, Solutions, StackPath, Start, Stop, Unbounded, is_ridge
-from .._utils.arrays import Floats, Indices, Mask, chunks
+from .._solvers import Settings, Solutions, Unbounded, is_ridge
+from .._utils.arrays import Floats, Indices, Mask
 from .._utils.leave_out import LeaveOut
 from .._utils.parallel import run_each
 from .._utils.progress import Tick, silent
-from ..losses._links import Link
 from .centring import definite_form
+from .checks import still_doubtful
+from .group_refits import GroupRefits
 from .group_steps import GroupSystem, changes_in_features
-from .one_step import JITTER, factor_bytes, flexibility, require_room_for_loo
+from .one_step import JITTER, factor_bytes, flexibility, require_room_for_loo, with_floor
+from .refits import affordable_refits
 
-# This many refits cost about as much as one factor.
+# Any problem gets this many refits. At a few thousand rows they cost about as much as one factor.
 _FOLDS = 10
-# The share of a typical residual by which the steps may be off.
-_ACCURACY = 0.1
-# The logarithm of a mean of zero, relative to that of all targets.
-_LOG_OF_NOTHING = -30.0
 
 
-class GroupValues(NamedTuple):
-    values: Floats  # raw, for all rows, with a column for each problem
-    is_posed: Mask  # False where the other rows left nothing to fit, such as a single class
-    n_failed: int  # refits that did not converge
-
-
-class Groups:
-    """A fit and the rows that are to be left out of it.
+class LeftOutGroups:
+    """The raw `values` of all rows, with a column for each problem of a stack.
 
     `gram` and the labels of `scheme` cover all rows, and `rows` has the row of each entry of the
     stack. A row that takes no part in a problem still has a value in it, which its group changes.
     """
+
+    values: Floats
+    is_posed: Mask  # False where the other rows leave nothing to fit, such as a single class
+    # Under squared error, the lone problem's system, which other targets can use too.
+    system: GroupSystem | None = None
 
     def __init__(
         self,
@@ -55,192 +49,99 @@ class Groups:
         settings: Settings,
     ) -> None:
         assert scheme.labels is not None
-        self._solutions, self._stack, self._settings = solutions, solutions.stack, settings
-        self._gram, self._rows, self._is_classes = gram, rows, is_classes
+        self._solutions, self._stack, self._tol = solutions, solutions.stack, settings.tol
+        self._gram, self._rows = gram, rows
         names, self._labels = np.unique(scheme.labels, return_inverse=True)
         self._own, self._count = self._labels[rows], len(names)
         # Where the earliest rows have no weight, the first that have some lack a past.
         first = max(int(names.searchsorted(scheme.first_forecast)), int(self._own.min()) + 1)
-        self._first_forecast = first if scheme.kind == "time" else self._count
-        self._scheme = LeaveOut(scheme.kind, self._labels, self._first_forecast)
-        self._problems = np.arange(len(self._stack)).repeat(self._stack.lengths)
-        # A problem needs an entry of each of these kinds.
-        y, is_log = self._stack.y, self._stack.loss._link is Link.LOG and self._stack.fit_intercept
-        self._needed = [y > 0, y < 0] if is_classes else [y > 0] * is_log
-        self._constants, self._n_failed = self._unposed(), 0
+        first = first if scheme.kind == "time" else len(names)
+        self._scheme = LeaveOut(scheme.kind, self._labels, first)
+        self.refits = GroupRefits(solutions, gram, rows, self._scheme, is_classes, settings)
 
-    def left_out(
-        self, movable: Mask, factor_rows: float, is_exact: bool, tick: Tick
-    ) -> GroupValues:
+    def find(self, movable: Mask, factor_rows: float, is_exact: bool, tick: Tick) -> None:
         """No factor takes more than `factor_rows` rows. `movable` entries may change the fit."""
-        stack, labels = self._stack, self._labels
-        constants = self._constants[labels]
-        is_posed = np.isnan(constants)
+        labels, refits, is_plain = self._labels, self.refits, is_ridge(self._stack.box)
         is_moved = np.bincount(self._own[movable], minlength=self._count) > 0
-        if self._scheme.kind == "time":
-            is_moved[self._first_forecast :] = True
-        groups = is_moved.nonzero()[0]
+        is_moved[self._scheme.first_forecast :] = True
+        groups, constants = is_moved.nonzero()[0], refits.constants[labels]
         is_exact = is_exact or self._scheme.kind == "time" or len(groups) <= _FOLDS
+        self.is_posed = np.isnan(constants)
 
-        values = None
-        if is_ridge(stack.box) or not is_exact:
-            values = self._stepped(factor_rows)
-        if values is None:
-            values = np.empty(constants.shape)
-            still = (~is_moved[labels]).nonzero()[0]
-            values[still] = self._evaluate(self._solutions, self._rows, still)
+        if (is_plain or not is_exact) and (stepped := self._stepped(factor_rows)) is not None:
+            self.values = np.where(self.is_posed, stepped, constants)
+            is_open = np.bincount(labels, ~np.isfinite(self.values).all(axis=1)) > 0
+            refits.fill(self.values, list(is_open.nonzero()[0][:, None]), tick)
+            groups = groups[:0] if is_plain else self._checked(groups[~is_open[groups]])
         else:
-            values = np.where(is_posed, values, constants)
-            is_open = np.bincount(labels, ~np.isfinite(values).all(axis=1)) > 0
-            self._refit(values, list(is_open.nonzero()[0][:, None]), tick)
-            groups = groups[~is_open[groups]]
-            groups = groups[:0] if is_ridge(stack.box) else self._untrusted(values, groups)
-        self._refit(values, list(groups[:, None]) if is_exact else self._folds(groups), tick)
-        return GroupValues(np.where(is_posed, values, constants), is_posed, self._n_failed)
-
-    def _unposed(self) -> Floats:
-        """For each group and problem, its value if the other rows leave nothing to fit, or NaN."""
-        stack, shape = self._stack, (self._count, len(self._stack))
-
-        def remains(among: Mask) -> Mask:
-            counts = np.zeros(shape, np.int64)
-            np.add.at(counts, (self._own[among], self._problems[among]), 1)
-            left, later = counts.sum(axis=0) - counts, slice(self._first_forecast, None)
-            left[later] = (counts.cumsum(axis=0) - counts)[later]
-            return left > 0
-
-        if self._is_classes:
-            positive, negative = map(remains, self._needed)
-            return np.where(positive & negative, np.nan, 1.0 * positive - negative)
-        if self._needed:
-            return np.where(remains(*self._needed), np.nan, stack.centre + _LOG_OF_NOTHING)
-        return np.full(shape, np.nan)
+            self.values, still = constants.copy(), (~is_moved[labels]).nonzero()[0]
+            self.values[still] = refits.evaluate(self._solutions, self._rows, still)
+        refits.fill(self.values, list(groups[:, None]) if is_exact else self._folds(groups), tick)
 
     def _stepped(self, factor_rows: float) -> Floats | None:
-        """The values of one step, or None if that has no factor."""
-        stack, solutions = self._stack, self._solutions
-        gram, labels = definite_form(self._gram, stack.fit_intercept), self._labels
-        ridges = [
-            flexibility(stack.problem(index), solutions[index], self._settings.tol)
-            for index in range(len(stack))
-        ]
-        most = max(int(np.sum(ridge < 1e100)) for ridge in ridges)
-        rank = gram.features.rank + 1 if gram.features is not None else most
-        is_time, size = self._scheme.kind == "time", min(most, rank)
-        if (is_time and rank < most) or not solutions.is_regular.all():
+        """The values of one step, or None if that is to have no factor."""
+        stack, solutions, labels = self._stack, self._solutions, self._labels
+        gram, is_plain = definite_form(self._gram, stack.fit_intercept), is_ridge(stack.box)
+        ridges = [flexibility(stack.problem(i), solutions[i], self._tol) for i in range(len(stack))]
+        most = max(int(np.sum(np.isfinite(ridge))) for ridge in ridges)
+        size = most if gram.features is None else min(most, gram.features.rank + 1)
+        if (self._scheme.kind == "time" and size < most) or not solutions.is_regular.all():
             return None
-        if size > factor_rows and gram.features is None:
+        if size == most > factor_rows:
             return None
-        require_room_for_loo(size)
-        is_plain = is_ridge(stack.box) and most <= rank
+        if self.system is None:
+            require_room_for_loo(size)
         values = np.empty((gram.size, len(stack)))
-        if not is_plain:
-            values = self._evaluate(solutions, self._rows, np.arange(gram.size))
+        if not is_plain or size < most:
+            values = self.refits.evaluate(solutions, self._rows, np.arange(gram.size))
 
         def step(index: int) -> None:
-            part = stack.part(index)
-            ridge, (coef, target) = np.full(gram.size, np.inf), np.zeros((2, gram.size))
-            rows = self._rows[part]
-            ridge[rows] = np.where(ridges[index] < 1e100, ridges[index], np.inf)
-            coef[rows], target[rows] = solutions.coef[part], stack.y[part]
-            if not (is_curved := np.isfinite(ridge)).any():
+            part, (coef, y) = stack.part(index), np.zeros((2, gram.size))
+            rows, ridge = self._rows[part], np.full(gram.size, np.inf)
+            ridge[rows], coef[rows], y[rows] = ridges[index], solutions.coef[part], stack.y[part]
+            if not (n_curved := np.count_nonzero(np.isfinite(ridge))):
                 values[np.isin(labels, labels[coef != 0]), index] = np.nan
-            elif gram.features is not None and np.count_nonzero(is_curved) > rank:
-                if not ridge.all():
-                    ridge = np.maximum(ridge, 1e-8 * gram.diagonal[is_curved].mean() + 1e-100)
+            elif gram.features is not None and n_curved > size:
                 values[:, index] += changes_in_features(
-                    gram.features, ridge, coef, labels, stack.fit_intercept
+                    gram.features, with_floor(ridge, gram), coef, labels, stack.fit_intercept
                 )
+            elif is_plain:
+                system = self.system or GroupSystem(gram, ridge, self._scheme, stack.fit_intercept)
+                self.system = system if len(stack) == 1 else None
+                values[:, index] = system.ridge_values(y)
             else:
                 jitter = 0.0 if ridge.all() else JITTER
                 system = GroupSystem(gram, ridge, self._scheme, stack.fit_intercept, jitter)
-                if is_ridge(stack.box):
-                    values[:, index] = system.ridge_values(target)
-                else:
-                    values[:, index] += system.changes(coef)
+                values[:, index] += system.changes(coef)
 
         with suppress(Unbounded):  # an indefinite kernel, which refits can cope with
             run_each(step, range(len(stack)), n_rows=size, n_bytes=factor_bytes(size))
             return values
         return None
 
-    def _untrusted(self, values: Floats, groups: Indices) -> Indices:
-        """Refit the groups whose step went furthest, and return those that still need a refit."""
-        stack, entries = self._stack, (self._rows, self._problems)
+    def _checked(self, groups: Indices) -> Indices:
+        """Refit a few of the groups. Returns the others, unless their steps can be trusted."""
+        stack, entries = self._stack, (self._rows, self.refits.problems)
+        to_target = stack.loss._link.to_target
 
-        def by_group(differences: Floats) -> Floats:
-            return np.bincount(self._own, stack.weight * differences**2, self._count)
+        def distances(others: Floats) -> Floats:
+            with np.errstate(over="ignore"):
+                squares = stack.weight * (to_target(self.values[entries]) - others) ** 2
+            return np.bincount(self._own, squares.clip(max=1e200), self._count)
 
-        stepped = values[entries]
-        doubt = by_group(stepped - self._solutions.fitted)
-        groups, n_done = groups[np.argsort(-doubt[groups], kind="stable")], 0
-        while n_done < min(_FOLDS, len(groups)):
-            batch = groups[n_done : 2 * n_done + 2]
-            self._refit(values, list(batch[:, None]), silent)
-            n_done += len(batch)
-            error = by_group(values[entries] - stepped)[batch].sum()
-            allowed = _ACCURACY**2 * by_group(values[entries] - stack.y).sum()
-            if error * doubt[groups[n_done:]].sum() <= allowed * doubt[batch].sum():
-                return groups[:0]
-        return groups[n_done:]
+        def refit(sample: Indices) -> Floats:
+            stepped = to_target(self.values[entries])
+            self.refits.fill(self.values, list(groups[sample, None]), silent)
+            return distances(stepped)[groups[sample]]
+
+        moves = distances(to_target(self._solutions.fitted))[groups]
+        n_checks = max(3, affordable_refits(stack.lengths) // 10)
+        return groups[still_doubtful(moves, refit, lambda: distances(stack.y).sum(), n_checks)]
 
     def _folds(self, groups: Indices) -> list[Indices]:
-        """The groups, dealt out by size into folds of about equal numbers of rows."""
-        sizes, count = np.bincount(self._own)[groups], min(_FOLDS, len(groups))
-        groups = groups[np.argsort(-sizes, kind="stable")]
-        return [groups[fold::count] for fold in range(count)]
-
-    def _refit(self, values: Floats, folds: list[Indices], tick: Tick) -> None:
-        """Put each fold's values from a warm fit without it in their place."""
-        stack, solutions = self._stack, self._solutions
-
-        def refit(fold: Indices) -> int:
-            is_forecast = fold[0] >= self._first_forecast
-            is_kept = self._own < fold[0] if is_forecast else ~np.isin(self._own, fold)
-            held = np.isin(self._labels, fold).nonzero()[0]
-            is_posed = np.isnan(self._constants[fold]).sum(axis=0) > 0
-            for among in self._needed:
-                if (is_posed & ~stack.any(is_kept & among)).any():  # a class lives in this fold
-                    return refit(fold[::2]) + refit(fold[1::2])
-            is_kept &= is_posed[self._problems]
-            entries, problems = is_kept.nonzero()[0], is_posed.nonzero()[0]
-            if not len(entries):
-                return 0
-            bounds = np.append(self._problems[entries].searchsorted(problems), len(entries))
-            rest = replace(
-                stack,
-                members=stack.members[entries],
-                bounds=bounds,
-                y=stack.y[entries],
-                weight=stack.weight[entries],
-            )
-            starts = [
-                Start(coef, solutions.intercept[index], solutions[index].weights)
-                for index, coef in zip(
-                    problems.tolist(), np.split(solutions.coef[entries], bounds[1:-1]), strict=True
-                )
-            ]
-            found = StackPath(1, starts).solve(rest, self._settings._replace(with_leverage=False))
-            values[np.ix_(held, problems)] = self._evaluate(found, self._rows[entries], held)
-            tick()
-            return any(one.stop is not Stop.CONVERGED for one in found.unbatched.values())
-
-        self._n_failed += sum(run_each(refit, folds, n_rows=float(stack.lengths.max())))
-
-    def _evaluate(self, solutions: Solutions, rows: Indices, targets: Indices) -> Floats:
-        """The values at `targets` of solutions whose entries stand for these `rows`."""
-        gram, coef, stack = self._gram, solutions.coef.copy(), solutions.stack
-        values = np.tile(solutions.intercept, (len(targets), 1))
-        for index, solution in solutions.unbatched.items():
-            # Weights stay accurate where the coefficients of the rows cancel.
-            if gram.features is not None and solution.weights is not None and len(targets):
-                values[:, index] += gram.features.apply(solution.weights, targets)
-                coef[stack.part(index)] = 0
-        if not len(support := np.unique(rows[coef != 0])) or not len(targets):
-            return values
-        if len(stack) == 1:
-            return values + gram.product(coef[coef != 0], rows[coef != 0], targets)[:, None]
-        terms = sparse.csr_array((coef, rows, stack.bounds), (len(stack), gram.size))[:, support]
-        for part in chunks(len(targets), 2**20 / len(support)):
-            values[part] += (terms @ gram.matrix(support, targets[part])).T
-        return values
+        """The groups, dealt out at random into as many folds as can be afforded."""
+        count = max(_FOLDS, affordable_refits(self._stack.lengths))
+        # A large group would take too much away from the others in its fold.
+        is_large = np.bincount(self._own, minlength=self._count)[groups] > len(self._own) / count
+        small = np.random.default_rng(0).permutation(groups[~is_large])
+        return [*groups[is_large, None], *(small[i::count] for i in range(min(count, len(small))))]

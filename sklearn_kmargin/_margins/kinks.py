@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from .._solvers import Problem, Settings, Solution, _smo
+from .._solvers import Problem, Settings, Solution, slopes
 from .._utils.arrays import Floats, Indices, Mask, chunks
 from .._utils.progress import silent
 from .centring import definite_form
@@ -131,7 +131,7 @@ def _changes(problem: Problem, solution: Solution, rows: Indices, tol: float) ->
     box, coef, changes = problem.box, solution.coef, np.full(len(rows), np.nan)
     assert box is not None
     gradient = box.target - box.ridge * coef - solution.fitted
-    rise, fall = _smo.slopes(box, coef, gradient, problem.rows)[0]
+    rise, fall = slopes(box, coef, gradient, problem.rows)[0]
     # A fit that stopped at tol is the very optimum for targets that differ by that much.
     gradient -= np.maximum(rise, 0) + np.minimum(fall, 0)
     n_free = int(np.count_nonzero(is_free := rise == fall))

@@ -10,8 +10,7 @@ from contextlib import suppress
 import numpy as np
 
 from .._kernels import Gram
-from .._solvers import Problem, Settings, Solution, Unbounded
-from .._solvers.systems import DenseSystem, LowRankSystem
+from .._solvers import DenseSystem, LowRankSystem, Problem, Settings, Solution, Unbounded
 from .._utils.arrays import Floats, chunks
 from .._utils.memory import fits_in_memory, require_memory
 from .._utils.threads import memory_share
@@ -59,7 +58,7 @@ def flexibility(problem: Problem, solution: Solution, tol: float) -> Floats:
     if not problem.loss.differentiable and solution.violation < 1e-7 * problem.scale:
         # An idle copy of a row on the margin takes over from it.
         ridge[on_margin(problem, fitted, distance)[1] & (coef == 0)] = 0.0
-    return ridge
+    return np.where(ridge < 1e100, ridge, np.inf)
 
 
 def leverages(
@@ -107,16 +106,25 @@ def _suits_its_features(gram: Gram, n_curved: int) -> bool:
     return n_curved > gram.features.rank + 1 or fits_in_memory(factor_bytes(n_curved))
 
 
-def _from_one_factor(gram: Gram, ridge: Floats, coef: Floats, fit_intercept: bool) -> Floats:
-    curved, straight = np.isfinite(ridge).nonzero()[0], (np.isinf(ridge) & (coef != 0)).nonzero()[0]
+def with_floor(ridge: Floats, gram: Gram) -> Floats:
+    """The ridge of each row, never zero, since a system in the weights needs its reciprocal."""
+    if ridge.all():
+        return ridge
+    return np.maximum(ridge, 1e-8 * gram.diagonal[np.isfinite(ridge)].mean() + 1e-100)
+
+
+def _from_one_factor(gram: Gram, ridges: Floats, coef: Floats, fit_intercept: bool) -> Floats:
+    curved, straight = (
+        np.isfinite(ridges).nonzero()[0],
+        (np.isinf(ridges) & (coef != 0)).nonzero()[0],
+    )
     # With no other curved row to say where the intercept goes, it is held.
-    leverage, ridge = gram.diagonal.copy(), ridge[curved]
+    leverage, ridge = gram.diagonal.copy(), ridges[curved]
     if not len(curved):
         return leverage
     system: DenseSystem | LowRankSystem
     if gram.features is not None and len(curved) > gram.features.rank + 1:
-        if not ridge.all():
-            ridge = np.maximum(ridge, 1e-8 * gram.diagonal[curved].mean() + 1e-100)
+        ridge = with_floor(ridges, gram)[curved]
         system = LowRankSystem(gram.features, curved, 1 / ridge, fit_intercept)
         leverage[straight] = system.variance_at(straight)
     else:

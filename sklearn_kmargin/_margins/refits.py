@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .._solvers import Problem, Settings, Solution, Start, Stop, solve
-from .._solvers.spectral import is_ridge
+from .._solvers import Problem, Settings, Solution, Start, Stop, is_ridge, solve
 from .._utils.arrays import Floats, Indices
 from .._utils.memory import fits_in_memory
 from .._utils.parallel import run_each
@@ -13,6 +12,14 @@ from .one_step import leverages
 from .removals import Removals
 
 HOMOTOPY_ROWS = 12_000
+# Refits that nobody asked for may take about a fifth of a second, counted in kernel values. Each
+# call of a solver takes as long as this many, however small its problem.
+_SPARE_ENTRIES, _ENTRIES_PER_CALL = 4e7, 3e5
+
+
+def affordable_refits(sizes: Indices) -> int:
+    """How often problems of these sizes can be solved again in a moment."""
+    return int(_SPARE_ENTRIES / (_ENTRIES_PER_CALL + np.sum(sizes**2.0)))
 
 
 def refit_values(

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from .._kernels import Gram
-from .._solvers import Unbounded, _smo
-from .._solvers.systems import DenseSystem
+from .._solvers import DenseSystem, Unbounded, slopes, snap
 from .._utils import linalg
 from .._utils.arrays import Floats, Indices, chunks, largest
 from .._utils.parallel import run_each
@@ -65,7 +64,7 @@ class Removals:
         self._fit_intercept, self._allowed = fit_intercept, allowed
         self._rows, self._start = np.arange(gram.size), gradient
         self._matrix = gram.matrix(self._rows, self._rows)
-        rise, fall = _smo.slopes(box, coef, gradient, self._rows)[0]
+        rise, fall = slopes(box, coef, gradient, self._rows)[0]
         self._free = free = (rise == fall).nonzero()[0]
         if not box.ridge[free].all():
             # Rows that others can stand in for are held, until those others reach a bound.
@@ -117,7 +116,7 @@ class Removals:
         is_solved = np.isfinite(refits).all(axis=1)
         refits[~is_solved] = 0
         for refit in refits:
-            _smo.snap(box, refit, 1e-11 * size)
+            snap(box, refit, 1e-11 * size)
         is_solved &= np.maximum(refits - box.upper, box.lower - refits).max(axis=1) <= 1e-11 * size
         steps, moves = refits - self._coef, np.zeros_like(refits)
         if self._fit_intercept:
@@ -127,7 +126,7 @@ class Removals:
         changes = np.full(len(rows), np.nan)
         for i in np.flatnonzero(is_solved):
             others = np.concatenate([self._rows[: rows[i]], self._rows[rows[i] + 1 :]])
-            _, low, high = _smo.slopes(box, refits[i], gradients[i], others)
+            _, low, high = slopes(box, refits[i], gradients[i], others)
             shift = (low + high) / 2 if self._fit_intercept else 0.0
             if math.isfinite(shift) and max(low - shift, shift - high) <= self._allowed / 2:
                 changes[i] = moves[i, rows[i]] + shift

@@ -9,9 +9,8 @@ from .._calibration import winners
 from .._calibration.sigmoids import calibrate, without_recoil
 from .._margins import (
     CHEAP_ROWS,
-    Groups,
-    GroupValues,
     Indefinite,
+    LeftOutGroups,
     MarginRows,
     leverages,
     refit_errors,
@@ -20,9 +19,11 @@ from .._margins import (
     stepped_values,
 )
 from .._margins.centring import spreads
-from .._solvers import Solutions, Stack
+from .._margins.group_steps import GroupSystem
+from .._solvers import Solutions, Stack, is_ridge
 from .._utils.arrays import Floats, Mask
 from .._utils.checks import Note
+from .._utils.leave_out import LeaveOut
 from .._utils.memory import require_memory
 from .._utils.parallel import run_each
 from .._utils.progress import Tick, progress
@@ -38,6 +39,13 @@ _CERTAIN = 30.0
 _COSTLY_ROWS = 3000
 
 
+class Table(NamedTuple):
+    """The raw left-out values of all rows, with a column for each output."""
+
+    values: Floats
+    is_posed: Mask
+
+
 class LeftOutEntries(NamedTuple):
     """Leave-one-out results, entry by entry of the stack."""
 
@@ -49,8 +57,8 @@ class LeftOutEntries(NamedTuple):
     notes: list[Note]
     is_posed: Mask  # False where the other rows left nothing to fit, such as a single class
     is_typical: Mask  # posed, and made as a new row's value will be: these calibrate
-    # Under groups or time: the raw values of all rows, with a column for each output.
-    table: GroupValues | None = None
+    table: Table | None = None  # under groups or time, which change every output of a row
+    system: GroupSystem | None = None  # that gave the table, if other targets can use it
 
 
 class LeftOut(NamedTuple):
@@ -71,40 +79,51 @@ def _only_of_class(stack: Stack) -> Mask:
     return n_alike == 1
 
 
-def _whole_rows(options: Options) -> float:
-    """The most curved rows that go into one factor. More are cut into neighbourhoods."""
+def _factor_rows(options: Options) -> float:
+    """The most curved rows that go into one factor of the single rows' steps."""
     if options.loo is None:  # only probabilities need the values
-        return max(CHEAP_ROWS, min(_COSTLY_ROWS, math.sqrt(options.cache_bytes / 9)))
+        return _affordable_rows(options)
     return CHEAP_ROWS if options.loo == "local" else math.inf
 
 
-def refuse_early(stack: Stack, options: Options) -> None:
+def _affordable_rows(options: Options) -> float:
+    return max(CHEAP_ROWS, min(_COSTLY_ROWS, math.sqrt(options.cache_bytes / 9)))
+
+
+def refuse_early(stack: Stack, options: Options, scheme: LeaveOut | None = None) -> None:
     """If every row is sure to enter one leave-one-out factor, check its memory before the fit."""
-    if _whole_rows(options) < math.inf:
-        return
     loss, box = stack.loss, stack.box
     is_bounded = box is not None and box.is_bounded
-    is_curved_everywhere = loss.differentiable and not (loss.partially_insensitive or is_bounded)
-    if stack.gram.features is None and is_curved_everywhere:
+    is_sure = loss.differentiable and not (loss.partially_insensitive or is_bounded)
+    if scheme is not None and scheme.labels is not None:  # other costs may be refitted
+        is_sure = is_ridge(box)
+    if is_sure and stack.gram.features is None and _factor_rows(options) == math.inf:
         require_room_for_loo(stack.lengths.max())
 
 
-def leave_out(training: Training, solutions: Solutions, rows: MarginRows) -> LeftOutEntries:
+def leave_out(
+    training: Training, solutions: Solutions, rows: MarginRows, like: LeftOutEntries | None = None
+) -> LeftOutEntries:
+    """`like` has the results for another target of the same rows, whose work may serve again."""
+    like = like if is_ridge(solutions.stack.box) else None
     kind, labels, _ = training.leave_out
     if labels is None or (kind == "groups" and np.bincount(labels).max() == 1):
+        if like is not None and like.leverage is not None:
+            solutions[0].leverage = like.leverage
         return _without_rows(training, solutions, rows, rows.movable)
-    entries = _without_groups(training, solutions, rows)
+    entries = _without_groups(training, solutions, rows, like)
     if training.options.loo != "exact":
         return entries
     # Margin errors go by single rows whatever else is left out.
-    in_doubt, errors = rows.movable & ~rows.certain, rows.certain
-    if not in_doubt.any():
-        return entries._replace(errors=errors)
+    if not (in_doubt := rows.movable & ~rows.certain).any():
+        return entries._replace(errors=rows.certain)
     single = _without_rows(training, solutions, rows, in_doubt)
     return entries._replace(errors=single.errors, notes=entries.notes + single.notes)
 
 
-def _without_groups(training: Training, solutions: Solutions, rows: MarginRows) -> LeftOutEntries:
+def _without_groups(
+    training: Training, solutions: Solutions, rows: MarginRows, like: LeftOutEntries | None
+) -> LeftOutEntries:
     targets, options, scheme = training.targets, training.options, training.leave_out
     parts, n = targets.subproblems, len(targets.y)
     assert scheme.labels is not None
@@ -115,12 +134,17 @@ def _without_groups(training: Training, solutions: Solutions, rows: MarginRows) 
         )
     _require_room_for_values(n * len(parts.constants))
     is_classes, is_exact = isinstance(targets.readout, ClassReadout), options.loo == "exact"
-    gram, factor_rows = training.gram_of_all_rows, math.inf
+    factor_rows = math.inf
     if options.loo not in ("approx", "exact"):
-        factor_rows = max(CHEAP_ROWS, min(_COSTLY_ROWS, math.sqrt(options.cache_bytes / 9)))
-    groups = Groups(solutions, gram, parts.rows, scheme, is_classes, training.settings)
+        # Steps that must be checked by refits stop paying sooner.
+        share = 1.0 if is_ridge(solutions.stack.box) else 0.5
+        factor_rows = max(CHEAP_ROWS, share * _affordable_rows(options))
+    found = LeftOutGroups(
+        solutions, training.gram_of_all_rows, parts.rows, scheme, is_classes, training.settings
+    )
+    found.system = like.system if like else None
     with progress(options.verbose and is_exact, "leave-one-out", "refits", None) as tick:
-        found = groups.left_out(rows.movable, factor_rows, is_exact, tick)
+        found.find(rows.movable, factor_rows, is_exact, tick)
     values = np.tile(parts.constants, (n, 1))
     is_posed = np.ones(values.shape, bool)
     values[:, parts.outputs], is_posed[:, parts.outputs] = found.values, found.is_posed
@@ -129,12 +153,13 @@ def _without_groups(training: Training, solutions: Solutions, rows: MarginRows) 
         values[places],
         solutions.fitted,
         solutions.coef,
-        None,
-        None,
-        refit_notes(found.n_failed, options.tol),
-        is_posed[places],
-        is_posed[places] & scheme.like_new_rows(n)[parts.rows],
-        GroupValues(values, is_posed, found.n_failed),
+        leverage=None,
+        errors=None,
+        notes=refit_notes(found.refits.n_failed, options.tol),
+        is_posed=is_posed[places],
+        is_typical=is_posed[places] & scheme.like_new_rows(n)[parts.rows],
+        table=Table(values, is_posed),
+        system=found.system,
     )
 
 
@@ -158,7 +183,7 @@ def _without_rows(
             values[part], n_failed = refit_values(problem, solution, chosen, settings, tick)
             return n_failed
         try:
-            leverage[part] = leverages(problem, solution, settings, _whole_rows(training.options))
+            leverage[part] = leverages(problem, solution, settings, _factor_rows(training.options))
             values[part] = stepped_values(
                 problem, solution, leverage[part], refitted[part], settings
             )
@@ -182,6 +207,16 @@ def _without_rows(
     )
 
 
+def _reach(scheme: LeaveOut, coef: Floats, spread: Floats) -> Floats:
+    """The most that the rows which leave with each row add to its value, the intercept aside."""
+    if scheme.labels is None:
+        return np.abs(coef) * spread
+    if scheme.kind == "time":  # new rows will meet a drift of the intercept too
+        return np.full(len(coef), np.inf)
+    lengths = np.sqrt(spread)
+    return lengths * np.bincount(scheme.labels, np.abs(coef) * lengths)[scheme.labels]
+
+
 def sigmoids(training: Training, stack: Stack, entries: LeftOutEntries | None) -> Floats | None:
     """The slope and offset that make log-odds of each pair's values, if there are probabilities."""
     parts, is_fitted = training.targets.subproblems, training.options.probability
@@ -195,10 +230,10 @@ def sigmoids(training: Training, stack: Stack, entries: LeftOutEntries | None) -
             used = stack.rows[stack.part(index)][is_used[stack.part(index)]]
             if len(used):
                 fitted, spread = entries.fitted[used], spreads(stack.gram.take(stack.members[used]))
-                reach = np.abs(entries.coef[used]) * spread
-                values = entries.values[used]
-                if entries.table is None:
-                    values = without_recoil(values, fitted, reach)
+                reach = _reach(
+                    training.leave_out.take(parts.rows[used]), entries.coef[used], spread
+                )
+                values = without_recoil(entries.values[used], fitted, reach)
                 table[:, output] = calibrate(values, fitted, stack.y[used], stack.weight[used])
     return table
 

@@ -131,7 +131,7 @@ def test_groups_of_one_row_are_rows():
     X, y = classes(60)
     model = KernelMarginClassifier(loo="approx", probability=True)
     expected = clone(model).fit(X, y).loo_decision_function_
-    assert_array_equal(model.fit(X, y, groups=np.arange(60)).loo_decision_function_, expected)
+    assert_allclose(model.fit(X, y, groups=np.arange(60)).loo_decision_function_, expected)
 
 
 @pytest.mark.parametrize("loo", ["approx", "exact", "local"])
@@ -166,6 +166,21 @@ def test_weight_in_one_group_only_is_refused():
     groups = np.arange(30) % 3
     with pytest.raises(ValueError, match="All rows with weight lie in one group"):
         KernelMarginRegressor(loo="approx").fit(*targets(30), 1.0 * (groups == 1), groups=groups)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize(
+    "cost",
+    named("squared_hinge", "hinge", "log_loss", "squared_tube", "tube", "huber"),
+    ids=name_of,
+)
+def test_steps_are_near_refits_and_leak_nothing(cost, kernel):
+    X, y, groups = clustered(160, 20)
+    y, scheme = np.sign(y) if cost.has_classes else y, LeaveOut.of_groups(groups, 160)
+    model = cost.machine(lam=0.3, gamma=0.2, kernel=kernel, loo="approx", tol=1e-4)
+    found, expected = left_out(model.fit(X, y, groups=groups)), refitted(model, X, y, scheme)
+    assert np.linalg.norm(found - expected) < 0.2 * np.linalg.norm(y - expected)
+    assert cost.loss.value(y, found).sum() > 0.93 * cost.loss.value(y, expected).sum()
 
 
 def test_probabilities_hold_for_new_groups():
