@@ -65,7 +65,7 @@ def sets_within(limits: Floats, nonconformities: Floats, predicted: Indices) -> 
     Under a limit for each, that would cover a common class nearly always, whatever was asked.
     """
     sets = nonconformities <= limits
-    rows = (~sets.any(axis=1)).nonzero()[0] if limits.ndim else np.arange(len(sets))
+    rows = np.flatnonzero(~sets.any(axis=1)) if limits.ndim else np.arange(len(sets))
     sets[rows, predicted[rows]] = True
     return sets
 

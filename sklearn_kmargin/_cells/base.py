@@ -14,24 +14,30 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from .._estimators.access import machine_in
 from .._estimators.inputs import check_features, check_weights
 from .._estimators.pipelines import through_head
-from .._model.inspection import copy_notes, is_about_copies
+from .._model.inspection import copy_notes
 from .._utils.arrays import Floats, Indices, Matrix, rows_of
-from .._utils.checks import Note, check_number, check_verbose, warn
+from .._utils.checks import check_number, check_verbose, warn
 from .._utils.jobs import check_n_jobs
+from .._utils.leave_out import LeaveOut
 from .._utils.parallel import run_each
 from .._utils.progress import progress
 from .._utils.recording import recorded_warnings
 from .._utils.saving import Saved, all_or_nothing
 from .._utils.threads import serial_blas
+from . import groups as grouping
 from . import metadata
 from .clones import (
     Job,
+    Local,
+    check_takes_groups,
     fit_clone,
     has_steps,
     last_params,
     layers,
     metric_of,
     params_named,
+    share_kernels,
+    uses_left_out,
     warn_once_each,
 )
 from .heaps import Cell, runs_of
@@ -51,6 +57,17 @@ class Rows(NamedTuple):
 
     def take(self, rows: Indices) -> Any:
         return self.values[rows] if self.frame is None else _safe_indexing(self.frame, rows)
+
+
+class Data(NamedTuple):
+    """All that `fit` was given."""
+
+    rows: Rows
+    y: Floats
+    weight: Floats
+    is_weighted: bool  # whether the clones get the weights
+    leave_out: LeaveOut
+    routed: dict[str, Any]  # all of the clones' keyword arguments, if metadata is routed
 
 
 def _has(estimator: BaseEstimator, method: str) -> bool:
@@ -100,11 +117,20 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         """Whether a cell's targets leave nothing to fit."""
 
     @abstractmethod
-    def _cell_left_out(self, cell: int, own: Floats | None, y: Floats) -> Floats:
-        """The leave-one-out values of a cell's rows, from its clone's if it has a clone."""
+    def _answer(self, local: Local, X: Any) -> Floats:
+        """What the left-out values are values of: predictions, or the decision function."""
 
     @abstractmethod
-    def _store_left_out(self, data: Rows, y: Floats, weight: Floats, cells: list[Cell]) -> None: ...
+    def _cell_left_out(
+        self, local: Local, own: Floats | None, y: Floats, leave_out: LeaveOut
+    ) -> Floats:
+        """The left-out values of a cell's rows, from its clone's if it has a clone."""
+
+    @abstractmethod
+    def _store_left_out(self, data: Data, cells: list[Cell]) -> None: ...
+
+    def _prepared(self, cells: list[Cell], data: Data) -> list[Cell]:
+        return cells
 
     def _cell_params(self, y: Floats) -> dict[str, Any]:
         return {}
@@ -112,7 +138,12 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
     # ---- Fitting. ----
 
     def fit(
-        self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any
+        self,
+        X: Matrix,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        **params: Any,
     ) -> Self:
         """Cut the rows into cells, and fit a clone in each.
 
@@ -125,10 +156,13 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for the clones, or for the last step of a Pipeline. Rows of weight zero are
             dropped; each other row takes one place in its cell.
+        groups : array-like of shape (n_samples,), default=None
+            Labels of rows that belong together, for the clones or their searches. The leave-one-out
+            values, and all that is calibrated on them, then leave out each row's whole group.
         **params : dict
-            With metadata routing, these and `sample_weight` go to the parts of `estimator` that
-            request them, each clone getting its own rows' values. If they are all that is passed
-            and no part requests them, the weights go to the last step.
+            With metadata routing, these, `sample_weight` and `groups` go to the parts of
+            `estimator` that request them, each clone getting its own rows' values. If only the
+            latter two are passed and no part requests them, they go where they do without routing.
 
         Returns
         -------
@@ -137,26 +171,27 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         """
         with all_or_nothing(self):
             self._check_parameters()
-            data = self._check_rows(X, reset=True)
-            y = self._check_targets(y, data.values.shape[0])
-            owner = type(self).__name__
-            given, routed = metadata.weight_and_routed(owner, self.estimator, sample_weight, params)
-            weight = check_weights(given, len(y))
+            data = self._check_data(X, y, sample_weight, groups, params)
+            y, weight = data.y, data.weight
             rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-            cells = self._cut(data.values, y, weight, rng, may_merge=not params)
-            notes = self._fit_cells(data, y, None if given is None else weight, routed, cells, rng)
+            cells = self._cut(data, rng, may_merge=not params and data.leave_out.labels is None)
+            cells = self._prepared(cells, data)
+            fitted = self._fit_cells(data, cells, rng)
+            self.estimators_: list[Any] = [local.model for local in fitted]
+            self._n_used_ = np.array([local.n_rows for local in fitted])
+            self._constants_ = np.array([local.constant for local in fitted], y.dtype)
+            share_kernels(self.estimators_)
             models = [model for model in self.estimators_ if model is not None] or [self.estimator]
             self._methods_ = [m for m in _OPTIONAL_METHODS if all(_has(e, m) for e in models)]
             if "margin_error" in self._methods_:
-                margins = gather_margins(self.estimators_, cells, data.take, y, weight)
+                margins = gather_margins(self.estimators_, cells, data.rows.take, y, weight)
                 self.support_, self.margin_errors_, self.train_margin_error_ = margins[:3]
                 if not np.isnan(margins.loo_rate):
                     self.loo_margin_error_, self.loo_margin_error_bounds_ = margins[3:]
-            self._store_left_out(data, y, weight, cells)
-            warn_once_each([note for note in notes if not is_about_copies(note)], len(cells))
-            if any(map(is_about_copies, notes)):  # what counts is their share of all the rows
+            self._store_left_out(data, cells)
+            if groups is None and uses_left_out(self.estimator):
                 codes = np.unique(y, return_inverse=True)[1] if is_classifier(self) else y
-                for note in copy_notes(data.values, codes, weight.nonzero()[0]):
+                for note in copy_notes(data.rows.values, codes, weight.nonzero()[0]):
                     warn(*note)
         return self
 
@@ -175,15 +210,28 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         values = check_features(self, X, reset=reset)
         return Rows(values, X if hasattr(X, "columns") and has_steps(self.estimator) else None)
 
-    def _cut(
-        self, X: Matrix, y: Floats, weight: Floats, rng: np.random.Generator, may_merge: bool
-    ) -> list[Cell]:
+    def _check_data(self, X: Any, y: Any, weight: Any, groups: Any, params: dict[str, Any]) -> Data:
+        rows = self._check_rows(X, reset=True)
+        y = self._check_targets(y, rows.values.shape[0])
+        leave_out = LeaveOut.of_groups(groups, len(y))
+        labels = leave_out.labels if groups is leave_out else groups
+        owner = type(self).__name__
+        given, routed = metadata.weight_and_routed(owner, self.estimator, weight, labels, params)
+        weight = check_weights(given, len(y))
+        if leave_out.labels is not None and not routed:
+            check_takes_groups(self.estimator)
+            if not np.ptp(leave_out.labels[weight > 0]):
+                raise ValueError(
+                    "All rows with weight lie in one group. Without it there is nothing to fit."
+                )
+        return Data(rows, y, weight, given is not None, leave_out, routed)
+
+    def _cut(self, data: Data, rng: np.random.Generator, may_merge: bool) -> list[Cell]:
+        X, y, weight = data.rows.values, data.y, data.weight
         metric, model = metric_of(self.estimator, X.shape[1]), layers(self.estimator)[-1]
         with serial_blas():
             partition, cells = split(X, self._encode(y, weight), self.cell_size, rng, metric)
         self._partition_ = partition._asdict()
-        self._n_used_ = np.array([len(rows) for rows in cells])
-        self._constants_ = y[[rows[0] for rows in cells]]  # for the cells without a clone
 
         def planned(rows: Indices) -> Cell:
             if len(rows) > self.cell_size and are_alike(X, rows, metric):
@@ -196,38 +244,37 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
 
         return [planned(rows) for rows in cells]
 
-    def _fit_cells(
-        self,
-        data: Rows,
-        y: Floats,
-        weight: Floats | None,
-        routed: dict[str, Any],
-        cells: list[Cell],
-        rng: np.random.Generator,
-    ) -> list[Note]:
+    def _fit_cells(self, data: Data, cells: list[Cell], rng: np.random.Generator) -> list[Local]:
+        y = data.y
         verbose = params_named(self.estimator, "verbose")
         seeded = params_named(self.estimator, "random_state")
         unseeded = [key for key, value in seeded.items() if value is None]
         seeds = rng.integers(2**31 - 1, size=len(cells)).tolist()
-        is_whole = len(cells) == 1
+        is_whole = not len(self._partition_["thresholds"])
         to_fit = [
             i for i, cell in enumerate(cells) if is_whole or not self._is_settled(y[cell.rows])
         ]
 
         def job(cell: int) -> Job:
-            rows, has_one_basis_row, runs = cells[cell]
+            rows, has_one_basis_row, runs, targets = cells[cell]
             params = dict.fromkeys(verbose, False) | dict.fromkeys(unseeded, seeds[cell])
             params |= self._cell_params(y[rows])
             if has_one_basis_row:
                 params |= last_params(self.estimator, n_basis=1, solver="auto")
-            if runs is None:
-                own = data.take(rows), y[rows], None if weight is None else weight[rows]
-            else:
-                own = data.take(runs.firsts), runs.y, runs.weight
-            is_scarce = not is_whole and self._group_sizes(own[1]).min() < _SCARCE_ROWS
-            passed = routed if runs is None else {}
-            arguments = {name: rows_of(value, rows, len(y)) for name, value in passed.items()}
-            return Job(self.estimator, params, *own, arguments, is_scarce)
+            given = rows if runs is None else runs.firsts
+            X, own, weight = data.rows.take(given), y[rows], None
+            if runs is not None:
+                own, weight = runs.y, runs.weight
+            elif data.is_weighted:
+                weight = data.weight[rows]
+            own = own if targets is None else targets
+            leave_out, fewest = grouping.within(data.leave_out, rows), self._group_sizes(own).min()
+            if data.leave_out.labels is not None:
+                fewest = min(fewest, len(np.unique(data.leave_out.labels[rows])))
+            passed = data.routed if runs is None else {}
+            routed = {name: rows_of(value, rows, len(y)) for name, value in passed.items()}
+            is_scarce = not is_whole and fewest < _SCARCE_ROWS
+            return Job(self.estimator, params, X, own, weight, leave_out, routed, is_scarce)
 
         is_shown = self.verbose or any(verbose.values())
         with (
@@ -237,16 +284,17 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
             results = run_each(
                 fit_clone,
                 to_fit,
-                n_rows=self._n_used_[to_fit].sum() / max(len(to_fit), 1),
+                n_rows=sum(len(cells[cell].rows) for cell in to_fit) / max(len(to_fit), 1),
                 n_jobs=self.n_jobs,
                 arguments=lambda cell: (job(cell),),
                 tick=tick,
             )
-        self.estimators_: list[Any] = [None] * len(cells)
-        for cell, (model, own_notes) in zip(to_fit, results, strict=True):
-            self.estimators_[cell] = model
-            notes += own_notes
-        return notes
+        models = dict(zip(to_fit, (model for model, _ in results), strict=True))
+        warn_once_each([*notes, *(note for _, own in results for note in own)], len(cells))
+        return [
+            Local(models.get(i), (y[rows[:1]] if targets is None else targets)[0], len(rows))
+            for i, (rows, _, _, targets) in enumerate(cells)
+        ]
 
     # ---- Leave-one-out values. ----
 
@@ -260,29 +308,27 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
             return bool(getattr(self._models()[0], "loo", None))
         return all(hasattr(model, attribute) for model in self._models())
 
-    def _fill_left_out(
-        self,
-        out: Floats,
-        attribute: str,
-        answer: Callable[[int, Any], Floats],
-        data: Rows,
-        y: Floats,
-        cells: list[Cell],
-    ) -> None:
-        """Fill `out` from the clones' `attribute`, and by `answer` for rows that no clone has."""
-        is_unused, partition = np.ones(len(y), bool), Partition(**self._partition_)
-        for index, (cell, estimator) in enumerate(zip(cells, self.estimators_, strict=True)):
-            rows, is_unused[cell.rows] = cell.rows, False
-            if estimator is not None:
-                own = cell.spread(getattr(layers(estimator)[-1], attribute))
-                out[rows] = self._cell_left_out(index, own, y[rows])
-            elif len(rows) > 1:
-                out[rows] = self._cell_left_out(index, None, y[rows])
-            else:  # without this row, its cell would not have been cut off
-                [(other, _)] = partition.route(data.values, rows, partition.sibling(index))
-                out[rows] = answer(other, data.take(rows))
+    def _fill_left_out(self, out: Floats, attribute: str, data: Data, cells: list[Cell]) -> None:
+        """Fill `out` from the clones' `attribute`, and for rows that no clone has by predicting."""
+        is_unused, partition = np.ones(len(out), bool), Partition(**self._partition_)
+        for index, cell in enumerate(cells):
+            rows, local, is_unused[cell.rows] = cell.rows, self._local(index), False
+            if local.model is None and len(rows) == 1:  # without it, there would be no such cell
+                [(other, _)] = partition.route(data.rows.values, rows, partition.sibling(~index))
+                out[rows] = self._answer(self._local(other), data.rows.take(rows))
+                continue
+            own = None if local.model is None else getattr(layers(local.model)[-1], attribute)
+            own = None if own is None else cell.spread(own)
+            out[rows] = self._cell_left_out(local, own, data.y[rows], data.leave_out.take(rows))
         if is_unused.any():
-            self._gather(data, answer, out, is_unused.nonzero()[0])
+            self._gather(data.rows, self._answer, out, is_unused.nonzero()[0])
+        all_rows = [cell.rows for cell in cells]
+        if pairs := list(grouping.stand_ins(data.leave_out, partition, all_rows, self.cell_size)):
+            extra = self._prepared([Cell(teachers) for _, teachers in pairs], data)
+            with recorded_warnings():  # these clones are not kept
+                fitted = self._fit_cells(data, extra, np.random.default_rng(0))
+            for (rows, _), local in zip(pairs, fitted, strict=True):
+                out[rows] = self._answer(local, data.rows.take(rows))
 
     # ---- Using the fit. ----
 
@@ -297,7 +343,7 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
     def _gather(
         self,
         data: Rows,
-        answer: Callable[[int, Any], Floats],
+        answer: Callable[[Local, Any], Floats],
         out: Floats,
         among: Indices | None = None,
     ) -> Floats:
@@ -305,15 +351,14 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
 
         def store(part: tuple[int, Indices]) -> None:
             cell, rows = part
-            out[rows] = answer(cell, data.take(rows))
+            out[rows] = answer(self._local(cell), data.take(rows))
 
         parts = self._route(data, among)
         run_each(store, parts, n_rows=len(out if among is None else among) / len(parts))
         return out
 
-    def _predict_cell(self, cell: int, X: Any) -> Floats:
-        model = self.estimators_[cell]
-        return self._constants_[cell] if model is None else model.predict(X)
+    def _local(self, cell: int) -> Local:
+        return Local(self.estimators_[cell], self._constants_[cell], self._n_used_[cell])
 
     def apply(self, X: Matrix) -> Indices:
         """The cell of each row.

@@ -1,10 +1,12 @@
 """Scores for all classes, from a cell that may have seen only some of them."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
-from .._model.readout import log_probabilities, probabilities, winners
+from .._calibration import probabilities
 from .._utils.arrays import Floats, Indices, Mask
 
 
@@ -12,19 +14,6 @@ def log_scores(chances: Floats) -> Floats:
     """The decision function that goes with probabilities."""
     logs = np.log(np.maximum(chances, np.finfo(float).tiny))
     return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
-
-
-def surprises(scores: Floats, has_probabilities: bool) -> Floats:
-    """Each class's surprise at each row. The predicted class has the least, so no set is empty."""
-    scores = scores.astype(np.float64, copy=False)
-    if has_probabilities:
-        found = -log_probabilities(scores)
-    elif scores.ndim == 1:
-        found = np.column_stack([scores, -scores])
-    else:
-        found = scores.max(axis=1, keepdims=True) - scores
-    found[np.arange(len(scores)), winners(scores)] = -np.finfo(float).max
-    return found
 
 
 class View(NamedTuple):
@@ -65,8 +54,11 @@ class View(NamedTuple):
             return log_scores(self.probabilities(np.ones((count, 1))))
         return self.votes(np.zeros((count, 1)))
 
-    def left_out(self, own: Floats, labels: Indices, has_probabilities: bool) -> Floats:
-        """The scores of the cell's rows, each without it, from the clone's.
+    def left_out(
+        self, own: Floats, lost: Iterable[tuple[Indices, Mask]], has_probabilities: bool
+    ) -> Floats:
+        """The left-out scores of the cell's rows, from the clone's. `lost` lists the rows without
+        which the cell would have seen only some of its classes.
 
         An unseen class keeps the very score that it has for new rows. Were it a little higher, no
         threshold that is set on these scores would ever admit such a class.
@@ -77,15 +69,12 @@ class View(NamedTuple):
             scores = log_scores(self.probabilities(probabilities(own)))
         else:
             scores = self.votes(own)
-        # Without a class's only row, the cell would not have seen that class.
-        for row in (np.bincount(labels)[labels] == 1).nonzero()[0]:
-            is_other = self.seen != labels[row]
-            without = self._replace(seen=self.seen[is_other])
+        for rows, remains in lost:
+            without = self._replace(seen=self.seen[remains])
             if len(without.seen) == 1:
-                scores[row] = without.settled(1, has_probabilities)[0]
+                scores[rows] = without.settled(len(rows), has_probabilities)
             elif has_probabilities:
-                chances = np.exp(own[row, is_other])
-                scores[row] = log_scores(without.probabilities(chances[None] / chances.sum()))[0]
-            else:  # each of the others has won its vote against that class
-                scores[row] = without.votes(own[row, is_other][None] - 1)[0]
+                scores[rows] = log_scores(without.probabilities(softmax(own[rows][:, remains], 1)))
+            else:  # each of the others has won its votes against the lost classes
+                scores[rows] = without.votes(own[rows][:, remains] - np.count_nonzero(~remains))
         return scores

@@ -8,17 +8,19 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
+from .._calibration import SetCalibration, winners
+from .._calibration.sets import nonconformity, sets_of_scores, sets_within
 from .._estimators.inputs import check_labels
 from .._estimators.pipelines import through_head
-from .._model.coverage import surprise_table, threshold
-from .._model.readout import winners
 from .._utils.arrays import Floats, Indices, Mask, Matrix
-from .._utils.checks import check_number
+from .._utils.checks import check_flag, check_number
+from .._utils.leave_out import LeaveOut
 from .._utils.saving import public
-from .base import Cellwise, Rows, clones_have
-from .classes import View, log_scores, surprises
-from .clones import params_named
+from .base import Cellwise, Data, clones_have
+from .classes import View, log_scores
+from .clones import Local, params_named
 from .docstrings import with_shared_docs
+from .groups import lost_classes
 from .heaps import Cell
 
 
@@ -98,49 +100,54 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
             for key, factors in self._class_weights_.items()
         }
 
-    def _seen(self, cell: int) -> Indices:
-        model = self.estimators_[cell]
-        labels = self._constants_[cell : cell + 1] if model is None else model.classes_
-        return np.searchsorted(self.classes_, labels)
+    def _view(self, local: Local) -> View:
+        labels = [local.constant] if local.model is None else local.model.classes_
+        return View(np.searchsorted(self.classes_, labels), self._is_live_, local.n_rows)
 
-    def _view(self, cell: int) -> View:
-        return View(self._seen(cell), self._is_live_, self._n_used_[cell])
+    def _cell_probabilities(self, local: Local, X: Any) -> Floats:
+        own = np.ones((X.shape[0], 1)) if local.model is None else local.model.predict_proba(X)
+        return self._view(local).probabilities(own)
 
-    def _cell_probabilities(self, cell: int, X: Any) -> Floats:
-        model = self.estimators_[cell]
-        own = np.ones((X.shape[0], 1)) if model is None else model.predict_proba(X)
-        return self._view(cell).probabilities(own)
-
-    def _cell_scores(self, cell: int, X: Any) -> Floats:
-        model, view = self.estimators_[cell], self._view(cell)
+    def _answer(self, local: Local, X: Any) -> Floats:
+        model, view = local.model, self._view(local)
         if view.is_complete:
             return model.decision_function(X)
         if "predict_proba" in self._methods_:
-            return log_scores(self._cell_probabilities(cell, X))
+            return log_scores(self._cell_probabilities(local, X))
         own = np.zeros((X.shape[0], 1)) if model is None else model.decision_function(X)
         return view.votes(own)
 
-    def _cell_left_out(self, cell: int, own: Floats | None, y: Floats) -> Floats:
-        view, has_probabilities = self._view(cell), "predict_proba" in self._methods_
+    def _cell_left_out(
+        self, local: Local, own: Floats | None, y: Floats, leave_out: LeaveOut
+    ) -> Floats:
+        view, has_probabilities = self._view(local), "predict_proba" in self._methods_
         if own is None:
             return view.settled(len(y), has_probabilities)
         if len(self.estimators_) == 1 and view.is_complete:
             return own
-        return view.left_out(own, np.searchsorted(self.classes_, y), has_probabilities)
+        lost = lost_classes(leave_out, np.searchsorted(self.classes_, y))
+        return view.left_out(own, lost, has_probabilities)
 
-    def _store_left_out(self, data: Rows, y: Floats, weight: Floats, cells: list[Cell]) -> None:
-        sizes = [self._group_sizes(y[cell.rows]) for cell in cells]
-        self._n_lone_ = np.array([np.count_nonzero(each == 1) for each in sizes])
+    def _store_left_out(self, data: Data, cells: list[Cell]) -> None:
+        y, weight = data.y, data.weight
+        self._n_lone_ = np.array([self._count_lone(data, cell.rows) for cell in cells])
         if not self._clones_leave_out("loo_decision_function_"):
             return
         n_classes, labels = len(self.classes_), np.searchsorted(self.classes_, y)
         scores = np.empty((len(y),) if n_classes == 2 else (len(y), n_classes))
-        self._fill_left_out(scores, "loo_decision_function_", self._cell_scores, data, y, cells)
-        chosen, rows = winners(scores), weight.nonzero()[0]
+        self._fill_left_out(scores, "loo_decision_function_", data, cells)
+        chosen, has_probabilities = winners(scores), "predict_proba" in self._methods_
         self.loo_decision_function_, self.loo_prediction_ = scores, self.classes_[chosen]
         self.loo_score_ = float(np.average(chosen == labels, weights=weight))
-        own = surprises(scores, "predict_proba" in self._methods_)[rows, labels[rows]]
-        self._class_table_ = surprise_table(own, weight[rows])
+        self._class_table_ = sets_of_scores(
+            scores, labels, self._is_live_, weight, data.leave_out, has_probabilities
+        ).state()
+
+    def _count_lone(self, data: Data, rows: Indices) -> int:
+        """The rows of a cell whose class it would not have seen without them."""
+        labels = np.unique(data.y[rows], return_inverse=True)[1]
+        lost = lost_classes(data.leave_out.take(rows), labels)
+        return sum(int(np.count_nonzero(~remains[labels[some]])) for some, remains in lost)
 
     def predict(self, X: Matrix) -> Floats:
         """The class of each row.
@@ -157,7 +164,7 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
         """
         data = self._check_new(X)
         out = np.empty(data.values.shape[0], self.classes_.dtype)
-        return self._gather(data, self._predict_cell, out)
+        return self._gather(data, Local.predict, out)
 
     @available_if(clones_have("decision_function"))
     def decision_function(self, X: Matrix) -> Floats:
@@ -180,7 +187,7 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
         data = self._check_new(X)
         n, n_classes = data.values.shape[0], len(self.classes_)
         out = np.empty((n,) if n_classes == 2 else (n, n_classes), data.values.dtype)
-        return self._gather(data, self._cell_scores, out)
+        return self._gather(data, self._answer, out)
 
     @available_if(clones_have("predict_proba"))
     def predict_proba(self, X: Matrix) -> Floats:
@@ -219,12 +226,12 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
-    def predict_set(self, X: Matrix, coverage: float = 0.9) -> Mask:
+    def predict_set(self, X: Matrix, coverage: float = 0.9, *, per_class: bool = False) -> Mask:
         """The classes that each row may have; needs clones with `loo` or ``probability=True``.
 
-        The sets always hold the predicted class, and may hold classes that the cell never saw. They
-        hold the true class of about the stated share of new rows, or of more. This is measured, not
-        proved, and does not hold for each class or each cell.
+        The sets are never empty, and may hold classes that the cell never saw. They hold the true
+        class of about the stated share of new rows, or of more. This is measured, not proved, and
+        does not hold for each cell.
 
         With `loo` they are calibrated on the leave-one-out values of all cells together. With
         ``probability=True`` alone each cell answers for itself, which gives larger sets.
@@ -235,6 +242,9 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
             Rows.
         coverage : float, default=0.9
             The share of new rows whose set should hold their class.
+        per_class : bool, default=False
+            Whether that share should hold within each class, however rare; needs `loo`. Otherwise
+            it holds over all rows, and every set has the predicted class.
 
         Returns
         -------
@@ -243,15 +253,21 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
         """
         data = self._check_new(X)
         check_number("coverage", coverage, above=0, below=1)
+        check_flag("per_class", per_class)
         sets = np.empty((data.values.shape[0], len(self.classes_)), bool)
         if hasattr(self, "_class_table_"):
-            limit = threshold(self._class_table_, coverage)
+            limits = SetCalibration.of_state(self._class_table_).limits(coverage, per_class)
             has_probabilities = "predict_proba" in self._methods_
 
-            def pooled(cell: int, X: Any) -> Mask:
-                return surprises(self._cell_scores(cell, X), has_probabilities) <= limit
+            def pooled(local: Local, X: Any) -> Mask:
+                scores = self._answer(local, X)
+                return sets_within(
+                    limits, nonconformity(scores, has_probabilities), winners(scores)
+                )
 
             return self._gather(data, pooled, sets)
+        if per_class:
+            raise ValueError('per_class needs a fit whose estimator has loo="approx" or "local".')
         is_calibrated = all(
             getattr(model, "probability", False) and hasattr(model, "predict_set")
             for model in self._models()
@@ -261,11 +277,13 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
                 'predict_set needs a fit whose estimator has loo="approx" or probability=True. A '
                 "model that was saved by version 0.1 must be fitted again."
             )
-        return self._gather(data, lambda cell, X: self._cell_sets(cell, X, coverage), sets)
+        for cell, rows in self._route(data):
+            sets[rows] = self._cell_sets(cell, data.take(rows), coverage)
+        return sets
 
     def _cell_sets(self, cell: int, X: Any, coverage: float) -> Mask:
         """Sets from one cell alone. They hold every class if its rows are too few to tell."""
-        view, model = self._view(cell), self.estimators_[cell]
+        view, model = self._view(self._local(cell)), self.estimators_[cell]
         sets = np.zeros((X.shape[0], len(self.classes_)), bool)
         if len(view.seen) < np.count_nonzero(view.is_live):
             # Good and Turing: unseen classes are about as common as those that were seen once.

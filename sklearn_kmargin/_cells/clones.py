@@ -13,12 +13,29 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
+from .._estimators.access import groups_argument, machine_in, share_kernel
 from .._estimators.pipelines import split_pipeline
+from .._search.base import PathSearch
 from .._utils.arrays import Floats
 from .._utils.checks import Note, warn
+from .._utils.leave_out import LeaveOut
 from .._utils.progress import Tick
 from .._utils.recording import recorded_warnings
 from .._utils.threads import serial_blas
+
+# The share of its weight with which a column of the linear part counts in the cuts.
+_TIE_BREAK = 1e-6
+
+
+class Local(NamedTuple):
+    """What answers for one cell."""
+
+    model: Any  # the fitted clone, or None if the rows left nothing to fit
+    constant: Any  # the answer in that case
+    n_rows: int
+
+    def predict(self, X: Any) -> Floats:
+        return self.constant if self.model is None else self.model.predict(X)
 
 
 class Job(NamedTuple):
@@ -29,8 +46,9 @@ class Job(NamedTuple):
     X: Any
     y: Floats
     weight: Floats | None
+    leave_out: LeaveOut
     routed: dict[str, Any]  # all of fit's keyword arguments, if metadata is routed
-    is_scarce: bool  # so few rows, or so few of a class, that a search may be unable to split them
+    is_scarce: bool  # so few rows, of a class, or groups, that a search may be unable to split them
 
 
 def _is_search(estimator: BaseEstimator) -> bool:
@@ -63,13 +81,65 @@ def last_params(estimator: BaseEstimator, **params: Any) -> dict[str, Any]:
     return {"__".join([*names, name]): value for name, value in params.items()}
 
 
+def _by_feature(model: BaseEstimator, name: str, n_features: int) -> Floats | None:
+    """A valid parameter as a value for each feature. Of an invalid one the clones will speak."""
+    value = np.asarray(getattr(model, name, None))
+    is_valid = value.shape in ((), (n_features,)) and value.dtype.kind in "iuf"
+    return value if is_valid and value.min() >= 0 and value.max() < np.inf else None
+
+
 def metric_of(estimator: BaseEstimator, n_features: int) -> Floats | None:
-    """The factor on each column of X in the kernel's distances, if they differ. At most 1."""
-    gamma = np.asarray(getattr(layers(estimator)[-1], "gamma", None))
-    if has_steps(estimator) or gamma.shape != (n_features,) or gamma.dtype.kind not in "iuf":
+    """The factor on each column of X in the kernel's distances, if they differ. At most 1.
+
+    Columns of the linear part only break ties: rows that differ in them are no heap of copies.
+    """
+    model = layers(estimator)[-1]
+    gamma, linear = (_by_feature(model, name, n_features) for name in ("gamma", "linear_weight"))
+    if has_steps(estimator) or gamma is None or not (gamma.ndim and gamma.any()):
         return None
-    is_valid = gamma.min() >= 0 and 0 < gamma.max() < np.inf  # if not, the clones will say so
-    return np.sqrt(gamma / gamma.max(), dtype=np.float64) if is_valid else None
+    squares = gamma if linear is None else np.where(gamma > 0, gamma, _TIE_BREAK * linear)
+    return np.sqrt(squares / squares.max(), dtype=np.float64)
+
+
+def share_kernels(clones: Sequence[BaseEstimator | None]) -> None:
+    """Let the clones keep one copy of each kernel parameter that has a value for every feature."""
+    found = (machine_in(layers(each)[-1]) for each in clones if each is not None)
+    machines = [machine for machine in found if machine is not None]
+    for machine in machines[1:]:
+        share_kernel(machine, machines[0])
+
+
+def uses_left_out(estimator: BaseEstimator) -> bool:
+    """Whether anything in the estimator leaves out single rows, if it is given no groups."""
+    *outer, model = layers(estimator)
+    is_searched = any(
+        isinstance(each, PathSearch) and getattr(each, "cv", 0) is None for each in outer
+    )
+    machine = model if machine_in(model) is model else None
+    return bool(is_searched or getattr(machine, "loo", None) or getattr(machine, "probability", 0))
+
+
+def _groups_argument(estimator: BaseEstimator, leave_out: LeaveOut) -> dict[str, Any]:
+    """What takes the groups to the outermost search, or else to the model, without routing."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return {f"{name}__{key}": value for key, value in _groups_argument(last, leave_out).items()}
+    if machine_in(estimator) is estimator:
+        return groups_argument(estimator, leave_out)
+    return groups_argument(estimator, leave_out.labels)
+
+
+def check_takes_groups(estimator: BaseEstimator) -> None:
+    """Groups that were passed must not be ignored in silence."""
+    *outer, model = layers(estimator)
+    searches = [each for each in outer if _is_search(each)]
+    if not (searches or has_fit_parameter(model, "groups")):
+        raise TypeError(f"groups were given, but {type(model).__name__}.fit takes none.")
+    if searches and not isinstance(searches[0], PathSearch) and uses_left_out(model):
+        warn(
+            f"{type(searches[0]).__name__} gives groups to its splitter alone, so the "
+            "leave-one-out values, intervals and probabilities go by rows. Use KernelSearchCV."
+        )
 
 
 def _weight_name(estimator: BaseEstimator) -> str:
@@ -98,11 +168,13 @@ def _still_routed(plain: BaseEstimator, routed: dict[str, Any]) -> dict[str, Any
 def _fitted(estimator: BaseEstimator, job: Job) -> tuple[BaseEstimator, list[Note]]:
     model = clone(estimator)
     with recorded_warnings() as notes, serial_blas():
-        if job.routed or job.weight is None:
+        if job.routed:
             model.fit(job.X, job.y, **job.routed)
         else:
-            with config_context(enable_metadata_routing=False):
-                model.fit(job.X, job.y, **{_weight_name(model): job.weight})
+            named = {} if job.weight is None else {_weight_name(model): job.weight}
+            named |= _groups_argument(model, job.leave_out)
+            with config_context(**({"enable_metadata_routing": False} if named else {})):
+                model.fit(job.X, job.y, **named)
     return model, notes
 
 
@@ -120,8 +192,8 @@ def _fitted_or_plain(job: Job) -> tuple[BaseEstimator, list[Note]]:
         if not (job.is_scarce and any(map(_is_search, layers(estimator)))):
             raise
         message = (
-            "The search failed in a cell with few rows, or few of a class, which got the "
-            f"search's estimator as it is. The search said: {error}"
+            "The search failed in a cell with few rows or groups, or few of a class, which got "
+            f"the search's estimator as it is. The search said: {error}"
         )
     plain = _without_searches(estimator)
     model, notes = _fitted(plain, job._replace(routed=_still_routed(plain, job.routed)))

@@ -42,7 +42,8 @@ with_shared_docs = fill_docstring(
     loo_prediction_ : ndarray
         If the clones have it, as they do with `loo`: each row's prediction without it, with the
         cells held fixed. A cell's only row is answered by the cell across the last cut, and a row
-        without weight by the fit. As exact as the clones' values are.
+        without weight by the fit. A group that is all of its cell is answered by one more clone,
+        fitted on the other groups' rows in the nearest cells. As exact as the clones' values are.
     loo_score_ : float
         Their accuracy or R squared, weighted by `sample_weight`.
     n_features_in_ : int

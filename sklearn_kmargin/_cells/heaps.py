@@ -25,6 +25,8 @@ class Cell(NamedTuple):
     rows: Indices
     has_one_basis_row: bool = False
     runs: Runs | None = None
+    # In place of targets that are all zero, to which no log link can be fitted.
+    targets: Floats | None = None
 
     def spread(self, values: Floats) -> Floats:
         """A value for each of the cell's rows, from one for each row that its clone was given."""
@@ -42,7 +44,7 @@ def runs_of(rows: Indices, y: Floats, weight: Floats, size: int, has_classes: bo
     order = np.lexsort(table.T[::-1])
     gaps = np.abs(np.diff(table[order], axis=0)).max(axis=1)
     starts = gaps.nonzero()[0] + 1
-    if not has_classes:  # the widest gaps keep rare and gross targets apart
+    if not has_classes:  # the widest gaps keep rare and outlying targets apart
         size = max(size, _LEAST_RUNS)
         starts = starts[np.argsort(-gaps[starts - 1], kind="stable")[: size // 2]]
     n_even = min(n, max(1, size - len(starts)))

@@ -13,7 +13,7 @@ from .clones import layers
 from .heaps import Cell
 
 
-class Margins(NamedTuple):
+class GatheredMargins(NamedTuple):
     support: Indices
     errors: Indices
     train_rate: float
@@ -41,12 +41,16 @@ def gather_margins(
     take: Callable[[Indices], Any],
     y: Floats,
     weight: Floats,
-) -> Margins:
+) -> GatheredMargins:
     is_support, is_error = np.zeros((2, len(y)), bool)
     # The weight of the errors: in training, when left out, and that one's bounds.
     totals, total = np.zeros(4), 0.0
     for estimator, cell in zip(estimators, cells, strict=True):
         total += (own_weight := weight[cell.rows].sum())
+        if cell.targets is not None:  # a zero has a cost under any positive prediction
+            is_support[cell.rows] = is_error[cell.rows] = True
+            totals += own_weight
+            continue
         if estimator is None:
             totals[1:] += own_weight * (len(cell.rows) == 1)  # without it, its cell knows nothing
             continue
@@ -66,4 +70,4 @@ def gather_margins(
             totals += weight[moved] @ is_error[moved]
             is_support[moved] |= is_error[moved]
     train, loo, low, high = np.clip(totals / total, 0.0, 1.0).tolist()
-    return Margins(is_support.nonzero()[0], is_error.nonzero()[0], train, loo, (low, high))
+    return GatheredMargins(is_support.nonzero()[0], is_error.nonzero()[0], train, loo, (low, high))

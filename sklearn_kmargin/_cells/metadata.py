@@ -13,9 +13,8 @@ from sklearn.utils.metadata_routing import (
 
 from .clones import layers
 
-
-def _requests_weights(estimator: BaseEstimator, method: str) -> bool:
-    return bool(get_routing_for_object(estimator).consumes(method, ["sample_weight"]))
+# The cells hand these to the model themselves, unless the estimator's parts request metadata.
+_OWN = ("sample_weight", "groups")
 
 
 def _fit_router(owner: str, estimator: BaseEstimator) -> MetadataRouter:
@@ -30,15 +29,17 @@ def routing(owner: str, own: MetadataRequest, estimator: BaseEstimator) -> Any:
     if alias is None and isinstance(model, MetadataRequest):
         alias = model.score.requests.get("sample_weight")
     request.score.add_request(param="sample_weight", alias=alias)
-    if (alias := own.fit.requests.get("sample_weight")) is not None:
-        request.fit.add_request(param="sample_weight", alias=alias)
-        if not _requests_weights(estimator, "fit"):
-            return request
+    asked = {name: own.fit.requests.get(name) for name in _OWN}
+    asked = {name: alias for name, alias in asked.items() if alias is not None}
+    for name, alias in asked.items():
+        request.fit.add_request(param=name, alias=alias)
+    if asked and not get_routing_for_object(estimator).consumes("fit", asked):
+        return request
     return _fit_router(owner, estimator).add_self_request(request)
 
 
 def weight_and_routed(
-    owner: str, estimator: BaseEstimator, weight: Any, params: dict[str, Any]
+    owner: str, estimator: BaseEstimator, weight: Any, groups: Any, params: dict[str, Any]
 ) -> tuple[Any, dict[str, Any]]:
     """The weights that the last step gets, and what the clones' `fit` takes, if that is routed."""
     if not get_config()["enable_metadata_routing"]:
@@ -49,9 +50,12 @@ def weight_and_routed(
             )
         return weight, {}
     params = {name: value for name, value in params.items() if value is not None}
-    if not (params or _requests_weights(estimator, "fit")):
+    own = {
+        name: value for name, value in zip(_OWN, (weight, groups), strict=True) if value is not None
+    }
+    if not (params or get_routing_for_object(estimator).consumes("fit", own)):
         return weight, {}
-    params |= {} if weight is None else {"sample_weight": weight}
+    params |= own
     router = _fit_router(owner, estimator)
     router.validate_metadata(method="fit", params=params)
     routed = router.route_params(caller="fit", params=params)["estimator"]["fit"]

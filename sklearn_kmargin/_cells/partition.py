@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._utils.arrays import Floats, Indices, Matrix, chunks, largest
+from .._utils.arrays import Floats, Indices, Matrix, chunks
+from .._utils.partition import AXIS_ROWS, principal_axis, rows_below_cut
 
-_SAMPLE_ROWS = 512
-_POWER_STEPS = 8
 # A direction keeps its largest entries only, so that the tree stays small for wide sparse data.
 _DIRECTION_ENTRIES = 1024
 _TILT = 1e-3
@@ -45,10 +44,22 @@ class Partition(NamedTuple):
             sides = zip(self.children[node].tolist(), (~is_above, is_above), strict=True)
             pending += [(child, rows[side]) for child, side in sides if side.any()]
 
-    def sibling(self, cell: int) -> int:
-        """The node on the other side of a cell's last cut."""
-        [[cut, side]] = np.argwhere(self.children == ~cell)
+    def sibling(self, node: int) -> int:
+        """The node on the other side of the cut above this one."""
+        [[cut, side]] = np.argwhere(self.children == node)
         return int(self.children[cut, 1 - side])
+
+    def around(self, cell: int) -> Iterator[int]:
+        """The other cells, from those that the last cut parted from it to those of the first."""
+        node = ~cell
+        while node and len(self.thresholds):
+            pending = [self.sibling(node)]
+            while pending:
+                if (other := pending.pop()) < 0:
+                    yield ~other
+                else:
+                    pending += self.children[other].tolist()
+            node = int(np.argwhere(self.children == node)[0, 0])
 
 
 def split(
@@ -69,11 +80,11 @@ def split(
     while pending:
         rows, siblings, side = pending.pop()
         threshold = None
-        if (n_cells := -(-len(rows) // cell_size)) > 1:
-            sample = np.sort(rng.choice(rows, min(len(rows), _SAMPLE_ROWS), replace=False))
+        if n_below := rows_below_cut(len(rows), cell_size):
+            sample = np.sort(rng.choice(rows, min(len(rows), AXIS_ROWS), replace=False))
             direction = _widest_direction(X[sample], rng, metric)
             heights = _heights(X, rows, tilt, *direction)
-            threshold = _threshold(heights, len(rows) * (n_cells // 2) // n_cells)
+            threshold = _threshold(heights, n_below)
         if threshold is None:
             siblings[side] = ~len(cells)
             cells.append(rows)
@@ -102,21 +113,7 @@ def _widest_direction(
     sample: Matrix, rng: np.random.Generator, metric: Floats | None
 ) -> tuple[Indices, Floats]:
     """The largest entries of the first principal axis, roughly; zero if the rows are all alike."""
-    n_rows, n_features = sample.shape
-    if sparse.issparse(sample):  # only the columns in use take any time
-        used, indices = np.unique(sample.indices, return_inverse=True)
-        values = sample.data * (1.0 if metric is None else metric[sample.indices])
-        sample = sparse.csr_array((values, indices, sample.indptr), (n_rows, max(len(used), 1)))
-    else:
-        used, sample = np.arange(n_features), sample * (1.0 if metric is None else metric)
-    sample = sample.astype(np.float64)
-    sample /= largest(sample.data if sparse.issparse(sample) else sample) or 1.0
-    mean = np.asarray(sample.mean(axis=0)).ravel()
-    axis, scores = np.zeros(len(mean)), rng.standard_normal(n_rows)
-    for _ in range(_POWER_STEPS):
-        axis = sample.T @ scores - mean * scores.sum()
-        axis /= np.linalg.norm(axis) or 1.0
-        scores = sample @ axis - mean @ axis
+    n_features, (used, axis) = sample.shape[1], principal_axis(sample, metric, rng)
     n_dropped = max(0, len(used) - _DIRECTION_ENTRIES)
     kept = np.argpartition(np.abs(axis), n_dropped)[n_dropped : len(used)]
     weights = axis[kept] * (1.0 if metric is None else metric[used[kept]])

@@ -3,17 +3,25 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags, get_tags
 
+from .._calibration import TargetCalibration, calibrate_targets
+from .._calibration.targets import check_interval
+from .._estimators.access import machine_in, targets_of
 from .._estimators.inputs import check_targets
 from .._estimators.pipelines import through_head
+from .._kernels import Kernel
 from .._utils.arrays import Floats, Indices, Matrix
-from .._utils.checks import check_number, check_option
+from .._utils.leave_out import LeaveOut
+from .._utils.parallel import run_each
 from .._utils.saving import public
-from .base import Cellwise, Rows
-from .clones import layers
+from .._utils.threads import serial_blas
+from ..losses._links import Link
+from .base import Cellwise, Data, Rows
+from .clones import Local, layers, metric_of
 from .docstrings import with_shared_docs
 from .heaps import Cell
 from .widths import Widths
@@ -69,18 +77,69 @@ class CellwiseRegressor(RegressorMixin, Cellwise):
     def _is_settled(self, y: Floats) -> bool:
         return len(y) == 1
 
-    def _cell_left_out(self, cell: int, own: Floats | None, y: Floats) -> Floats:
+    def _has_log_link(self, data: Data) -> bool:
+        machine = machine_in(layers(self.estimator)[-1])
+        return (
+            machine is not None and targets_of(machine, data.y, data.weight).loss._link is Link.LOG
+        )
+
+    def _prepared(self, cells: list[Cell], data: Data) -> list[Cell]:
+        """Under a log link, a cell without one positive target predicts half of a usual one."""
+        y, weight = data.y, data.weight
+        are_zero = [~y[cell.rows].any(axis=0) for cell in cells]
+        if not (np.any(are_zero) and self._has_log_link(data)):
+            return cells
+        usual = weight @ y / np.count_nonzero(y[weight > 0], axis=0)
+
+        def filled(cell: Cell, is_zero: Any) -> Cell:
+            rate = usual / 2 / (weight[cell.rows].sum() + usual / 2 / np.average(y, 0, weight))
+            own = y[cell.rows] if cell.runs is None else cell.runs.y
+            return cell._replace(targets=np.where(is_zero, rate, own)) if is_zero.any() else cell
+
+        return list(map(filled, cells, are_zero))
+
+    def _answer(self, local: Local, X: Any) -> Floats:
+        return local.predict(X)
+
+    def _cell_left_out(
+        self, local: Local, own: Floats | None, y: Floats, leave_out: LeaveOut
+    ) -> Floats:
         return y if own is None else own
 
-    def _store_left_out(self, data: Rows, y: Floats, weight: Floats, cells: list[Cell]) -> None:
+    def _store_left_out(self, data: Data, cells: list[Cell]) -> None:
         if not self._clones_leave_out("loo_prediction_"):
             return
-        values = np.empty(y.shape)
-        self._fill_left_out(values, "loo_prediction_", self._predict_cell, data, y, cells)
+        X, y, weight, values = data.rows.values, data.y, data.weight, np.empty(data.y.shape)
+        self._fill_left_out(values, "loo_prediction_", data, cells)
         self.loo_prediction_, live = values, weight > 0
         self.loo_score_ = float(r2_score(y[live], values[live], sample_weight=weight[live]))
-        sizes = np.abs(y - values).reshape(len(y), -1)
-        self._widths_ = Widths.of(sizes, weight, [cell.rows for cell in cells])._asdict()
+        metric = metric_of(self.estimator, X.shape[1])
+        kernel = Kernel("rbf", 1.0 if metric is None else metric**2)
+        with serial_blas():
+            calibration = calibrate_targets(kernel, X, y, values, weight, data.leave_out)
+        self._calibration_ = calibration.state()
+        # One cell may hold too few groups to tell how wide its intervals should be.
+        if data.leave_out.labels is None:
+            sizes = np.abs(y - values).reshape(len(y), -1)
+            self._widths_ = Widths.of(sizes, weight, [cell.rows for cell in cells])._asdict()
+
+    def _upgrade(self, saved_format: int) -> None:
+        if hasattr(self, "_widths_"):
+            self._widths_ = dict(self._widths_)
+            tables = self._widths_.pop("tables")
+            self._calibration_ = TargetCalibration.of_format_2(tables, None).state()
+
+    def _predict(self, data: Rows) -> Floats:
+        out = np.empty((data.values.shape[0], *self._constants_.shape[1:]), data.values.dtype)
+        return self._gather(data, Local.predict, out)
+
+    def _calibration(self, method: str) -> TargetCalibration:
+        if not hasattr(self, "_calibration_"):
+            raise ValueError(
+                f'{method} needs a fit whose estimator has loo="approx", "local" or "exact". A '
+                "model that was saved by version 0.1 must be fitted again."
+            )
+        return TargetCalibration.of_state(self._calibration_)
 
     def predict(self, X: Matrix) -> Floats:
         """The prediction for each row.
@@ -95,9 +154,7 @@ class CellwiseRegressor(RegressorMixin, Cellwise):
         ndarray of shape (n_samples,) or (n_samples, n_targets)
             float32 for float32 input, else float64.
         """
-        data = self._check_new(X)
-        out = np.empty((data.values.shape[0], *self._constants_.shape[1:]), data.values.dtype)
-        return self._gather(data, self._predict_cell, out)
+        return self._predict(self._check_new(X))
 
     def predict_interval(
         self, X: Matrix, coverage: float = 0.9, *, width: str = "constant"
@@ -117,7 +174,8 @@ class CellwiseRegressor(RegressorMixin, Cellwise):
             ``"constant"`` gives one width, from the residuals of all cells together. With
             ``"adaptive"`` each cell gives its clone's adaptive intervals. One with fewer than
             ``10 / (1 - coverage)`` rows has one width, which follows the size of its residuals
-            and is calibrated on all cells.
+            and is calibrated on all cells. With `groups`, one rule for the width is fitted to the
+            residuals of all cells.
 
         Returns
         -------
@@ -125,30 +183,61 @@ class CellwiseRegressor(RegressorMixin, Cellwise):
             Lower and upper ends.
         """
         data = self._check_new(X)
-        check_number("coverage", coverage, above=0, below=1)
-        check_option("width", width, ("constant", "adaptive"))
-        if not hasattr(self, "_widths_"):
-            raise ValueError(
-                'predict_interval needs a fit whose estimator has loo="approx", "local" or '
-                '"exact". A model that was saved by version 0.1 must be fitted again.'
+        check_interval(coverage, width)
+        calibration = self._calibration("predict_interval")
+        if width == "adaptive" and hasattr(self, "_widths_"):
+            ends = self._intervals_by_cell(data, coverage)
+        else:
+            ends = calibration.symmetric_intervals(
+                data.values, self._predict(data), coverage, width
             )
-        is_adaptive, shape = width == "adaptive", self._constants_.shape[1:]
-        half_widths = Widths(**self._widths_).by_cell(coverage, is_adaptive).reshape(-1, *shape)
+        loss = getattr(self._models()[0], "loss_", None)
+        link = getattr(loss[0] if isinstance(loss, list) else loss, "_link", None)
+        return ends.clip(min=0) if link is Link.LOG else ends
+
+    def _intervals_by_cell(self, data: Rows, coverage: float) -> Floats:
+        shape = self._constants_.shape[1:]
+        half_widths = Widths(**self._widths_).by_cell(coverage).reshape(-1, *shape)
         least_rows = round(_MISSES_TO_CALIBRATE / (1 - coverage))
+        ends = np.empty((data.values.shape[0], *shape, 2), data.values.dtype)
 
-        def intervals(cell: int, X: Any) -> Floats:
-            model = self.estimators_[cell]
+        def store(part: tuple[int, Indices]) -> None:
+            cell, rows = part
+            local, X = self._local(cell), data.take(rows)
             # A cell above the size limit is a single point, so one width is all that it can have.
-            may_vary = least_rows <= self._n_used_[cell] <= self.cell_size
-            if is_adaptive and may_vary and hasattr(layers(model)[-1], "predict_interval"):
-                model, X = through_head(model, X)
-                return model.predict_interval(X, coverage, width=width)
-            centre = self._predict_cell(cell, X)
-            return np.stack([centre - half_widths[cell], centre + half_widths[cell]], axis=-1)
+            may_vary = least_rows <= local.n_rows <= self.cell_size
+            if may_vary and hasattr(layers(local.model)[-1], "predict_interval"):
+                model, X = through_head(local.model, X)
+                ends[rows] = model.predict_interval(X, coverage, width="adaptive")
+            else:
+                centre, half = local.predict(X), half_widths[cell]
+                ends[rows] = np.stack([centre - half, centre + half], axis=-1)
 
-        return self._gather(
-            data, intervals, np.empty((data.values.shape[0], *shape, 2), data.values.dtype)
-        )
+        parts = self._route(data)
+        run_each(store, parts, n_rows=len(ends) / len(parts))
+        return ends
+
+    def predict_quantiles(self, X: Matrix, quantiles: ArrayLike) -> Floats:
+        """Quantiles of new targets, from the residuals of all cells; needs clones with `loo`.
+
+        They follow the spread and the skew of the leave-one-out residuals at similar rows and
+        predictions, and never cross. Their levels are measured on average, not proved for each x.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows.
+        quantiles : array-like of shape (n_quantiles,)
+            Levels above 0 and below 1.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_quantiles) or (n_samples, n_targets, n_quantiles)
+            In the order of `quantiles`.
+        """
+        data = self._check_new(X)
+        calibration = self._calibration("predict_quantiles")
+        return calibration.quantiles(data.values, self._predict(data), quantiles)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
