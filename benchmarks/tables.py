@@ -61,6 +61,8 @@ def splits(folder, name, protocol, seed=0):
     X = pd.read_parquet(Path(folder, f"{name}.parquet"))
     y, n, rng = X.pop("target").to_numpy(), len(X), np.random.default_rng(seed)
     groups = X.pop("group").to_numpy() if "group" in X else None
+    if name == "parkinsons_updrs":  # age and sex all but name the patient
+        groups = X.groupby(["age", "sex"]).ngroup().to_numpy()
 
     def split(train, test, groups=None):
         return Split(X.iloc[train], y[train], X.iloc[test], y[test], groups)

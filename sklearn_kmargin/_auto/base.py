@@ -1,249 +1,225 @@
-"""What the two self-tuning estimators share: the course of a fit, and reading new tables."""
+"""What the two self-tuning estimators share: the course of a fit, and answers for new tables."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.sparsefuncs import mean_variance_axis
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from .._estimators.inputs import check_weights
-from .._model.inspection import is_about_copies
-from .._tuning import KERNELS, Sample, Tuned, local_rows, tune
-from .._tuning.sensitivity import mean_squared_slopes
+from .._table import Table, as_table
+from .._tuning import KERNELS, Unseen, could_overfit
 from .._utils.arrays import Floats, Indices, Matrix
-from .._utils.checks import check_option, check_verbose, warn
+from .._utils.checks import check_flag, check_option, check_verbose
 from .._utils.jobs import check_n_jobs
-from .._utils.progress import Tick, progress
+from .._utils.progress import progress
 from .._utils.recording import recorded_warnings
 from .._utils.saving import Saved, all_or_nothing
 from .._utils.threads import serial_blas
-from ..losses import Loss
-from .columns import Table, as_table
-from .encoding import Encoded, check_sparse_entries, encode, read_table
-from .merging import Merged
-from .sizes import plan_fit
-from .transformers import NumberScaler
-
-# The neighbourhoods on which lam is searched for a cost that the tuning does not stand in for.
-_TRIAL_PARTS, _TRIAL_ROWS = 3, 800
-
-
-class Rows(NamedTuple):
-    """What the machine is fitted on."""
-
-    X: Matrix
-    y: Floats
-    weight: Floats
-
-    def take(self, rows: Indices) -> "Rows":
-        return Rows(self.X[rows], self.y[rows], self.weight[rows])
-
-
-class Task(NamedTuple):
-    """The caller's targets, and what follows from them and the parameters alone."""
-
-    y: Floats
-    codes: Floats  # y as numbers, a column for each target
-    weight: Floats
-    emphasis: Floats  # the class weight of each row
-    loss: Loss
-    # Rows without weight that the machine must see, so that it knows of their classes.
-    witnesses: Indices
-
-
-@contextmanager
-def _without_warning_of_copies() -> Iterator[None]:
-    """Rows were merged, so any copies that the machine sees are meant to be there."""
-    with recorded_warnings() as notes:
-        yield
-    for note in notes:
-        if not is_about_copies(note):
-            warn(*note)
+from .choosing import Choice, choose
+from .contributions import Explained, Reference, contributions, summarise
+from .fitting import fit_machine
+from .reading import Goal, Prepared, read
 
 
 class AutoKernel(Saved, BaseEstimator, ABC):
     loss: Any
     kernel: str
     categorical_features: Any
+    time_feature: Any
+    warm_start: bool
     cache_size: float
     n_jobs: int | None
     verbose: bool
     random_state: Any
 
+    # Programs that route groups to a splitter alone need not say that we do not want them.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
+
     # ---- What the two tasks do differently. ----
 
     @abstractmethod
-    def _machine(self) -> BaseEstimator:
-        """An unfitted machine, with the parameters that are passed through."""
+    def _goal(self, y: Any, weight: Floats) -> Goal: ...
 
     @abstractmethod
-    def _cells(self, machine: BaseEstimator, **params: Any) -> BaseEstimator: ...
+    def _calibrate(self, prepared: Prepared, goal: Goal, left_out: Floats) -> Floats:
+        """Store the calibration, and return the encoded rows' left-out answers under it."""
 
     @abstractmethod
-    def _read_task(self, y: Any, weight: Floats) -> Task: ...
+    def _store_left_out(self, goal: Goal, answers: Floats) -> None: ...
 
     @abstractmethod
-    def _tuning_targets(self, task: Task, rows: Indices) -> Floats: ...
+    def _answers(self, X: Matrix) -> Floats:
+        """The predictions or the decision function, for encoded rows."""
 
-    @abstractmethod
-    def _is_tuned_for(self, loss: Loss) -> bool:
-        """Whether the tuning's ridge suits this cost."""
-
-    @abstractmethod
-    def _search_lam(
-        self, machine: BaseEstimator, guess: float, trials: list[Rows], loss: Loss
-    ) -> float:
-        """The lam with the least held-out cost on these neighbourhoods."""
-
-    @abstractmethod
-    def _left_out(self, estimator: BaseEstimator) -> Floats: ...
-
-    @abstractmethod
-    def _store_left_out(self, task: Task, merged: Merged, values: Floats, table: Table) -> None:
-        """Calibrate on the merged rows' leave-one-out values, and store the caller's rows'."""
-
-    def _machine_targets(self, y: Any) -> Any:
-        return y
-
-    def _tune(
-        self, task: Task, merged: Merged, sample: Sample, rng: np.random.Generator, tick: Tick
-    ) -> tuple[Tuned, float]:
-        """The tuning, and for rows of weight 1 its lam, or a first guess at that."""
-        tuned = tune(sample, None if self.kernel == "auto" else self.kernel, rng, tick)
-        return tuned, 2 * tuned.ridge
+    def _explained_answers(self, X: Matrix) -> Floats:
+        return self._answers(X)
 
     # ---- Fitting. ----
 
-    def fit(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Prepare the table, tune, and fit. If this fails, the estimator stays as it was.
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Read the table, tune, fit and calibrate. If this fails, the estimator stays as it was.
 
         Parameters
         ----------
         X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
-            Training rows: numbers, booleans, categories, strings and dates, any of them missing.
+            Training rows: numbers, booleans, categories, text and dates, any of them missing.
         y : array-like of shape (n_samples,)
             Targets. The regressor also takes shape (n_samples, n_targets).
         sample_weight : array-like of shape (n_samples,), default=None
             An integer weight acts exactly as that many copies of the row.
+        groups : array-like of shape (n_samples,), default=None
+            The customer, patient or site of each row, if new rows will come from new ones. Whole
+            groups are then left out.
 
         Returns
         -------
         self : object
             The fitted estimator.
         """
+        self._check_parameters()
+        encoder, kept = self._kept_for_warm_start()
         with all_or_nothing(self), serial_blas():
-            check_option("kernel", self.kernel, ("auto", *KERNELS))
-            check_n_jobs(self.n_jobs)
-            check_verbose(self.verbose)
             rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-            table = self._check_table(X, reset=True)
-            task = self._read_task(y, check_weights(sample_weight, table.shape[0]))
-            reading = read_table(table, self.categorical_features, task.codes, task.weight)
-            merged = reading.merged
-            Y = self._tuning_targets(task, merged.rows)
-            encoded = encode(reading, Y, rng)
-            del reading
+            table = as_table(X)
+            goal = self._goal(y, check_weights(sample_weight, table.shape[0]))
+            how = self.time_feature, self.categorical_features, encoder, rng, type(self).__name__
 
-            machine, tuned = self._choose(task, merged, encoded, Y, rng)
-            rows = Rows(encoded.X, self._machine_targets(task.y[merged.rows]), merged.weight)
-            rows = _with_witnesses(rows, task)
-            self.preprocessor_ = encoded.preprocessor
-            self.feature_importances_ = _importances(encoded, Y, tuned, table.shape[1])
-            with _without_warning_of_copies():
-                self._fit_machine(machine, rows, tuned.ridge, rng)
-            self._store_margins(merged)
-            values = self._honest_left_out(machine, rows, tuned)
-            self._store_left_out(task, merged, values[: len(merged.rows)], table)
+            prepared = read(table, goal, groups, *how)
+            choice, folds = self._choose(prepared, goal, kept, rng)
+            fitted = fit_machine(prepared.rows, goal, choice, folds, self.n_jobs, self.verbose, rng)
+            self._store(prepared, choice, fitted.estimator)
+            answers = self._calibrate(prepared, goal, fitted.left_out)
+
+            self._store_left_out(goal, self._for_every_row(answers, prepared.places, table))
+            reference, self.feature_importances_ = summarise(
+                self._explained(), prepared.rows.X, prepared.rows.weight
+            )
+            self._reference_ = reference._asdict()
         return self
 
+    def _check_parameters(self) -> None:
+        check_option("kernel", self.kernel, ("auto", *KERNELS))
+        check_flag("warm_start", self.warm_start)
+        check_n_jobs(self.n_jobs)
+        check_verbose(self.verbose)
+
+    def _kept_for_warm_start(self) -> tuple[Any, Choice | None]:
+        """Settings that were tuned for another cost or kernel are not kept."""
+        if self.warm_start and vars(self).get("_tuned_for_") == self._tuning_parameters():
+            chosen = self.kernel_, self.gamma_, self.linear_weight_, self.lam_
+            return self._encoder_, Choice(*chosen, self._tol_, self._ridge_, self._shift_)
+        return None, None
+
+    def _tuning_parameters(self) -> str:
+        return repr((self.loss, self.kernel, np.ravel(self.categorical_features).tolist()))
+
     def _choose(
-        self, task: Task, merged: Merged, encoded: Encoded, Y: Floats, rng: np.random.Generator
-    ) -> tuple[BaseEstimator, Tuned]:
-        """The unfitted machine with its kernel, gamma and lam."""
-        # A heap of copies must not become all that the tuning cares about.
-        weight = np.minimum(merged.weight, np.quantile(merged.weight, 0.98, method="lower"))
-        weight *= task.emphasis[merged.rows]
-        live = slice(None) if weight.all() else weight.nonzero()[0]
-        usual_weight = weight[live].mean()
-        X = encoded.X if weight.all() else encoded.X[live]
-        has_classes = hasattr(self, "classes_")
-        sample = Sample(X, Y[live], weight[live] / usual_weight, has_classes, _groups(X, encoded))
+        self, prepared: Prepared, goal: Goal, kept: Choice | None, rng: np.random.Generator
+    ) -> tuple[Choice, list[Unseen]]:
+        rows, encoder = prepared.rows, prepared.encoder
+        if kept and kept.shift.ndim and kept.shift.shape != goal.y.shape[1:]:
+            raise ValueError("The number of targets has changed. Fit without warm_start.")
+        if kept and not could_overfit(len(rows.y), encoder.joint_groups_.max() + 1, rows.leave_out):
+            return kept, []
+        # Kept scales have seen most of these rows too, so on few rows they still need the folds.
         with progress(self.verbose, "tuning", "stages") as tick:
-            tuned, lam = self._tune(task, merged, sample, rng, tick)
-            places = np.arange(len(weight))[live]
-            tuned, lam = tuned.renumbered(places), lam * usual_weight
-            # A precise target needs a precise solution.
-            tol = float(np.clip(0.03 * np.sqrt(np.mean(tuned.residuals**2)), 1e-6, 1e-3))
-            machine = self._machine().set_params(kernel=tuned.kernel, gamma=tuned.gamma, tol=tol)
-            if not self._is_tuned_for(task.loss):
-                rows = Rows(encoded.X, task.y[merged.rows], merged.weight)
-                parts = local_rows(sample, np.sqrt(tuned.gamma), _TRIAL_ROWS, _TRIAL_PARTS, rng)
-                trials = [rows.take(places[rng.permutation(part)]) for part in parts]
-                with recorded_warnings():  # only the final fit's concern the caller
-                    lam = self._search_lam(clone(machine), lam, trials, task.loss)
-                tick(f"lam={lam:.3g}")
-        self.kernel_, self.gamma_, self.lam_ = tuned.kernel, tuned.gamma, float(lam)
-        return machine.set_params(lam=self.lam_), tuned
+            kernel = kept.kernel if kept else None if self.kernel == "auto" else self.kernel
+            choice, folds = choose(rows, goal, encoder, kernel, rng, tick)
+        return kept or choice, folds
 
-    def _fit_machine(
-        self, machine: BaseEstimator, rows: Rows, ridge: float, rng: np.random.Generator
-    ) -> None:
-        X, plan = rows.X, plan_fit(len(rows.y), ridge)
-        estimator = clone(machine.set_params(loo=plan.loo)).set_params(verbose=self.verbose)
-        if plan.cell_size:
-            # Cells are cut in X as given, so it must have the learnt metric.
-            if sparse.issparse(X):
-                estimator.set_params(gamma=float(self.gamma_[0]))
-            else:
-                metric = NumberScaler(factor=np.sqrt(self.gamma_)).set_output(transform="default")
-                self.preprocessor_.steps.append(("metric", metric.fit(X)))
-                X *= metric.factor
-                estimator.set_params(gamma=1.0)
-            seed = int(rng.integers(2**31 - 1))
-            estimator = self._cells(
-                estimator, cell_size=plan.cell_size, n_jobs=self.n_jobs, random_state=seed
-            )
-        self.estimator_ = estimator.fit(X, rows.y, sample_weight=rows.weight)
+    def _store(self, prepared: Prepared, choice: Choice, estimator: BaseEstimator) -> None:
+        self._encoder_, self.estimator_ = prepared.encoder, estimator
+        for name in ("n_features_in_", "feature_names_in_", "feature_kinds_"):
+            if hasattr(prepared.encoder, name):
+                setattr(self, name, getattr(prepared.encoder, name))
+        self.leave_out_, self.time_feature_ = prepared.rows.leave_out.kind, prepared.time_column
+        self.kernel_, self.gamma_, self.linear_weight_, self.lam_ = choice[:4]
+        self._tol_, self._ridge_, self._shift_ = choice[4:]
+        self._tuned_for_ = self._tuning_parameters()
+        self.support_ = np.isin(prepared.places, estimator.support_).nonzero()[0]
+        self.margin_errors_ = np.isin(prepared.places, estimator.margin_errors_).nonzero()[0]
+        self.train_margin_error_ = estimator.train_margin_error_
+        self.loo_margin_error_ = estimator.loo_margin_error_
 
-    def _honest_left_out(self, machine: BaseEstimator, rows: Rows, tuned: Tuned) -> Floats:
-        """Leave-one-out values, where it matters under scales that never saw the row either."""
-        values = self._left_out(self.estimator_).copy()
-        # Where most rows took no part in the tuning, little is left to correct.
-        if 2 * sum(len(fold.rows) for fold in tuned.folds) >= len(values):
-            for fold in tuned.folds:
-                with recorded_warnings():
-                    refitted = clone(machine).set_params(gamma=fold.gamma).fit(*rows)
-                values[fold.rows] = self._left_out(refitted)[fold.rows]
-        return values
-
-    def _store_margins(self, merged: Merged) -> None:
-        self.support_ = np.isin(merged.places, self.estimator_.support_).nonzero()[0]
-        self.margin_errors_ = np.isin(merged.places, self.estimator_.margin_errors_).nonzero()[0]
-        self.train_margin_error_ = self.estimator_.train_margin_error_
-        self.loo_margin_error_ = self.estimator_.loo_margin_error_
+    def _for_every_row(self, answers: Floats, places: Indices, table: Table) -> Floats:
+        """From encoded rows to the caller's. Those without weight were left out of the fit."""
+        answers = answers[places]
+        if len(unused := (places < 0).nonzero()[0]):
+            with recorded_warnings():  # such rows may well have labels that the fit never saw
+                X = self._encoder_.transform(table.take(unused))
+            answers[unused] = self._answers(X)
+        return answers
 
     # ---- Using the fit. ----
 
-    def _check_table(self, X: Any, *, reset: bool) -> Table:
-        table = as_table(X)
-        validate_data(self, table, reset=reset, skip_check_array=True)
-        if sparse.issparse(table):
-            check_sparse_entries(table)
-        return table
+    def __sklearn_is_fitted__(self) -> bool:
+        return "estimator_" in vars(self)
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+
+    @property
+    def preprocessor_(self) -> Pipeline:
+        self._check_fitted()
+        encoder = self._encoder_
+        return encoder if isinstance(encoder, Pipeline) else Pipeline([("table", encoder)])
+
+    def _upgrade(self, saved_format: int) -> None:
+        if saved_format < 3 and self.__sklearn_is_fitted__():
+            self._encoder_ = self.__dict__.pop("preprocessor_")
+            self.leave_out_, self.time_feature_ = "rows", None
+            self.linear_weight_ = np.zeros(len(self.gamma_))
 
     def _encoded(self, X: Any) -> Matrix:
-        check_is_fitted(self, "estimator_")
-        table = self._check_table(X, reset=False)
-        return self.preprocessor_.transform(table)
+        self._check_fitted()
+        if isinstance(self._encoder_, Pipeline):  # as format 2 saved it
+            from .columns import as_table as format_2_table
 
-    def margin_error(self, X: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+            X = format_2_table(X)
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return self._encoder_.transform(X)
+
+    def _explained(self) -> Explained:
+        sources = self._encoder_.sources_
+        return Explained(self.estimator_, self._explained_answers, sources, self.n_features_in_)
+
+    def predict_contributions(self, X: Any) -> Floats:
+        """What each column adds to each row's answer: approximate Shapley values.
+
+        A row sums to `decision_function`, or to `predict`, or under a log link to its logarithm.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
+            Rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features + 1)
+            The last column is the answer for an average row. Several classes or targets add a
+            middle axis.
+        """
+        X = self._encoded(X)
+        if not hasattr(self, "_reference_"):
+            raise ValueError("This model was saved without background rows. Fit it again.")
+        return contributions(self._explained(), Reference(**self._reference_), X)
+
+    def margin_error(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The share of rows with positive cost.
 
         Parameters
@@ -260,41 +236,12 @@ class AutoKernel(Saved, BaseEstimator, ABC):
         float
             Between 0 and 1.
         """
-        X = self._encoded(X)
-        return float(self.estimator_.margin_error(X, self._machine_targets(y), sample_weight))
+        return float(self._margin_error(self._encoded(X), y, sample_weight))
+
+    def _margin_error(self, X: Matrix, y: Any, sample_weight: Any) -> float:
+        return self.estimator_.margin_error(X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
-
-
-def _variances(X: Matrix) -> Floats:
-    if sparse.issparse(X):
-        return mean_variance_axis(X, axis=0)[1]
-    return np.where(np.ptp(X, axis=0) > 0, X.var(axis=0), 0.0)
-
-
-def _groups(X: Matrix, encoded: Encoded) -> Indices:
-    """The numbers of the scales, without gaps, and -1 for constant columns."""
-    if sparse.issparse(X):
-        return encoded.groups
-    varies, groups = np.ptp(X, axis=0) > 0, np.full(X.shape[1], -1)
-    groups[varies] = np.unique(encoded.groups[varies], return_inverse=True)[1]
-    return groups
-
-
-def _importances(encoded: Encoded, Y: Floats, tuned: Tuned, n_features: int) -> Floats:
-    """Each input column's share of the change in the prediction over its standard deviation."""
-    X, rates = encoded.X, tuned.gamma
-    if not sparse.issparse(X):
-        rates = mean_squared_slopes(X, Y, tuned.kernel, tuned.gamma, tuned.ridge)
-    shares = np.bincount(encoded.sources, rates * _variances(X), n_features)
-    return shares / shares.sum() if shares.any() else np.full(n_features, 1 / n_features)
-
-
-def _with_witnesses(rows: Rows, task: Task) -> Rows:
-    if not (count := len(task.witnesses)):
-        return rows
-    X = rows.X[np.r_[np.arange(len(rows.y)), np.zeros(count, np.int64)]]
-    return Rows(X, np.r_[rows.y, task.y[task.witnesses]], np.r_[rows.weight, np.zeros(count)])

@@ -1,7 +1,7 @@
-"""One scale for each feature, the kernel's smoothness and the ridge, from leave-one-out error."""
+"""The scales of the kernel and of its linear part, its smoothness and the ridge, from arrays."""
 
 from .blocks import Sample, local_rows
 from .objective import KERNELS
-from .stages import Fold, Tuned, tune
+from .stages import Scales, Tuned, Unseen, could_overfit, tune
 
-__all__ = ["KERNELS", "Fold", "Sample", "Tuned", "local_rows", "tune"]
+__all__ = ["KERNELS", "Sample", "Scales", "Tuned", "Unseen", "could_overfit", "local_rows", "tune"]

@@ -5,45 +5,104 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._utils.arrays import Floats, Indices, Matrix, chunks, row_squares
-
-_AXIS_ROWS = 400
-_POWER_STEPS = 6
+from .._utils.arrays import Floats, Indices, Mask, Matrix, row_squares
+from .._utils.leave_out import LeaveOut
+from .._utils.partition import along_principal_axis, compact_parts
 
 
 class Sample(NamedTuple):
-    """Encoded rows with columns of about unit spread. Sparse rows share one scale."""
+    """Encoded rows, whose joint columns have about unit spread."""
 
     X: Matrix
     # Standardised targets, or a column of -1 and +1 for each class. Shape (n, t).
     Y: Floats
     weight: Floats
     has_classes: bool
-    # For each column, the number of the scale that it uses, or -1 if it is constant.
-    groups: Indices
+    # For each column, the number of the scale that it has in the joint kernel, and of that in the
+    # linear part, which are numbered on from the first. It is -1 where the column takes no part.
+    joint_groups: Indices
+    linear_groups: Indices
+    # For each scale its kind: 0 in the joint kernel, and from 1 on in the linear part.
+    kinds: Indices
+    leave_out: LeaveOut = LeaveOut()
+
+    def take(self, rows: Indices) -> "Sample":
+        return self._replace(
+            X=self.X[rows],
+            Y=self.Y[rows],
+            weight=self.weight[rows],
+            leave_out=self.leave_out.take(rows),
+        )
 
 
 class Block(NamedTuple):
     """A few hundred rows, which are fitted apart from all others."""
 
     rows: Indices
-    X: Floats
+    joint: Floats
+    linear: Floats
+    linear_squares: Floats  # by column
     Y: Floats
     weight: Floats
     has_classes: bool
-    groups: Indices
+    joint_groups: Indices
+    linear_groups: Indices
+    leave_out: LeaveOut
+    is_scored: Mask
 
 
-def make_block(sample: Sample, rows: Indices, unit: float = 1.0) -> Block:
-    X, used = sample.X[rows], sample.groups >= 0
+def make_block(sample: Sample, rows: Indices, units: Floats) -> Block:
+    """The centred rows, with each column in the unit of its scale."""
+    leave_out = sample.leave_out.take(rows)
+    is_scored = np.ones(len(rows), bool)
+    if leave_out.labels is not None and not np.ptp(leave_out.labels):
+        leave_out, is_scored = LeaveOut(), ~is_scored  # no other rows to predict these from
+    elif leave_out.labels is not None and leave_out.kind == "time":
+        rows = rows[leave_out.labels.argsort(kind="stable")]
+        leave_out = sample.leave_out.take(rows)
+        is_scored = leave_out.like_new_rows(len(rows)) & (leave_out.labels > leave_out.labels[0])
+
+    X, every_groups = sample.X[rows], (sample.joint_groups, sample.linear_groups)
     if sparse.issparse(X):
-        # One scale sees distances only, and these few dense columns have the same ones.
+        # Sparse columns share their scales, which see inner products only. These have the same.
         values, vectors = np.linalg.eigh((X @ X.T).toarray())
-        X, groups = vectors * np.sqrt(np.maximum(values, 0)), np.zeros(len(rows), np.int64)
-    else:
-        X, groups = X[:, used], sample.groups[used]
-    X = np.ascontiguousarray(unit * (X - X.mean(axis=0)))
-    return Block(rows, X, sample.Y[rows], sample.weight[rows], sample.has_classes, groups)
+        X = vectors * np.sqrt(np.maximum(values, 0))
+        every_groups = tuple(np.full(len(rows), groups.max()) for groups in every_groups)
+    varies = np.ptp(X, axis=0) > 0
+    X -= X.mean(axis=0)
+
+    def part(groups: Indices) -> tuple[Floats, Indices]:
+        used = (varies & (groups >= 0)).nonzero()[0]
+        return X.take(used, axis=1) * units[groups[used]], groups[used]
+
+    (joint, joint_groups), (linear, linear_groups) = map(part, every_groups)
+    return Block(
+        rows,
+        joint,
+        linear,
+        row_squares(linear.T),
+        sample.Y[rows],
+        sample.weight[rows],
+        sample.has_classes,
+        joint_groups,
+        linear_groups,
+        leave_out,
+        is_scored,
+    )
+
+
+def usual_units(sample: Sample, rows: Indices) -> Floats:
+    """The value of each scale where nothing is known.
+
+    The joint kernel then sees two rows at a squared distance of 1 on average, and each scale of the
+    linear part has an equal share of a prior variance of 1.
+    """
+    block = make_block(sample, rows, np.ones(len(sample.kinds)))
+    variances = np.bincount(block.linear_groups, block.linear_squares, len(sample.kinds))
+    # A rare flag would otherwise get a huge weight.
+    variances = np.maximum(variances / len(rows), 0.25) * max(1, np.count_nonzero(sample.kinds))
+    joint_variance = 2 * max(block.joint.var(axis=0).sum(), 0.01)
+    return np.where(sample.kinds == 0, joint_variance, variances) ** -0.5
 
 
 def telling_rows(sample: Sample, count: int, rng: np.random.Generator) -> Indices:
@@ -64,35 +123,10 @@ def deal(rows: Indices, size: int) -> list[Indices]:
 def local_rows(
     sample: Sample, scales: Floats, size: int, n_parts: int, rng: np.random.Generator
 ) -> list[Indices]:
-    """At most `n_parts` disjoint neighbourhoods, which keep the density of the whole sample.
-
-    The scaled rows are cut across their widest direction, and only those sides are cut again
-    that hold one of a few random rows.
-    """
+    """At most `n_parts` disjoint neighbourhoods, which keep the density of the whole sample."""
     n = len(sample.Y)
     is_wanted = np.full(n, n <= size * n_parts)
     is_wanted[telling_rows(sample, min(n, 2 * n_parts), rng)] = True
-    parts, pending = [], [np.arange(n)]
-    while pending:
-        rows = pending.pop()
-        if (n_leaves := -(-len(rows) // size)) == 1:
-            parts.append(rows)
-            continue
-        some = rng.choice(rows, min(len(rows), _AXIS_ROWS), replace=False)
-        axis = _widest_axis(sample.X[some], scales, rng)
-        heights = np.concatenate([sample.X[rows[part]] @ axis for part in chunks(len(rows), 2**14)])
-        # Rounding must not decide the order of rows that tie.
-        order = np.argsort(heights.astype(np.float32), kind="stable")
-        sides = np.split(rows[order], [len(rows) * (n_leaves // 2) // n_leaves])
-        pending += [np.sort(side) for side in sides if is_wanted[side].any()]
+    heights = along_principal_axis(sample.X, scales, rng)
+    parts = list(compact_parts(np.arange(n), size, heights, is_wanted))
     return [parts[index] for index in rng.permutation(len(parts))[:n_parts]]
-
-
-def _widest_axis(X: Matrix, scales: Floats, rng: np.random.Generator) -> Floats:
-    """Roughly the first principal axis of the scaled rows, as weights on the unscaled columns."""
-    axis, heights = np.zeros(X.shape[1]), rng.standard_normal(X.shape[0])
-    for _ in range(_POWER_STEPS):
-        axis = scales**2 * (X.T @ (heights - heights.mean()))
-        axis /= np.linalg.norm(axis) or 1.0
-        heights = X @ axis
-    return axis

@@ -1,59 +1,88 @@
-"""A few steps of L-BFGS on the logarithm of the leave-one-out error, plus a prior."""
+"""Two ways down the logarithm of the left-out error plus a prior: L-BFGS, and stochastic steps."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
-from .._utils.arrays import Floats
+from .._utils.arrays import Floats, Indices
 from .blocks import Block
-from .objective import Setting, errors
+from .objective import Errors, Setting, errors
 
-# A weak prior keeps the level and the ridge from drifting where the error is flat.
+# A weak prior keeps the levels and the ridge from drifting where the error is flat.
 _USUAL_LOG_RIDGE = math.log(0.1)
 _LEVEL_STRENGTH = 1.0
 _RIDGE_STRENGTH = 0.1
-_LEVEL_RANGE = (-4.0, 6.0)
 _LOG_RIDGE_RANGE = (math.log(1e-8), math.log(1e2))
+_LEVEL_RANGE = (-6.0, 6.0)
 _OFFSET_RANGE = (-8.0, 8.0)
 # The prior on an offset is quadratic up to about this size, and linear beyond.
 _BEND = 0.5
+# Beyond this many times the mean error, a target's error counts for less than its square.
+_KNEE = 3.0
+# Adam's first step, and how much of the last gradients and of their squares it remembers.
+_RATE, _MOMENTUM, _MEMORY = 0.4, 0.6, 0.9
 # Errors of standardised targets below this are rounding.
 _NO_ERROR = 1e-14
 
 
 class Reached(NamedTuple):
     setting: Setting
-    error: float  # the weighted mean
+    error: float  # the weighted sum
     residuals: Floats
 
 
-def first_setting(kernel: str, n_groups: int) -> Setting:
-    return Setting(kernel, 0.0, _USUAL_LOG_RIDGE, np.zeros(n_groups))
+def first_setting(kernel: str, kinds: Indices) -> Setting:
+    return Setting(kernel, _USUAL_LOG_RIDGE, np.zeros(kinds.max() + 1), np.zeros(len(kinds)), kinds)
 
 
-def _prior(point: Floats, strength: float) -> tuple[float, Floats]:
-    """The penalty on a level, a log ridge and any offsets, and its gradient.
-
-    Its long tails hold many weak features together, yet let a few strong ones go.
-    """
-    level, excess, offsets = point[0], point[1] - _USUAL_LOG_RIDGE, point[2:]
-    sizes = np.hypot(offsets, _BEND)
-    value = _LEVEL_STRENGTH * level**2 + _RIDGE_STRENGTH * excess**2 + strength * sizes.sum()
-    slopes = [2 * _LEVEL_STRENGTH * level, 2 * _RIDGE_STRENGTH * excess]
-    return value, np.concatenate([slopes, strength * offsets / sizes])
+def _as_point(setting: Setting) -> Floats:
+    return np.concatenate([[setting.log_ridge], setting.levels, setting.offsets])
 
 
-def _evidence(by_row: Floats) -> float:
-    """How many rows with normal residuals would fix the mean error as well as these do.
+def _at(point: Floats, like: Setting) -> Setting:
+    levels, offsets = np.split(point[1:], [len(like.levels)])
+    return like._replace(log_ridge=point[0], levels=levels, offsets=offsets)
+
+
+def _by_part(like: Setting, log_ridge: object, level: object, offset: object) -> Floats:
+    return np.array([log_ridge, *[level] * len(like.levels), *[offset] * len(like.offsets)])
+
+
+def _prior(setting: Setting, strength: float) -> tuple[float, Floats]:
+    """The penalty and its gradient. Long tails hold many weak scales together, yet let some go."""
+    _, log_ridge, levels, offsets, *_ = setting
+    excess, sizes = log_ridge - _USUAL_LOG_RIDGE, np.hypot(offsets, _BEND)
+    value = _RIDGE_STRENGTH * excess**2 + _LEVEL_STRENGTH * levels @ levels + strength * sizes.sum()
+    slopes = [2 * _RIDGE_STRENGTH * excess], 2 * _LEVEL_STRENGTH * levels
+    return value, np.concatenate([*slopes, strength * offsets / sizes])
+
+
+def with_knee(setting: Setting, blocks: Sequence[Block], total_error: float) -> Setting:
+    if blocks[0].has_classes:
+        return setting
+    return setting._replace(knee=_KNEE * total_error / _scored_weight(blocks))
+
+
+def _scored_weight(blocks: Sequence[Block]) -> float:
+    return sum(block.weight @ block.is_scored for block in blocks) or 1.0
+
+
+def _gradient(found: Errors, setting: Setting) -> Floats:
+    by_levels = np.bincount(setting.kinds, found.by_offsets, len(setting.levels))
+    return np.concatenate([[found.by_log_ridge], by_levels, found.by_offsets])
+
+
+def _telling_share(by_row: Floats) -> float:
+    """How many rows with normal residuals would fix the mean error as well, for each of these.
 
     Where a few rows make up the error, as between classes that barely overlap, the scales could
     be bent to suit just those, however many rows there are.
     """
     shares = (by_row + _NO_ERROR) / (by_row + _NO_ERROR).sum()
-    return float(np.clip(3 / (shares @ shares), len(by_row) / 8, len(by_row)))
+    return float(np.clip(3 / (shares @ shares) / len(by_row), 1 / 8, 1))
 
 
 def descend(
@@ -62,36 +91,69 @@ def descend(
     max_steps: int,
     strength: float | None = None,
     least_gain: float = 5e-4,
+    *,
+    joint_only: bool = False,
 ) -> Reached:
-    """Improve the level and the ridge, and the offsets too if their prior's `strength` is given.
+    """Improve the levels and the ridge, and the offsets too if their prior's `strength` is given.
 
     It ends once a step gains less than the share `least_gain` of the error.
     """
-    total_weight = sum(block.weight.sum() for block in blocks)
     n_rows = sum(len(block.Y) for block in blocks)
-    n_free = 0 if strength is None else len(start.offsets)
     # The optimiser's units: the error moves slowly with the ridge, and with each of many offsets.
-    units = np.array([1.0, 2.0, *[max(1.0, 0.3 * math.sqrt(n_free))] * n_free])
+    offset_unit = 0.0 if strength is None else max(1.0, 0.3 * math.sqrt(len(start.offsets)))
+    units, origin = _by_part(start, 2.0, 1.0, offset_unit), _as_point(start)
+    if joint_only:
+        units[1:] *= np.r_[np.arange(len(start.levels)), start.kinds] == 0
+    is_free = units > 0
     visits: list[tuple[float, Reached]] = []
-    evidence = 0.0
+    share = 0.0
 
-    def cost(point: Floats) -> tuple[float, Floats]:
-        nonlocal evidence
-        point = point * units
-        offsets = point[2:] if n_free else start.offsets
-        setting = start._replace(level=point[0], log_ridge=point[1], offsets=offsets)
-        found = errors(blocks, setting)
-        total = found.by_row.sum() + _NO_ERROR * total_weight
-        slopes = [found.by_offsets.sum(), found.by_log_ridge, *found.by_offsets[:n_free]]
-        evidence = evidence or _evidence(found.by_row)
-        prior, pull = _prior(point, (strength or 0.0) * n_rows / evidence)
+    def cost(move: Floats) -> tuple[float, Floats]:
+        nonlocal share
+        point = origin.copy()
+        point[is_free] += move * units[is_free]
+        found = errors(blocks, setting := _at(point, start))
+        total = found.by_row.sum() + _NO_ERROR * n_rows
+        share = share or _telling_share(found.by_row)
+        prior, slopes = _prior(setting, (strength or 0.0) / share)
         value = math.log(total) + prior / n_rows
-        visits.append((value, Reached(setting, total / total_weight, found.residuals)))
+        visits.append((value, Reached(setting, total, found.residuals)))
+        gradient = (_gradient(found, setting) / total + slopes / n_rows) * units
         # From the first value on, so that the optimiser's tolerance is a share of the error.
-        return value - visits[0][0], (np.array(slopes) / total + pull / n_rows) * units
+        return value - visits[0][0], gradient[is_free]
 
-    bounds = np.array([_LEVEL_RANGE, _LOG_RIDGE_RANGE, *[_OFFSET_RANGE] * n_free]) / units[:, None]
-    point = np.array([start.level, start.log_ridge, *start.offsets[:n_free]]) / units
+    ranges = _by_part(start, _LOG_RIDGE_RANGE, _LEVEL_RANGE, _OFFSET_RANGE)
+    bounds = (ranges - origin[:, None])[is_free] / units[is_free, None]
     options = {"maxfun": max_steps, "ftol": least_gain, "maxls": 4}
-    minimize(cost, point, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    minimize(
+        cost, np.zeros(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
     return min(visits, key=lambda visit: visit[0])[1]
+
+
+def descend_stochastically(
+    batches: Iterable[Sequence[Block]], n_steps: int, start: Setting, strength: float, n_rows: float
+) -> Setting:
+    """Adam (Kingma and Ba) on fresh blocks at every step, and the mean of its last third.
+
+    Fresh blocks show new pairs of rows, so a few of them tell as much as many fixed ones. Each
+    scale moves at the same pace, however faint its gradient is at first. The prior is weighed
+    against `n_rows`.
+    """
+    point, ranges = _as_point(start), _by_part(start, _LOG_RIDGE_RANGE, _LEVEL_RANGE, _OFFSET_RANGE)
+    paces, points = _RATE * _by_part(start, 1.0, 0.5, 1.0), []
+    mean = square = np.zeros(len(point))
+    total = share = 0.0
+    for step, blocks in zip(range(1, n_steps + 1), batches, strict=False):
+        found = errors(blocks, setting := _at(point, start))
+        now = np.array([(found.by_row + _NO_ERROR).sum(), _telling_share(found.by_row)])
+        total, share = now if step == 1 else (now + (total, share)) / 2
+        start = with_knee(start, blocks, total)
+        gradient = _gradient(found, setting) / total + _prior(setting, strength / share)[1] / n_rows
+        mean = _MOMENTUM * mean + (1 - _MOMENTUM) * gradient
+        square = _MEMORY * square + (1 - _MEMORY) * gradient**2
+        usual_size = np.sqrt(square / (1 - _MEMORY**step)) + 1 / n_rows
+        move = mean / (1 - _MOMENTUM**step) / usual_size
+        point = (point - paces * (1 - 0.6 * step / n_steps) * move).clip(*ranges.T)
+        points.append(point)
+    return _at(np.mean(points[2 * n_steps // 3 :], axis=0), start)

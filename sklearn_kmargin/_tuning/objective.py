@@ -1,36 +1,43 @@
-"""Leave-one-out error of kernel ridge regression on blocks of rows, and its gradient.
-
-With B the map from targets to coefficients, a row's leave-one-out residual is its coefficient over
-its diagonal entry of B. The derivative of the error by the kernel matrix follows from B as well,
-so one factorisation gives the gradient in all scales (Rasmussen and Williams, "Gaussian Processes
-for Machine Learning", section 5.4.2).
-"""
+"""Left-out error of kernel ridge regression on blocks of rows, and its gradient in every scale."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import LinAlgError
 
-from .._utils.arrays import Floats, row_squares
+from .._utils.arrays import Floats, Indices, row_squares
 from .._utils.linalg import add_to_diagonal
 from .._utils.parallel import run_each
 from . import _block
 from .blocks import Block
+from .residuals import left_out_residuals
 
 # From rough to smooth.
 KERNELS = ("matern12", "matern32", "matern52", "rbf")
+# Up to this bound on a block's condition number, float32 leaves the error right to about 1e-5.
+_FLOAT32_CONDITION = 1e5
 
 
 class Setting(NamedTuple):
-    """A column is multiplied by exp(level + the offset of its group), the root of its gamma."""
+    """A column is multiplied by exp(the level of its group's kind + its group's offset).
+
+    Kind 0 is the joint kernel, where that factor is the root of gamma. In the others it is the root
+    of the linear weight.
+    """
 
     kernel: str
-    level: float
     log_ridge: float
+    levels: Floats
     offsets: Floats
+    kinds: Indices
     # A row's error grows as its square up to about this value, and linearly beyond.
     knee: float = math.inf
+
+    @property
+    def scales(self) -> Floats:
+        return np.exp(self.levels[self.kinds] + self.offsets)
 
 
 class Errors(NamedTuple):
@@ -42,31 +49,37 @@ class Errors(NamedTuple):
 
 
 def block_errors(block: Block, setting: Setting, with_gradient: bool = True) -> Errors:
-    n = len(block.Y)
-    scaled = block.X * np.exp(setting.level + setting.offsets[block.groups])
-    inverse, slope, work = np.empty((3, n, n))
+    n, scales = len(block.Y), setting.scales
+    joint = block.joint * scales[block.joint_groups]
+    linear_scales = scales[block.linear_groups]
     noise = np.exp(setting.log_ridge) / block.weight
+    trace = n + block.linear_squares @ linear_scales**2
+    dtype = np.float32 if trace < _FLOAT32_CONDITION * noise.min() else np.float64
+    linear = np.multiply(block.linear, linear_scales, dtype=dtype)
+    matrix, slope = np.empty((2, n, n), dtype)
     while True:
-        _block.fill_kernel(scaled, KERNELS.index(setting.kernel), inverse, slope)
-        add_to_diagonal(inverse, noise)
-        if _block.invert_with_intercept(inverse):
+        _block.fill_kernel(joint, linear, KERNELS.index(setting.kernel), matrix, slope)
+        add_to_diagonal(matrix, noise)
+        try:
+            found, chain = left_out_residuals(matrix, block.Y.astype(dtype), block.leave_out)
             break
-        noise = 10 * noise + 1e-12  # rounding outweighed the noise of some heavy row
-    diagonal = np.maximum(inverse.diagonal(), 1e-300)[:, None]
-    coef = inverse @ block.Y
-    residuals = coef / diagonal
+        except LinAlgError:
+            noise = 10 * noise + 1e-12  # rounding outweighed the noise of some heavy row
+    residuals = np.where(block.is_scored[:, None], found, np.float64(0))
     if block.has_classes:
         residuals[residuals * block.Y < 0] = 0  # beyond the margin
     squares = row_squares(residuals)
     softening = np.sqrt(1 + squares / setting.knee)
     by_row = 2 * block.weight * squares / (1 + softening)
     if not with_gradient:
-        return Errors(residuals, by_row, np.zeros(len(setting.offsets)), 0.0)
+        return Errors(residuals, by_row, np.zeros(len(scales)), 0.0)
 
-    shares = block.weight / softening / diagonal[:, 0]
-    factors, left = np.sqrt(shares * squares), inverse @ (shares[:, None] * residuals)
-    by_noise, pull = _block.pull_on_columns(inverse, factors, left, coef, slope, scaled, work)
-    by_offsets = np.bincount(block.groups, 2 * pull, len(setting.offsets))
+    factors = chain(((block.weight / softening)[:, None] * residuals).astype(dtype))
+    by_noise, by_joint, by_linear = _block.column_gradients(
+        *map(np.ascontiguousarray, factors), slope, joint.astype(dtype), linear
+    )
+    groups = np.concatenate([block.joint_groups, block.linear_groups])
+    by_offsets = np.bincount(groups, 2 * np.concatenate([by_joint, by_linear]), len(scales))
     return Errors(residuals, by_row, by_offsets, float(by_noise @ noise))
 
 

@@ -18,7 +18,9 @@ inline void profile_row(int profile, double norm, const double* __restrict norms
         if (profile != PROFILE_RBF) {
             for (int i = 0; i < batch; ++i) a[i] = std::sqrt(four_nu * a[i]);
         }
-        for (int i = 0; i < batch; ++i) decay[i] = -log2_e * (a[i] < 60 ? a[i] : 60);
+        // Smaller values would change nothing, and their products would be slow subnormals.
+        for (int i = 0; i < batch; ++i) a[i] = a[i] < 36 ? a[i] : 36;
+        for (int i = 0; i < batch; ++i) decay[i] = -log2_e * a[i];
         two_to_the<double, 4>(decay);
         if (profile == PROFILE_MATERN12) {
             for (int i = 0; i < n; ++i) {

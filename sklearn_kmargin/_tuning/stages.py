@@ -1,35 +1,30 @@
 """The course of a tuning: one scale for all, then one for each feature, then the smoothness."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .._utils.arrays import Floats, Indices
+from .._utils.leave_out import LeaveOut
 from .._utils.progress import Tick, silent
-from .blocks import Block, Sample, deal, local_rows, make_block, telling_rows
-from .descent import Reached, descend, first_setting
+from .blocks import Block, Sample, deal, local_rows, make_block, telling_rows, usual_units
+from .descent import Reached, descend, descend_stochastically, first_setting, with_knee
 from .objective import KERNELS, Setting, errors
 
 # Random blocks see the whole space, but thinly. Local blocks have the true density.
-_RANDOM_BLOCK = 256
-_LOCAL_BLOCK = 384
-# The rows in all blocks of each kind. Samples larger than usual afford up to four times as many.
-_RANDOM_ROWS = 2048
-_LOCAL_ROWS = 3072
+_BLOCK_ROWS, _FOLD_BLOCK_ROWS = 384, 256
+_RANDOM_BLOCKS, _LOCAL_BLOCKS = 2, 8  # in each step
+# Samples larger than usual afford up to four times the work.
 _USUAL_ROWS = 6000
-_FEWEST_ROWS_FOR_OFFSETS = 20
+_FEWEST_ROWS_FOR_OFFSETS, _MOST_FOLD_ROWS = 20, 2048
 # The most evaluations in each stage. Most descents level off sooner.
-_SHARED_STEPS, _RANDOM_STEPS, _FOLD_STEPS = 6, 12, 16
+_SHARED_STEPS, _RANDOM_STEPS, _FOLD_STEPS = 6, 30, 16
 _LOCAL_STEPS, _TRIAL_STEPS, _LAST_STEPS = 8, 4, 8
 
-# Beyond this many times the mean error, a target's error counts for less than its square.
-_KNEE = 3.0
-
-# The prior that holds the scales together starts weak, so that a column whose effect shows only at
-# a much finer scale can get there. Folds try their strengths in turn instead.
-_FIRST_STRENGTH, _USUAL_STRENGTH = 0.7, 3.0
+# The strength of the prior that holds the scales together. Folds try several in turn instead.
+_USUAL_STRENGTH = 3.0
 _STRENGTHS = (16.0, 4.0, 1.0)
 _N_FOLDS = 4
 # No later stage moves the scales that folds have learnt, so they go on for smaller gains.
@@ -44,22 +39,29 @@ _SHIFTS = {"matern12": (-0.5, -1.0), "matern32": (0, 0), "matern52": (0.1, 0.1),
 _ROUGH_ADVANTAGE = 0.01
 
 
-class Fold(NamedTuple):
+class Scales(NamedTuple):
+    """For each column."""
+
+    gamma: Floats
+    linear_weight: Floats
+
+
+class Unseen(NamedTuple):
     """Some rows, and scales that were learnt without them."""
 
     rows: Indices
-    gamma: Floats
+    scales: Scales
 
 
 class Tuned(NamedTuple):
     kernel: str
-    gamma: Floats
+    scales: Scales
     ridge: float  # for rows of weight 1
-    # The rows of the last stage, and their leave-one-out residuals within their blocks.
+    # The rows of the last stage, and their left-out residuals within their blocks.
     rows: Indices
     residuals: Floats
     # Empty unless so many scales were learnt from so few rows that those residuals flatter them.
-    folds: list[Fold]
+    folds: list[Unseen]
 
     def renumbered(self, places: Indices) -> "Tuned":
         """For a larger set of rows, in which the sample's rows have these places."""
@@ -67,72 +69,82 @@ class Tuned(NamedTuple):
         return self._replace(rows=places[self.rows], folds=folds)
 
 
+def _independent_rows(n_rows: int, leave_out: LeaveOut) -> float:
+    """Roughly how many rows, left out singly, would tell as much as these do."""
+    if leave_out.kind == "time":
+        return n_rows / 4
+    return math.sqrt(n_rows * min(n_rows, 2 * leave_out.n_parts(n_rows)))
+
+
+def could_overfit(n_rows: int, n_scales: int, leave_out: LeaveOut) -> bool:
+    """Whether to pay for folds. They are cheap on few rows, so there they are used more readily."""
+    return leave_out.kind == "rows" and n_rows < min(60 * n_scales, max(1200, 12 * n_scales))
+
+
 def tune(
     sample: Sample, kernel: str | None, rng: np.random.Generator, tick: Tick = silent
 ) -> Tuned:
-    """Choose gamma and the ridge, and the kernel too if it is None."""
-    n, is_used = len(sample.Y), sample.groups >= 0
-    n_groups = int(sample.groups.max()) + 1
-    if n < 3 or not n_groups:
-        gamma = is_used / max(1, is_used.sum())
-        return Tuned(kernel or _FIRST_KERNEL, gamma, 0.1, np.arange(n), sample.Y, [])
-
+    """Choose the scales and the ridge, and the kernel too if it is None."""
+    n, kinds, leave_out = len(sample.Y), sample.kinds, sample.leave_out
+    if n < 3 or not len(kinds):
+        gamma = (sample.joint_groups >= 0) / max(1, np.count_nonzero(sample.joint_groups >= 0))
+        scales = Scales(gamma, np.zeros(len(gamma)))
+        return Tuned(kernel or _FIRST_KERNEL, scales, 0.1, np.arange(n), sample.Y, [])
     effort = min(4.0, max(1.0, math.sqrt(n / _USUAL_ROWS)))
-    rows = telling_rows(sample, round(effort * _RANDOM_ROWS), rng)
-    unit = _unit(make_block(sample, rows[:_RANDOM_BLOCK]))
+    rows = telling_rows(sample, _MOST_FOLD_ROWS, rng)
+    units = usual_units(sample, rows[:_BLOCK_ROWS])
 
     def blocks_of(parts: Sequence[Indices]) -> list[Block]:
-        return [make_block(sample, part, unit) for part in parts]
+        return [make_block(sample, part, units) for part in parts]
 
-    def scales(setting: Setting) -> Floats:
-        return is_used * unit * np.exp(setting.level + setting.offsets[sample.groups])
+    def scales_of(setting: Setting) -> Scales:
+        squares = np.append(units * setting.scales, 0.0) ** 2
+        return Scales(squares[sample.joint_groups], squares[sample.linear_groups])
 
-    def with_knee(reached: Reached) -> Setting:
-        knee = math.inf if sample.has_classes else _KNEE * reached.error
-        return reached.setting._replace(knee=knee)
+    def batches() -> Iterator[list[Block]]:
+        while True:
+            yield blocks_of(
+                deal(telling_rows(sample, _BLOCK_ROWS * _RANDOM_BLOCKS, rng), _BLOCK_ROWS)
+            )
 
-    blocks = blocks_of(deal(rows, _RANDOM_BLOCK))
-    start = first_setting(kernel or _FIRST_KERNEL, n_groups)
-    setting = with_knee(descend(blocks[:3], start, _SHARED_STEPS))
-    tick("one scale")
-
+    setting = first_setting(kernel or _FIRST_KERNEL, kinds)
     strength, held_out = None, []
-    if n_groups > 1 and n >= _FEWEST_ROWS_FOR_OFFSETS:
-        if _could_overfit(n, n_groups):
+    if could_overfit(n, np.count_nonzero(kinds == 0), leave_out):
+        blocks = blocks_of(deal(rows, _FOLD_BLOCK_ROWS))
+        shared = descend(blocks[:3], setting, _SHARED_STEPS)
+        setting = with_knee(shared.setting, blocks[:3], shared.error)
+        if n >= _FEWEST_ROWS_FOR_OFFSETS:
             held = [rows[fold::_N_FOLDS] for fold in range(_N_FOLDS)]
-            rests = [blocks_of(deal(rows[~np.isin(rows, own)], _RANDOM_BLOCK)) for own in held]
+            rests = [blocks_of(deal(rows[~np.isin(rows, own)], _FOLD_BLOCK_ROWS)) for own in held]
             if settings := _cross_validate(blocks, rests, setting):
                 held_out = list(zip(held, settings, strict=True))
                 setting = _mean_setting(settings)
-        else:
-            strength = _USUAL_STRENGTH
-            setting = descend(blocks, setting, _RANDOM_STEPS, _FIRST_STRENGTH).setting
+    else:
+        strength, n_steps = _USUAL_STRENGTH, round(_RANDOM_STEPS * effort)
+        n_seen = min(n, n_steps * _BLOCK_ROWS * _RANDOM_BLOCKS // 3)
+        n_seen = min(n_seen, _independent_rows(n, leave_out))
+        setting = descend_stochastically(batches(), n_steps, setting, strength, n_seen)
     tick("a scale for each feature")
 
-    n_parts = round(effort * _LOCAL_ROWS / _LOCAL_BLOCK)
-    parts = local_rows(sample, scales(setting), _LOCAL_BLOCK, n_parts, rng)
-    blocks = blocks_of(parts)
-    best = descend(blocks, setting, _LOCAL_STEPS, strength)
-    if kernel is None:
-        best = _choose_smoothness(blocks, best, strength)
-    setting, _, residuals = descend(blocks, best.setting, _LAST_STEPS, strength)
+    if leave_out.kind == "rows":
+        metric, n_parts = np.sqrt(scales_of(setting).gamma), round(effort * _LOCAL_BLOCKS)
+        blocks = blocks_of(local_rows(sample, metric, _BLOCK_ROWS, n_parts, rng))
+        best = descend(blocks, setting, _LOCAL_STEPS, strength, joint_only=True)
+        if kernel is None:
+            best = _choose_smoothness(blocks, best, strength)
+        setting, _, residuals = descend(
+            blocks, best.setting, _LAST_STEPS, strength, joint_only=True
+        )
+    else:
+        blocks = blocks_of(deal(rows, _BLOCK_ROWS))
+        residuals = errors(blocks, setting, with_gradient=False).residuals
     tick(setting.kernel)
 
     folds = [
-        Fold(own, scales(setting._replace(offsets=learnt.offsets)) ** 2) for own, learnt in held_out
+        Unseen(own, scales_of(setting._replace(offsets=learnt.offsets))) for own, learnt in held_out
     ]
-    ridge, gamma = math.exp(setting.log_ridge), scales(setting) ** 2
-    return Tuned(setting.kernel, gamma, ridge, np.concatenate(parts), residuals, folds)
-
-
-def _unit(block: Block) -> float:
-    """The scale that puts two rows at a squared distance of 1, on average."""
-    return math.sqrt(0.5 / max(block.X.var(axis=0).sum(), 0.01))
-
-
-def _could_overfit(n_rows: int, n_groups: int) -> bool:
-    """Whether to pay for folds. They are cheap on few rows, so there they are used more readily."""
-    return n_rows < min(60 * n_groups, max(1200, 12 * n_groups))
+    rows, ridge = np.concatenate([block.rows for block in blocks]), math.exp(setting.log_ridge)
+    return Tuned(setting.kernel, scales_of(setting), ridge, rows, residuals, folds)
 
 
 def _cross_validate(
@@ -164,20 +176,20 @@ def _cross_validate(
 
 def _mean_setting(settings: Sequence[Setting]) -> Setting:
     """What the folds agree on stays, and what each took from its own noise shrinks."""
-    kernels, levels, log_ridges, offsets, knees = zip(*settings, strict=True)
-    return Setting(
-        kernels[0], np.mean(levels), np.mean(log_ridges), np.mean(offsets, axis=0), knees[0]
-    )
+    _, *learnt, _, _ = zip(*settings, strict=True)
+    log_ridge, levels, offsets = (np.mean(values, axis=0) for values in learnt)
+    return settings[0]._replace(log_ridge=log_ridge, levels=levels, offsets=offsets)
 
 
 def _choose_smoothness(blocks: Sequence[Block], first: Reached, strength: float | None) -> Reached:
     """Try a rougher kernel, and if that is worse, smoother ones."""
 
     def attempt(kernel: str) -> Reached:
-        _, level, log_ridge, offsets, knee = first.setting
+        _, log_ridge, levels, *_ = first.setting
         up, more = _SHIFTS[kernel]
-        start = Setting(kernel, level + up, log_ridge + more, offsets, knee)
-        return descend(blocks, start, _TRIAL_STEPS, strength)
+        levels = levels + np.r_[up, np.full(len(levels) - 1, more / 2)]
+        start = first.setting._replace(kernel=kernel, levels=levels, log_ridge=log_ridge + more)
+        return descend(blocks, start, _TRIAL_STEPS, strength, joint_only=True)
 
     rough = attempt(KERNELS[0])
     if rough.error < first.error * (1 + _ROUGH_ADVANTAGE):

@@ -56,6 +56,10 @@ class LeaveOut(NamedTuple):
     def take(self, rows: Indices | Mask | slice) -> "LeaveOut":
         return self if self.labels is None else self._replace(labels=self.labels[rows])
 
+    def n_parts(self, n_rows: int) -> int:
+        """How many rows, groups or stretches are left out in turn."""
+        return n_rows if self.labels is None else len(np.unique(self.labels))
+
     def like_new_rows(self, n_rows: int) -> Mask:
         """The rows whose left-out values are made as a new row's will be: not the earliest."""
         if self.kind != "time" or self.labels is None:

@@ -18,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_kmargin import AutoKernelClassifier, AutoKernelRegressor, KernelMarginRegressor
-from sklearn_kmargin._auto import sizes
+from sklearn_kmargin._auto import fitting
 from sklearn_kmargin.cells import CellwiseClassifier, CellwiseRegressor
 from sklearn_kmargin.losses import Loss, Pinball
 
@@ -54,7 +54,7 @@ def test_irrelevant_columns_get_small_importances():
     model = AutoKernelRegressor().fit(X[:300], y[:300])
     assert model.feature_importances_.sum() == pytest.approx(1)
     assert model.feature_importances_[5:].max() < model.feature_importances_[:5].min()
-    assert model.feature_importances_[5:].sum() < 0.01
+    assert model.feature_importances_[5:].max() < 0.01
     assert model.score(X[300:], y[300:]) > 0.98
 
 
@@ -62,9 +62,10 @@ def test_a_straight_line_counts_by_how_much_it_moves_the_prediction():
     rng = np.random.default_rng(0)
     X = rng.uniform(size=(300, 3))
     y = 10 * X[:, 0] + np.sin(6 * X[:, 1]) + 0.1 * rng.normal(size=300)
-    true_slopes = np.array([100, np.mean((6 * np.cos(6 * X[:, 1])) ** 2), 0])
+    terms = np.column_stack([10 * X[:, 0], np.sin(6 * X[:, 1]), 0 * y])
+    sizes = np.abs(terms - terms.mean(axis=0)).mean(axis=0)
     found = AutoKernelRegressor().fit(X, y).feature_importances_
-    assert_allclose(found, true_slopes / true_slopes.sum(), atol=0.04)
+    assert_allclose(found, sizes / sizes.sum(), atol=0.04)
 
 
 def test_the_chosen_settings_give_the_machine():
@@ -72,7 +73,8 @@ def test_the_chosen_settings_give_the_machine():
     model = AutoKernelRegressor(kernel="matern52").fit(X, y)
     machine = KernelMarginRegressor(
         model.lam_, loss="squared_error", kernel="matern52", gamma=model.gamma_, loo="exact"
-    ).fit(model.preprocessor_.transform(X), y)
+    )
+    machine.set_params(linear_weight=model.linear_weight_).fit(model.preprocessor_.transform(X), y)
     assert model.kernel_ == "matern52"
     assert_allclose(model.loo_prediction_, machine.loo_prediction_, atol=2e-3)
 
@@ -210,8 +212,8 @@ def test_a_wild_target_is_named_and_a_robust_cost_ignores_it():
 
 @both
 def test_many_rows_go_to_cells_in_the_learnt_metric(cls, monkeypatch):
-    monkeypatch.setattr(sizes, "EXACT_ROWS", 500)
-    monkeypatch.setattr(sizes, "CELL_ROWS", (200, 200))
+    monkeypatch.setattr(fitting, "EXACT_ROWS", 500)
+    monkeypatch.setattr(fitting, "CELL_ROWS", (200, 200))
     X, y = wave(cls, 2600, n_features=6)
     model = cls().fit(X[:600], y[:600])
     assert isinstance(model.estimator_, CellwiseClassifier | CellwiseRegressor)

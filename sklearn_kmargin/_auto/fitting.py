@@ -1,0 +1,85 @@
+"""The third step of a fit: the machine, whole or in cells, and each row's left-out value."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone, is_classifier
+
+from .._estimators.access import held_notes
+from .._tuning import Unseen
+from .._utils.arrays import Floats
+from ..cells import CellwiseClassifier, CellwiseRegressor
+from .choosing import Choice
+from .reading import EncodedRows, Goal
+
+EXACT_ROWS = 30_000
+# Larger cells predict better but cost more for each row, so they shrink as the rows grow.
+CELL_ROWS = (2500, 8000)
+_CELL_WORK = 2e9
+# Up to this many rows, leave-one-out values come from one dense factor.
+_FACTOR_ROWS = 4000
+# Under these ridges iterations crawl, so a fit is kept to sizes that can be factorised. Cells give
+# way sooner, as they have more rows to get through and less accuracy to lose.
+_STIFF_RIDGE, _STIFF_RIDGE_IN_CELLS = 3e-7, 2e-5
+_STIFF_EXACT_ROWS = 6000
+_STIFF_CELL_ROWS = 1200
+
+
+class Division(NamedTuple):
+    cell_size: int | None
+    loo: str
+
+
+def _division(n_rows: int, ridge: float) -> Division:
+    if ridge < (_STIFF_RIDGE if n_rows <= EXACT_ROWS else _STIFF_RIDGE_IN_CELLS):
+        return Division(None if n_rows <= _STIFF_EXACT_ROWS else _STIFF_CELL_ROWS, "approx")
+    if n_rows > EXACT_ROWS:
+        return Division(int(np.clip(_CELL_WORK / n_rows, *CELL_ROWS)), "local")
+    return Division(None, "approx" if n_rows <= _FACTOR_ROWS else "local")
+
+
+class Fitted(NamedTuple):
+    estimator: BaseEstimator
+    left_out: Floats  # the predictions, or the decision function
+
+
+def fit_machine(
+    rows: EncodedRows,
+    goal: Goal,
+    choice: Choice,
+    folds: list[Unseen],
+    n_jobs: int | None,
+    verbose: bool,
+    rng: np.random.Generator,
+) -> Fitted:
+    n, (cell_size, loo) = len(rows.y), _division(len(rows.y), choice.ridge)
+    machine = choice.applied(goal.machine).set_params(loo=loo)
+    rows = _with_every_class(rows, goal) if goal.has_classes else rows
+    data = rows.X, rows.y + choice.shift if choice.shift.any() else rows.y, rows.weight
+    estimator = clone(machine).set_params(verbose=verbose)
+    if cell_size:
+        cells = CellwiseClassifier if goal.has_classes else CellwiseRegressor
+        estimator = cells(estimator, cell_size, n_jobs, int(rng.integers(2**31 - 1)))
+    values = _left_out(estimator.fit(*data, groups=rows.leave_out)).copy()
+    # The scales have seen the rows, which flatters these values, unless most rows took no part.
+    if 2 * sum(len(fold.rows) for fold in folds) >= n and not cell_size:
+        for fold in folds:
+            with held_notes(machine.set_params(**fold.scales._asdict())):
+                machine.fit(*data, groups=rows.leave_out)
+            values[fold.rows] = _left_out(machine)[fold.rows]
+    return Fitted(estimator, values[:n])
+
+
+def _left_out(estimator: BaseEstimator) -> Floats:
+    is_scored = is_classifier(estimator)
+    return estimator.loo_decision_function_ if is_scored else estimator.loo_prediction_
+
+
+def _with_every_class(rows: EncodedRows, goal: Goal) -> EncodedRows:
+    """Add a row without weight for each class that has no other, so that the machine knows it."""
+    if not len(absent := np.setdiff1d(goal.y, rows.y)):
+        return rows
+    n = len(rows.y)
+    rows = rows.take(np.r_[np.arange(n), np.zeros(len(absent), np.int64)])
+    rows.y[n:], rows.weight[n:] = absent, 0.0
+    return rows

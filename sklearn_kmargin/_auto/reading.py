@@ -1,0 +1,131 @@
+"""The first step of a fit: from the caller's table to distinct, encoded rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .._table import (
+    Reading,
+    Table,
+    TableEncoder,
+    encode,
+    encode_again,
+    merge_rows,
+    read_again,
+    read_table,
+)
+from .._utils.arrays import Floats, Indices, Matrix
+from .._utils.leave_out import LeaveOut
+from ..losses import Loss
+from .costs import standardised_targets
+
+# With fewer stretches of time, too few forecasts could be checked to be worth their loss of rows.
+_FEWEST_STRETCHES = 4
+
+
+class Goal(NamedTuple):
+    """The caller's targets, and what follows from them and the parameters alone."""
+
+    y: Floats
+    codes: Floats  # y as numbers, a column for each target
+    weight: Floats
+    machine: BaseEstimator  # unfitted, with the parameters that are passed through
+    loss: Loss
+    class_weight: Floats | None = None  # a factor for each class, if there are classes
+
+    @property
+    def has_classes(self) -> bool:
+        return self.class_weight is not None
+
+
+class EncodedRows(NamedTuple):
+    X: Matrix
+    y: Floats
+    codes: Floats
+    standardised: Floats  # the targets that the encoding and the tuning see
+    weight: Floats
+    leave_out: LeaveOut
+
+    def take(self, rows: Indices) -> "EncodedRows":
+        X, y, codes, standardised, weight = (part[rows] for part in self[:5])
+        return EncodedRows(X, y, codes, standardised, weight, self.leave_out.take(rows))
+
+
+class Prepared(NamedTuple):
+    encoder: TableEncoder
+    rows: EncodedRows
+    places: Indices  # for each of the caller's rows, its encoded row; -1 if it has no weight
+    time_column: int | None
+    times: Floats | None  # of the encoded rows
+
+
+def read(
+    table: Table,
+    goal: Goal,
+    groups: Any,
+    time_feature: Any,
+    categorical_features: Any,
+    earlier: TableEncoder | None,
+    rng: np.random.Generator,
+    owner: str,
+) -> Prepared:
+    """With an `earlier` encoder the columns stay as it has them. Messages speak of `owner`."""
+    if earlier is None:
+        reading = read_table(table, categorical_features, goal.weight)
+    else:
+        reading = read_again(earlier, table)
+    leave_out, time_column = _what_to_leave_out(reading, goal, groups, time_feature)
+    rows, weight, places = merge_rows(reading, goal.codes, goal.weight, leave_out)
+    reading, leave_out, codes = reading.take(rows), leave_out.take(rows), goal.codes[rows]
+    Y = _class_columns(codes) if goal.has_classes else standardised_targets(goal.loss, codes)
+    if earlier is None:
+        encoder, X = encode(reading, Y, weight, leave_out, rng, owner)
+    else:
+        encoder, X = encode_again(earlier, reading, Y, weight, leave_out, rng)
+    times = None if time_column is None else reading.times(time_column)
+    encoded = EncodedRows(X, goal.y[rows], codes, Y, weight, leave_out)
+    return Prepared(encoder, encoded, places, time_column, times)
+
+
+def _class_columns(codes: Indices) -> Floats:
+    present = np.unique(codes)
+    return np.where(codes == (present[1:] if len(present) == 2 else present), 1.0, -1.0)
+
+
+def _what_to_leave_out(
+    reading: Reading, goal: Goal, groups: Any, time_feature: Any
+) -> tuple[LeaveOut, int | None]:
+    """The scheme for the caller's rows, and the column that gives their times if it needs one."""
+    is_named = time_feature is not None and not (
+        isinstance(time_feature, str) and time_feature == "from_dtype"
+    )
+    if groups is not None:
+        if is_named:
+            raise ValueError(
+                f"groups were given, and time_feature={time_feature!r} too. New rows can be judged "
+                "as new groups or as later ones, but not as both: drop one of the two."
+            )
+        leave_out = LeaveOut.of_groups(groups, len(goal.y))
+        if leave_out.labels is not None and not np.ptp(leave_out.labels[goal.weight > 0]):
+            raise ValueError(
+                "All rows with weight are in one of the groups, so none can be left out."
+            )
+        return leave_out, None
+    if (column := reading.time_column(time_feature)) is None:
+        return LeaveOut(), None
+    # The stretches hold equally many distinct rows, so that copies act as weights do.
+    distinct = merge_rows(
+        reading, goal.codes, goal.weight, LeaveOut("groups", 0 * np.arange(len(goal.y)))
+    )
+    leave_out = LeaveOut.of_times(reading.times(column)[distinct.rows]).take(distinct.places)
+    assert leave_out.labels is not None
+    n_stretches = leave_out.labels.max() + 1
+    if is_named and n_stretches < 2:
+        raise ValueError(
+            f"time_feature is {time_feature!r}, but nearly all rows have the same time there, so "
+            "there are no forecasts to check. Pass time_feature=None."
+        )
+    return (
+        (leave_out, column) if is_named or n_stretches >= _FEWEST_STRETCHES else (LeaveOut(), None)
+    )
