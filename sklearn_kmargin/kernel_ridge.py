@@ -16,10 +16,11 @@ from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted
 
 from ._estimators.inputs import check_rows, check_targets, check_weights, is_precomputed
+from ._estimators.routing import RequestsWeights
 from ._kernels import KERNEL_NAMES, Gram, Kernel
 from ._model import Expansion, Layout
 from ._model.inspection import NOT_SYMMETRIC, dropped_noise
-from ._solvers.least_squares import Flaw, solve_system
+from ._solvers import Flaw, solve_system
 from ._utils.arrays import Floats, Matrix, largest, spaced
 from ._utils.checks import Note, check_number, check_option, warn
 from ._utils.memory import require_memory
@@ -52,7 +53,7 @@ _NOTES: dict[Flaw, Note] = {
 
 
 @public("sklearn_kmargin.kernel_ridge")
-class KernelRidge(Saved, MultiOutputMixin, RegressorMixin, BaseEstimator):
+class KernelRidge(Saved, MultiOutputMixin, RegressorMixin, RequestsWeights, BaseEstimator):
     """Kernel ridge regression, with scikit-learn's parameters, attributes and results.
 
     It solves ``(K + alpha / sample_weight) dual_coef_ = y``, and has no intercept. A few thousand

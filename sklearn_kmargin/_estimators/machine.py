@@ -41,6 +41,7 @@ from .._utils.threads import serial_blas
 from ..losses import Loss
 from .inputs import check_rows, check_weights, is_precomputed
 from .kernels import check_kernel, resolve_kernel
+from .routing import RequestsWeights
 
 _collector: ContextVar[tuple[object, list[Fit]]] = ContextVar("collector")
 
@@ -63,7 +64,7 @@ def _dense(weights: Matrix, name: str) -> Floats:
     return weights.toarray()
 
 
-class KernelMachine(Saved, BaseEstimator, ABC, Generic[Readout]):
+class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]):
     lam: float
     loss: Any
     kernel: Any

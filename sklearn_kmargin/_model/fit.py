@@ -8,7 +8,6 @@ import numpy as np
 from .._margins import margin_rows
 from .._margins.intervals import risk_bounds
 from .._solvers import Solutions, StackPath
-from .._solvers.spectral import is_ridge
 from .._utils.arrays import Floats, Indices, Mask
 from .._utils.checks import Note, check_number
 from .._utils.progress import progress
@@ -74,7 +73,7 @@ def fit_model(training: Training, lam: float, path: StackPath | None = None) -> 
     options, path = training.options, path or StackPath()
     stack = (training.columns or [training])[0].stack(lam)
     if options.loo or options.probability:
-        left_out.refuse_early(stack, options)
+        left_out.refuse_early(stack, options, training.leave_out)
     if training.columns:
         with progress(options.verbose, "fit", "targets", len(training.columns)) as tick:
             return _read_columns(training, solve_columns(training, lam, path, tick))
@@ -101,14 +100,11 @@ def read_fit(training: Training, solutions: Solutions) -> Fit:
 def _read_columns(training: Training, columns: list[Solutions]) -> Fit:
     """The fit of several targets. A row counts as a margin error if it does for any of them."""
     solutions = Solutions.unsolved(training.stack(columns[0].stack.lam))
-    share_leverage = all(is_ridge(column.stack.box) for column in columns)
     each: list[_Findings] = []
     by_row: list[left_out.LeftOut] = []
     for j, (one, column) in enumerate(zip(training.columns, columns, strict=True)):
-        if share_leverage and each and each[0].entries and each[0].entries.leverage is not None:
-            column[0].leverage = each[0].entries.leverage
         solutions[j] = column[0]
-        each.append(found := _findings(one, column))
+        each.append(found := _findings(one, column, each[0].entries if each else None))
         if found.entries:
             by_row.append(left_out.by_row(one, _model(one, found), column.stack, found.entries))
     notes = [
@@ -132,14 +128,17 @@ def _resolution(targets: Targets) -> Any:
     return 1e-9 * targets.scale + 1e-14 * abs(targets.centre)
 
 
-def _findings(training: Training, solutions: Solutions) -> _Findings:
+def _findings(
+    training: Training, solutions: Solutions, like: left_out.LeftOutEntries | None = None
+) -> _Findings:
+    """`like` has the left-out results of another target, whose work may serve again."""
     targets, options, tol = training.targets, training.options, training.tol
     rows, gaps = margin_rows(solutions, tol), solutions.relative_gaps()
     notes, entries = solver_notes(solutions, gaps, options.tol, tol), None
     if not isinstance(targets.readout, ClassReadout):
         notes += tube_notes(solutions)
     if options.loo or options.probability:
-        entries = left_out.leave_out(training, solutions, rows)
+        entries = left_out.leave_out(training, solutions, rows, like)
         notes += entries.notes
     counted = rows.support if entries is None or entries.errors is None else entries.errors
     borderline = borderline_entries(solutions, rows.errors, _resolution(targets), tol)

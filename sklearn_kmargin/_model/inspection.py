@@ -7,7 +7,7 @@ from .._kernels.centred import CentredGram
 from .._utils import linalg
 from .._utils.arrays import Floats, Indices, Matrix, spaced
 from .._utils.checks import Note
-from .._utils.fingerprints import fingerprints
+from .copies import copy_notes as copy_notes
 
 _SAMPLE_ROWS = 128
 NOT_SYMMETRIC = "The kernel matrix is not symmetric, so it is no Gram matrix."
@@ -59,19 +59,3 @@ def noise_notes(noise: float, lam: float) -> list[Note]:
         "set that, and remove the WhiteKernel."
     )
     return [(message, UserWarning)] if noise else []
-
-
-def copy_notes(X: Matrix, y: Floats, rows: Indices) -> list[Note]:
-    keys = np.sort(fingerprints(X, y, rows))
-    share = np.count_nonzero(keys[1:] == keys[:-1]) / len(rows)
-    message = (
-        f"{share:.0%} of the rows are copies of other rows. A copy stays in when its original is "
-        "left out, so if the rows were oversampled, leave-one-out scores, intervals and "
-        "probabilities are too confident. Pass each row once with its count as sample_weight, or "
-        "search with a splitter whose groups keep copies together."
-    )
-    return [(message, UserWarning)] if share > 0.25 else []
-
-
-def is_about_copies(note: Note) -> bool:
-    return "of the rows are copies" in note[0]

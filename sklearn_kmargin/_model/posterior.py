@@ -9,9 +9,7 @@ from scipy import sparse
 
 from .._kernels import Gram
 from .._kernels.centred import CentredGram
-from .._solvers import Solutions, Unbounded
-from .._solvers.spectral import is_ridge
-from .._solvers.systems import DenseSystem, LowRankSystem
+from .._solvers import DenseSystem, LowRankSystem, Solutions, Unbounded, is_ridge
 from .._utils.arrays import Floats, Matrix, chunks
 from .._utils.memory import require_memory
 from .._utils.threads import serial_blas

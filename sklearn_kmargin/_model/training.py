@@ -15,7 +15,8 @@ from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import Note
 from .._utils.leave_out import LeaveOut
 from ..losses import Loss
-from .inspection import checked_gram, copy_notes, dropped_noise, sample_rows
+from .copies import copy_notes
+from .inspection import checked_gram, dropped_noise, sample_rows
 from .layout import Subproblems
 from .readout import ClassReadout, TargetReadout
 

@@ -13,20 +13,18 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.utils import Tags, metadata_routing
+from sklearn.utils import Tags
 
 from .._estimators import KernelMachine
 from .._estimators.access import check_new, model_of, store, training_of
 from .._estimators.inputs import check_rows, check_weights, is_precomputed
+from .._estimators.routing import RequestsWeights
 from .._model import Fit, Training, fit_model
 from .._utils.arrays import Floats, Matrix
 from .._utils.checks import check_flag, check_number, warn
 from .._utils.docstrings import fill_docstring
 from .._utils.saving import Saved, all_or_nothing
 from .._utils.threads import serial_blas
-
-# From 1.10 on, scikit-learn's own estimators request sample_weight by default.
-_AutoRequest: Any = getattr(metadata_routing, "AutoRequestMixin", type("NoAutoRequest", (), {}))
 
 with_shared_docs = fill_docstring(
     kernel="""kernel : str or callable, default="rbf"
@@ -106,7 +104,7 @@ def lam_of(C: Any) -> float:
     return 1 / float(C)
 
 
-class DropIn(Saved, _AutoRequest, BaseEstimator, ABC):
+class DropIn(Saved, RequestsWeights, BaseEstimator, ABC):
     """Once fitted, each holds a machine, so ``model_of(machine_in(self))`` is its `Model`."""
 
     kernel: Any

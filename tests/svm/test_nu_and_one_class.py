@@ -120,7 +120,8 @@ def test_the_dual_solution_is_cvxpys(cls):
     cp.Problem(cp.Minimize(objective), rules).solve(
         cp.CLARABEL, tol_gap_abs=1e-11, tol_gap_rel=1e-11
     )
-    model = cls(nu=nu, gamma=1.0).fit(X, y, weight)
+    # The one-class boundary is set back by a share of tol.
+    model = cls(nu=nu, gamma=1.0, tol=1e-8 if cls is OneClassSVM else 1e-3).fit(X, y, weight)
     found = full_coef(model)
     assert_allclose(found * (total / np.abs(found).sum()), coef.value, atol=1e-4)
     assert model.dual_gap_ < 1e-8

@@ -1,0 +1,92 @@
+"""Rows that repeat other rows, exactly or nearly, and so give them away when they are left out.
+
+A row has a near-copy if, among its nearest rows, some are far nearer than the next. Independent
+rows seldom show such a gap, whatever their dimension. Distances are between ranks, so that units,
+skew and outliers play no part, and they may overlook one feature, which may be an id or a time stamp.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from .._utils.arrays import Floats, Indices, Matrix, chunks, narrowed, spaced
+from .._utils.checks import Note
+from .._utils.fingerprints import fingerprints
+
+# The sample of rows and columns that is examined, and the most copies of one row that it finds.
+_N_PROBES, _N_COLUMNS, _N_NEIGHBOURS = 64, 8, 32
+# Rows that lie at random along a line show a gap of this factor one time in four at the most.
+_GAP = 4
+
+
+def copy_notes(X: Matrix, y: Floats, rows: Indices) -> list[Note]:
+    """A warning if many of `rows` repeat others. `y` holds targets or the numbers of classes."""
+    keys = np.sort(fingerprints(X, y, rows))
+    if (share := np.count_nonzero(keys[1:] == keys[:-1]) / len(rows)) > 0.25:
+        finding = f"{share:.0%} of the rows are copies of other rows"
+        cure = ", or pass each row once with its count as sample_weight"
+    elif X.ndim == 2 and X.dtype.kind in "biuf" and (share := near_copy_share(X, y, rows)) > 0.5:
+        finding, cure = f"About {share:.0%} of the rows have near-copies among the other rows", ""
+    else:
+        return []
+    message = (
+        f"{finding}. A copy stays in when its original is left out, so unless new rows will repeat "
+        "the training rows too, leave-one-out scores, intervals and probabilities are too "
+        f"confident. Keep copies together by giving groups to fit or to a splitter{cure}."
+    )
+    return [(message, UserWarning)]
+
+
+def near_copy_share(X: Matrix, y: Floats, rows: Indices) -> float:
+    """About what share of `rows` have near-copies, in time linear in the rows but for a sort."""
+    if len(rows) <= _N_NEIGHBOURS:
+        return 0.0
+    targets = y[rows].reshape(len(rows), -1)[:, 0]
+    ranks, ties = _ranks(np.vstack([targets, _finest_columns(X, rows).T]))
+    # Evenly spaced probes could fall in step with the copies.
+    probes = np.random.default_rng(0).choice(len(rows), min(len(rows), _N_PROBES), replace=False)
+    n_found = np.zeros(2)
+    for part in chunks(len(probes), min(_N_PROBES / 4, 2**16 / len(rows))):
+        distances = _distances(ranks, ties, probes[part])
+        distances.partition(_N_NEIGHBOURS)
+        nearest = np.sort(distances[..., : _N_NEIGHBOURS + 1])[..., 1:]  # the first is the probe
+        n_found += (nearest[..., 1:] > _GAP * nearest[..., :-1]).any(axis=2).sum(axis=1)
+        if part.stop >= _N_PROBES / 4 and n_found.max() < part.stop / 4:
+            break  # most tables are cleared by a few probes
+    return float(n_found.max() / part.stop)
+
+
+def _finest_columns(X: Matrix, rows: Indices) -> Floats:
+    """The columns with the most distinct values, on which rows agree least often by chance."""
+    some = rows[spaced(len(rows), 256)]
+    if sparse.issparse(X):
+        used, counts = np.unique(X[some].indices, return_counts=True)
+        fullest = np.sort(used[np.argsort(-counts, kind="stable")[: 4 * _N_COLUMNS]])
+        X = narrowed(X, fullest)[0].toarray()
+    sample = np.sort(X[some], axis=0)
+    n_steps = np.count_nonzero(sample[1:] != sample[:-1], axis=0)
+    return X[np.ix_(rows, np.argsort(-n_steps, kind="stable")[:_N_COLUMNS])]
+
+
+def _ranks(columns: Floats) -> tuple[Floats, Floats]:
+    """For each row of an array: its values' mean ranks, and how often each value occurs."""
+    ranks, ties = np.empty((2, *columns.shape), np.float32)
+    for j, column in enumerate(columns):
+        _, place, counts = np.unique(column, return_inverse=True, return_counts=True)
+        ranks[j], ties[j] = (counts.cumsum() - counts / 2)[place], counts[place]
+    return ranks, ties
+
+
+def _distances(ranks: Floats, ties: Floats, probes: Indices) -> Floats:
+    """From each probe to every row: the largest difference, with all features and without one.
+
+    Equal values are as far apart as they are common. Agreement must rest on two columns, so the
+    second rarest of a probe's values sets its least distance, or the third if one is overlooked.
+    """
+    largest, second = both = np.zeros((2, len(probes), ranks.shape[1]), np.float32)
+    for column in ranks[1:]:
+        difference = np.abs(column - column[probes, None])
+        np.maximum(second, np.minimum(largest, difference), out=second)
+        np.maximum(largest, difference, out=largest)
+    rarest = np.sort(np.vstack([ties[:, probes], np.full(len(probes), np.inf, np.float32)]), axis=0)
+    np.maximum(both, rarest[1:3, :, None], out=both)
+    return np.maximum(both, np.abs(ranks[0] - ranks[0, probes, None]), out=both)
