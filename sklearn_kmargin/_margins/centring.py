@@ -28,10 +28,15 @@ def spreads(gram: Gram) -> Floats:
     return np.maximum(centred(gram).diagonal, 0)
 
 
+def looks_semidefinite(gram: Gram, slack: float = 1e-5) -> bool:
+    """Whether a sample is, but for errors of this share of its largest value."""
+    block = gram.matrix(_sample(gram), _sample(gram))
+    linalg.add_to_diagonal(block, slack * largest(block) + 1e-300)
+    return linalg.cholesky(block)
+
+
 def definite_form(gram: Gram, fit_intercept: bool) -> Gram:
     """The centred kernel, if that changes no fit and a sample shows the need for it."""
-    if gram.is_semidefinite or not fit_intercept:
+    if gram.is_semidefinite or not fit_intercept or looks_semidefinite(gram):
         return gram
-    block = gram.matrix(_sample(gram), _sample(gram))
-    linalg.add_to_diagonal(block, 1e-5 * largest(block) + 1e-300)
-    return gram if linalg.cholesky(block) else centred(gram)
+    return centred(gram)
