@@ -120,6 +120,19 @@ def utc_offsets(utc: Floats, zone: str | float) -> Floats:
     return offsets
 
 
+def clock_changes(zone: str | float) -> tuple[Floats, Floats]:
+    """When the offset changes from 1900 to 2100, and its values before, between and after."""
+    days = DAY * np.arange(-25_567, 47_847, 4)
+    offsets = utc_offsets(days, zone)
+    changes = np.flatnonzero(np.diff(offsets))
+    before, after = days[changes], days[changes + 1]
+    while (after - before > 1).any():
+        middle = (before + after) // 2
+        is_before = utc_offsets(middle, zone) == offsets[changes]
+        before, after = np.where(is_before, middle, before), np.where(is_before, after, middle)
+    return after, np.append(offsets[0], offsets[changes + 1])
+
+
 def as_clock_times(entries: Entries, zone: Zone) -> Floats:
     """Seconds from 1970 on the clocks of `zone`, which dates without a zone are taken to show."""
     seconds, offsets, zones = _seconds_and_offsets(entries)

@@ -164,7 +164,7 @@ class TableEncoder(Saved, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         known = getattr(self, "feature_names_in_", None)
         names = known if input_features is None else np.asarray(input_features, object)
-        if known is not None and not np.array_equal(known, names):
+        if known is not None and names is not None and not np.array_equal(known, names):
             raise ValueError("input_features is not equal to feature_names_in_")
         if names is not None and len(names) != self.n_features_in_:
             raise ValueError(

@@ -40,8 +40,10 @@ def label_of(value: Any) -> str | None:
         return None
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    if isinstance(value, np.datetime64):
-        value = value.astype("M8[us]").item()
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.astype(f"{value.dtype.kind}8[us]").item()
+    if isinstance(value, datetime.timedelta):
+        value = value.total_seconds()
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     # A column of integers turns into floats as soon as one entry is missing.

@@ -113,7 +113,7 @@ class _Planner:
         axes = np.full(len(labels) + 1, -1)
         axes[:-1][has_axis] = self.new(position, "level", [f"_{t}" for t in labels[has_axis]])
         code = np.zeros((len(axes), 0 if has_axis.all() else n_shared))
-        code[:-1][~has_axis] = directions(np.sum(~has_axis), code.shape[1])
+        code[:-1][~has_axis] = directions(int(np.sum(~has_axis)), code.shape[1])
         frequency, n_means = np.zeros((len(axes), 0)), 0
         if self.supervision and self.supervision.leave_out.kind != "time":
             n_means = min(self.supervision.Y.shape[1], n_shared) * (len(labels) > _MEAN_LABELS)

@@ -204,7 +204,7 @@ def read_table(table: Table, categorical_features: Any, weight: Floats) -> Readi
         reading = Reading(values, rows, table.names, kinds, forms, {}, {}, categorical_features)
         for position in [*rest, *np.flatnonzero(is_category).tolist()]:
             _read_column(reading, position, table.entries(position), is_category[position])
-        for position in np.flatnonzero(forms != "label"):
+        for position in np.flatnonzero(forms != "label").tolist():
             column = values[:, position][live]
             if _varies(column) or 0 < np.isnan(column).sum() < len(column):
                 kinds[position] = "date" if forms[position] == "date" else "number"

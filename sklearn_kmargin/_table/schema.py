@@ -111,7 +111,7 @@ def read_places(entries: Entries, found: Labelled, category: Category) -> Indice
         if (owners < 0).any():
             warn(
                 f"Column {entries.name} of X no longer holds text, so "
-                f"{found.labels[owners < 0][0]} could be several labels of the fit. Read it as text."
+                f"{found.labels[owners < 0][0]} could be several known labels. Read it as text."
             )
     for word, share in category["gap_words"].items() if (found.places < 0).any() else ():
         is_missed = not category["has_gaps"] or share * len(found.places) >= _EXPECTED_ROWS

@@ -85,6 +85,10 @@ class Table:
             )
         self.names = np.array(self._keys, object) if True in is_text else None
 
+    @property
+    def native(self) -> Any:
+        return self.data.to_native() if self.is_frame else self.data
+
     def take(self, rows: Indices) -> "Table":
         return Table(self.data[rows])
 
@@ -116,7 +120,7 @@ class Table:
         else:
             found = list(positions) if self._array.dtype.kind in "biuf" else []
         if found:
-            data = self.data if self.is_frame else self._array
+            data: Any = self.data if self.is_frame else self._array
             block = data if len(found) == self.shape[1] else data[:, found]
             block = block.to_numpy() if self.is_frame else block
             if block.dtype.kind != "O":  # as pandas gives for its nullable types

@@ -21,18 +21,23 @@ from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier, is_outli
 from sklearn.utils.validation import check_is_fitted
 
 from .._auto import AutoKernelClassifier, AutoKernelRegressor
+from .._calibration import ClassCalibration
 from .._estimators import KernelMarginClassifier, KernelMarginRegressor
 from .._estimators.pipelines import split_pipeline
 from .._search import HoldoutSearchCV, KernelSearchCV, MarginErrorSearchCV
 from .._utils.arrays import Floats
 from ..cells import CellwiseClassifier, CellwiseRegressor
 from ..kernel_ridge import KernelRidge
+from ..preprocessing import TableEncoder
 from ..svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from ._cells import Cells, answer_width, cell_answers
+from ._encoder import encoded
+from ._ensembles import ensemble_of, wants_raw_scores
 from ._graph import INT64, Graph, Tensor
 from ._machines import expansion_in, has_probabilities, machine_answers, scores_pairs
-from ._readout import probabilities, winners
-from ._tables import Table, prepared
+from ._readout import curved, probabilities, winners
+from ._released import prepared
+from ._tables import Inputs
 
 _ESTIMATORS = (
     KernelMarginClassifier,
@@ -64,6 +69,9 @@ def register() -> None:
         update_registered_converter(
             kind, f"KMargin{kind.__name__}", _set_types, _convert, parser=_parse, options=options
         )
+    update_registered_converter(
+        TableEncoder, "KMarginTableEncoder", _set_encoded_type, _convert_encoder
+    )
     for search in _SEARCHES:
         update_registered_converter(
             search,
@@ -94,6 +102,7 @@ def _parse(scope: Any, model: BaseEstimator, inputs: Any, custom_parsers: Any = 
     scores = scope.declare_local_variable("probabilities", kinds["probabilities"])
     is_binary_svm = isinstance(model, SVC | NuSVC) and len(model.classes_) == 2
     is_swapped = is_binary_svm and not (options["raw_scores"] or has_probabilities(model))
+    is_swapped = is_swapped and ensemble_of(scope, model) is None
     operator.outputs.append(label)
     operator.outputs.append(_negated_into(scope, scores) if is_swapped else scores)
     may_zip = has_probabilities(model) and not scores_pairs(model, options["raw_scores"])
@@ -182,15 +191,10 @@ def _set_types(operator: Any) -> None:
 # ---- Nodes. ----
 
 
-def _wants_raw_scores(scope: Any, container: Any, classifier: BaseEstimator) -> bool:
-    # Options that are given by name reach only the scope, and some ensembles' only the container.
-    return any(each.get_options(classifier).get("raw_scores") for each in (scope, container))
-
-
 def _convert(scope: Any, operator: Any, container: Any) -> None:
     estimator, graph = operator.raw_operator, Graph(scope, container)
-    raw = _wants_raw_scores(scope, container, estimator)
-    answers = _table_answers(Table(graph, operator.inputs, estimator), estimator, raw)
+    raw = is_classifier(estimator) and wants_raw_scores(scope, container, estimator)
+    answers = _table_answers(Inputs(graph, operator.inputs, estimator), estimator, raw)
     *labels, values = operator.outputs
     if is_classifier(estimator):
         chosen, answers = answers.take(0).cast(INT64), answers.part(1)
@@ -204,15 +208,35 @@ def _answers(x: Tensor, estimator: BaseEstimator, raw: bool) -> Tensor:
     return (cell_answers if isinstance(estimator, Cells) else machine_answers)(x, estimator, raw)
 
 
-def _table_answers(table: Table, estimator: BaseEstimator, raw: bool) -> Tensor:
+def _table_answers(table: Inputs, estimator: BaseEstimator, raw: bool) -> Tensor:
     if not isinstance(estimator, _SELF_TUNING):
         return _answers(table.numbers(), estimator, raw)
-    answers = _answers(prepared(table, estimator.preprocessor_), estimator.estimator_, raw=True)
+    state = vars(estimator)
+    encoder = state["_encoder_"]
+    rows = (
+        encoded(table, encoder) if isinstance(encoder, TableEncoder) else prepared(table, encoder)
+    )
+    answers = _answers(rows, estimator.estimator_, raw=True)
     if not is_classifier(estimator):
         return answers
-    n_classes, scores = len(estimator.classes_), answers.part(1) * vars(estimator)["_sharpness_"]
-    scores = scores if n_classes == 2 else scores.op("LogSoftmax", axis=1)
+    curve, n_classes = (
+        ClassCalibration.of_state(state["_calibration_"]).curve,
+        len(estimator.classes_),
+    )
+    scores = curved(answers.part(1), curve, n_classes)
     return scores.graph.join([winners(scores), scores if raw else probabilities(scores, n_classes)])
+
+
+def _set_encoded_type(operator: Any) -> None:
+    check_is_fitted(encoder := operator.raw_operator)
+    shape = [operator.inputs[0].get_first_dimension(), len(encoder.sources_)]
+    operator.outputs[0].type = DoubleTensorType(shape)
+
+
+def _convert_encoder(scope: Any, operator: Any, container: Any) -> None:
+    encoder, graph = operator.raw_operator, Graph(scope, container)
+    rows = encoded(Inputs(graph, operator.inputs, encoder), encoder)
+    graph.op("Identity", rows, output=operator.outputs[0].full_name)
 
 
 # ---- A search is exported as its best estimator. ----
@@ -240,7 +264,7 @@ def _convert_search(scope: Any, operator: Any, container: Any) -> None:
     """For a search inside one of scikit-learn's ensembles, which has declared the outputs."""
     search, options = operator.raw_operator, {}
     if is_classifier(search):
-        raw = _wants_raw_scores(scope, container, search) or not has_probabilities(search)
+        raw = wants_raw_scores(scope, container, search) or not has_probabilities(search)
         options = {"zipmap": False, "output_class_labels": False, "raw_scores": raw}
     results = _parse_sklearn(scope, _best_of(search, options, scope, container), operator.inputs)
     for result, output in zip(results, operator.outputs, strict=True):

@@ -31,19 +31,29 @@ def values_per_row(expansion: Expansion) -> int:
     else:
         work = len(expansion.support) * (expansion.weights is None)
         work *= vectors.shape[1] if expansion.kernel.function in _SUMMED else 1
+    if expansion.linear_coef is not None and is_thin(expansion.linear_coef):
+        work += expansion.linear_coef.nnz
     return int(work + vectors.shape[1] + 2 * expansion.layout.n_outputs)
 
 
 def raw_values(x: Tensor, expansion: Expansion) -> Tensor:
     """The value of each output at the rows x."""
     if expansion.weights is not None:
-        return held_in(x.graph, as_float64(expansion.weights)).products(x) + expansion.intercept
+        return _products(x, expansion.weights) + expansion.intercept
     if not len(expansion.support):
         return x.repeated(expansion.intercept)
     if expansion.layout.labels is None:
-        return _kernel_values(x, expansion).dot_rows(expansion.dual_coef) + expansion.intercept
-    expansion = expansion.reordered(expansion.layout.labels.argsort(kind="stable"))
-    return _pair_sums(_kernel_values(x, expansion), expansion) + expansion.intercept
+        values = _kernel_values(x, expansion).dot_rows(expansion.dual_coef)
+    else:
+        expansion = expansion.reordered(expansion.layout.labels.argsort(kind="stable"))
+        values = _pair_sums(_kernel_values(x, expansion), expansion)
+    if expansion.linear_coef is not None:
+        values = values + _products(x, expansion.linear_coef)
+    return values + expansion.intercept
+
+
+def _products(x: Tensor, weights: Matrix) -> Tensor:
+    return held_in(x.graph, as_float64(weights)).products(x)
 
 
 def _pair_sums(kernel_values: Tensor, expansion: Expansion) -> Tensor:
@@ -65,7 +75,10 @@ def _kernel_values(x: Tensor, expansion: Expansion) -> Tensor:
     name, gamma, degree, coef0 = expansion.kernel[:4]
     if name == "precomputed":
         return x.take(expansion.support.astype(np.int64))
-    graph, vectors = x.graph, as_float64(expansion.vectors)
+    graph, vectors = x.graph, expansion.vectors
+    if (columns := expansion.kernel.joint_columns) is not None and len(columns):
+        x, vectors, gamma = x.take(columns), vectors[:, columns], np.asarray(gamma)[columns]
+    vectors = as_float64(vectors)
     if name in _RATES:
         x, vectors = _centred(x, vectors, np.sqrt(_RATES[str(name)] * gamma))
         return _radial(str(name), _squared_distances(x, vectors, is_steep=name == "matern12"))

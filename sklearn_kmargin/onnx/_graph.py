@@ -7,19 +7,24 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from .._utils.arrays import Floats
 
-DOUBLE, INT64, STRING = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.STRING
+DOUBLE, FLOAT = TensorProto.DOUBLE, TensorProto.FLOAT
+INT64, STRING = TensorProto.INT64, TensorProto.STRING
 OLDEST_OPSET = 13
 # A block of rows is so long that its largest intermediate result has about this many values.
 _BLOCK_VALUES = 2**19
 # Protocol buffers end at 2 GiB, and the nodes need some room too.
 _LARGEST_BYTES = 2**31 - 2**26
 _END = np.iinfo(np.int64).max
+_LARGEST = np.finfo(np.float64).max
+# For each of skl2onnx's containers: its constants and nodes that were measured, and their bytes.
+_SIZES: WeakKeyDictionary[Any, tuple[int, int, int]] = WeakKeyDictionary()
 
 Operand: TypeAlias = "Tensor | Floats | float | Sequence[int]"
 
@@ -114,10 +119,51 @@ class Tensor:
         """Unlike ONNX's Clip, this takes arrays as limits, and is sure to keep NaN."""
         return (self < low).where(low, (self > high).where(high, self))
 
+    def is_nan(self) -> "Tensor":
+        return self.op("Equal", self).op("Not")
+
+    def floor(self) -> "Tensor":
+        """Older releases of onnxruntime have Floor for float32 only."""
+        nearest = self.op("Round")
+        return nearest - (nearest > self).cast()
+
+    def arcsinh(self) -> "Tensor":
+        """onnxruntime's Asinh is float32 only. Large values are scaled before they are squared."""
+        size = abs(self).clip(0.0, _LARGEST)
+        scale = size.clip(1.0, _LARGEST)
+        size, one = size / scale, 1.0 / scale
+        logarithm = scale.op("Log") + (size + (size * size + one * one).op("Sqrt")).op("Log")
+        return (self < 0.0).where(-logarithm, logarithm)
+
+    def rank_among(self, known: Floats) -> "Tensor":
+        """How many of these ascending numbers are no greater than each value, by bisection."""
+        n_steps = max(1, len(known).bit_length())
+        padded = np.concatenate([[np.nan], known, np.full(2**n_steps - len(known), np.nan)])
+        bounds, ranks = self.graph.constant(padded), self.graph.constant(0)
+        for step in 2 ** np.arange(n_steps)[::-1]:
+            further = ranks + step
+            ranks = (bounds.take(further, axis=0) <= self).where(further, ranks)
+        return ranks
+
+    def place_among(self, known: Floats) -> "Tensor":
+        """As `Graph.places`, for ascending numbers."""
+        ranks = self.rank_among(known)
+        nearest = self.graph.constant(np.append(np.nan, known)).take(ranks, axis=0)
+        return nearest.op("Equal", self).where(ranks - 1, len(known))
+
     def repeated(self, row: Floats) -> "Tensor":
         """A constant row, once for each row of this matrix."""
         shape = self.graph.join([self.op("Shape").part(0, 1, axis=0), [len(row)]], axis=0)
         return self.graph.op("Expand", np.asarray(row, np.float64), shape)
+
+
+def _bytes_in(container: Any) -> int:
+    """The size of what it already holds, such as the other members of an ensemble."""
+    n_constants, n_nodes, n_bytes = _SIZES.get(container, (0, 0, 0))
+    added = *container.initializers[n_constants:], *container.nodes[n_nodes:]
+    n_bytes += sum(each.ByteSize() for each in added)
+    _SIZES[container] = len(container.initializers), len(container.nodes), n_bytes
+    return n_bytes
 
 
 class Graph:
@@ -132,24 +178,27 @@ class Graph:
             )
         self._scope, self._container = scope, container
         self._prefix = scope.get_unique_variable_name("kmargin")
-        self._numbers, self._n_bytes = itertools.count(), 0
+        self._numbers, self._n_bytes = itertools.count(), _bytes_in(container)
         self._bodies: list[tuple[list[NodeProto], list[TensorProto]]] = []
 
     def _new(self, kind: str) -> Tensor:
         seed = f"{self._prefix}_{kind}_{next(self._numbers)}"
         return Tensor(self, self._scope.get_unique_variable_name(seed))
 
-    def constant(self, value: Operand) -> Tensor:
-        """A loop's body holds its own constants, since skl2onnx sorts nodes without looking in."""
-        if isinstance(value, Tensor):
-            return value
-        array, result = np.asarray(value), self._new("constant")
-        self._n_bytes += array.nbytes
+    def _count(self, n_bytes: int) -> None:
+        self._n_bytes += n_bytes
         if self._n_bytes > _LARGEST_BYTES:
             raise ValueError(
                 "This model is larger than the 2 GiB that an ONNX file can hold. Fit it with "
                 "n_basis, which limits the number of support vectors."
             )
+
+    def constant(self, value: Operand) -> Tensor:
+        """A loop's body holds its own constants, since skl2onnx sorts nodes without looking in."""
+        if isinstance(value, Tensor):
+            return value
+        array, result = np.asarray(value), self._new("constant")
+        self._count(array.nbytes)
         proto = numpy_helper.from_array(array, result.name)
         if self._bodies:
             self._bodies[-1][1].append(proto)
@@ -175,8 +224,9 @@ class Graph:
     def join(self, parts: Sequence[Operand], axis: int = 1) -> Tensor:
         return self.constant(parts[0]) if len(parts) == 1 else self.op("Concat", *parts, axis=axis)
 
-    def places(self, text: Tensor, labels: Sequence[str]) -> Tensor:
+    def places(self, text: Tensor, labels: Floats) -> Tensor:
         """The place of each string among the labels, or their number if it is none of them."""
+        self._count(sum(len(label.encode()) + 8 for label in labels))
         return text.op(
             "LabelEncoder",
             op_domain="ai.onnx.ml",

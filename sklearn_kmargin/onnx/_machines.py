@@ -4,15 +4,19 @@ A regressor's answers are a column for each target. A classifier's are the place
 class, and then its probabilities if it has any and `raw` is false, or else its scores.
 """
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._estimators.access import machine_in, model_of
 from .._kernels import Kernel
 from .._model import ClassReadout, Expansion, TargetReadout
 from ..kernel_ridge import KernelRidge, expansion_of
+from ..losses._links import Link
 from ._expansion import raw_values, values_per_row
 from ._graph import Tensor
 from ._readout import calibrated, combined, probabilities, winners
+
+_LARGEST_EXPONENT = 709.0  # as in `Link.to_target`
 
 
 def expansion_in(estimator: BaseEstimator) -> Expansion:
@@ -65,9 +69,11 @@ def machine_answers(x: Tensor, estimator: BaseEstimator, raw: bool) -> Tensor:
         values = raw_values(rows, expansion)
         if isinstance(readout, ClassReadout):
             return _classified(values, estimator, readout, raw)
-        return (
-            values.clip(*readout.target_range) if readout is not None and readout.clip else values
-        )
+        if readout is None:
+            return values
+        if readout.link is Link.LOG:
+            values = values.clip(-np.inf, _LARGEST_EXPONENT).op("Exp")
+        return values.clip(*readout.target_range) if readout.clip else values
 
     return x.graph.in_blocks(answer, x, width, work)
 

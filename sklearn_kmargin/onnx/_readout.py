@@ -5,6 +5,7 @@ Scores have a column for each class. For two classes, the first is the negative 
 
 import numpy as np
 
+from .._calibration.curve import Curve
 from .._model import ClassReadout
 from .._model.layout import comes_first, pair_tables
 from ._graph import Tensor
@@ -34,6 +35,15 @@ def squeezed(total: Tensor) -> Tensor:
     return total / (3.0 * (abs(total) + 1.0))
 
 
+def curved(scores: Tensor, curve: Curve, n_classes: int) -> Tensor:
+    """As `Curve.scores`."""
+    scores = scores.part(1) if n_classes == 2 else scores
+    bent = scores * float(curve.slopes[0]) + float(curve.offset)
+    for knot, bend in zip(curve.knots, np.diff(curve.slopes), strict=True):
+        bent = bent + (scores - float(knot)).clip(0.0, np.inf) * float(bend)
+    return bent * np.array([-1.0, 1.0]) if n_classes == 2 else bent.op("LogSoftmax", axis=1)
+
+
 def probabilities(scores: Tensor, n_classes: int) -> Tensor:
     return _expit(scores) if n_classes == 2 else scores.op("Exp")
 
@@ -49,7 +59,7 @@ def _expit(log_odds: Tensor) -> Tensor:
 
 
 def _coupled(log_odds: Tensor, n_classes: int) -> Tensor:
-    """As `_margins.probabilities.couple`."""
+    """As `_calibration.sigmoids.couple`."""
     graph, (first, second, _) = log_odds.graph, pair_tables(n_classes)
     log_odds, n_pairs = log_odds.clip(-25.0, 25.0), len(first)
     places = np.full((n_classes, n_classes), 2 * n_pairs, np.int32)

@@ -1,5 +1,6 @@
 """Constant rows in a graph, such as support vectors, and their sums against new rows."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -15,8 +16,7 @@ Term = Callable[[Tensor, Tensor], Tensor]
 
 
 def is_thin(vectors: Matrix) -> bool:
-    shape = vectors.shape
-    return sparse.issparse(vectors) and vectors.nnz < _SPARSE_DENSITY * shape[0] * shape[1]
+    return sparse.issparse(vectors) and vectors.nnz < _SPARSE_DENSITY * math.prod(vectors.shape)
 
 
 def as_float64(vectors: Matrix) -> Matrix:

@@ -1,32 +1,53 @@
-"""The two steps of a preprocessor that scikit-learn lacks. Their parameters are their state."""
+"""The two steps that release 0.2 saved beside scikit-learn's. Their parameters are their state."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from .._utils.arrays import Floats
 from .._utils.saving import Saved, public
-from .columns import (
-    Table,
-    as_codes,
-    as_numbers,
-    as_table,
-    as_text,
-    column_names,
-    entries,
-    holds_times,
-)
+from .dates import as_clock_times
+from .numbers import as_numbers, as_seconds
+from .tables import Entries, as_table, is_missing
+
+
+def _holds_times(entries: Entries) -> bool:
+    return bool(entries.forms() & {"date", "duration"})
+
+
+def _numbers(entries: Entries) -> Floats:
+    forms = entries.forms()
+    if "date" in forms or entries.values.dtype.kind == "M":
+        return as_clock_times(entries, zone=0.0)
+    is_duration = "duration" in forms or entries.values.dtype.kind == "m"
+    return as_seconds(entries) if is_duration else as_numbers(entries)
+
+
+def _code(value: Any) -> Any:
+    """Of a label that was a number in the fit. Other text is an unseen label, and so is NaN."""
+    try:
+        return float(value) if isinstance(value, str) else value
+    except ValueError:
+        return np.nan
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, str):
+        return str(value)
+    if is_missing(value):
+        return None
+    # A column of integers turns into floats as soon as one entry is missing.
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
 class _ColumnwiseStep(Saved, TransformerMixin, BaseEstimator):
     names: Sequence[str] | None
 
-    def fit(self, X: Table, y: ArrayLike | None = None) -> Self:
+    def fit(self, X: Any, y: ArrayLike | None = None) -> Self:
         """Note the number of columns; there is nothing else to learn.
 
         Parameters
@@ -61,10 +82,11 @@ class _ColumnwiseStep(Saved, TransformerMixin, BaseEstimator):
             input_features = [f"x{index}" for index in range(self.n_features_in_)]
         return np.asarray(input_features, object)
 
-    def _columns(self, X: Table) -> Iterator[tuple[Floats, str]]:
-        X = X.toarray() if sparse.issparse(X) else X
-        for index, name in enumerate(column_names(X) if self.names is None else self.names):
-            yield entries(X, index), name
+    def _columns(self, X: Any) -> Iterator[Entries]:
+        table = as_table(X)
+        for index in range(table.shape[1] if self.names is None else len(self.names)):
+            entries = table.entries(index)
+            yield entries if self.names is None else entries._replace(name=self.names[index])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -115,7 +137,7 @@ class NumberScaler(_ColumnwiseStep):
         self.is_time = is_time
         self.names = names
 
-    def transform(self, X: Table) -> Floats:
+    def transform(self, X: Any) -> Floats:
         """Apply the formula.
 
         Parameters
@@ -130,12 +152,14 @@ class NumberScaler(_ColumnwiseStep):
         """
         X = as_table(X)
         out = np.empty(X.shape, order="F")
-        for index, (values, name) in enumerate(self._columns(X)):
-            out[:, index] = as_numbers(values, name)
-            is_changed = self.is_time is not None and self.is_time[index] != holds_times(values)
+        for index, entries in enumerate(self._columns(X)):
+            out[:, index], has_times = _numbers(entries), _holds_times(entries)
+            is_changed = self.is_time is not None and self.is_time[index] != has_times
             if is_changed and not np.isnan(out[:, index]).all():
-                now, then = ("times", "numbers") if holds_times(values) else ("numbers", "times")
-                raise ValueError(f"Column {name} of X holds {now}, but held {then} in the fit.")
+                now, then = ("times", "numbers") if has_times else ("numbers", "times")
+                raise ValueError(
+                    f"Column {entries.name} of X holds {now}, but held {then} in the fit."
+                )
         out -= self.centre
         with np.errstate(over="ignore"):
             out /= self.width
@@ -163,7 +187,7 @@ class CategoryReader(_ColumnwiseStep):
         self.text = text
         self.names = names
 
-    def transform(self, X: Table) -> Floats:
+    def transform(self, X: Any) -> Floats:
         """Read the labels.
 
         Parameters
@@ -176,7 +200,12 @@ class CategoryReader(_ColumnwiseStep):
         ndarray of shape (n_samples, n_features)
             Of objects if `text`, else float64.
         """
-        columns = self._columns(as_table(X))
-        return np.column_stack(
-            [as_text(values) if self.text else as_codes(values, name) for values, name in columns]
-        )
+        return np.column_stack([self._read(entries) for entries in self._columns(X)])
+
+    def _read(self, entries: Entries) -> Floats:
+        values = entries.values
+        if self.text:
+            return np.fromiter(map(_text, values), object, len(values))
+        if values.dtype.kind in "OU":
+            entries = entries._replace(values=np.fromiter(map(_code, values), object, len(values)))
+        return _numbers(entries)
