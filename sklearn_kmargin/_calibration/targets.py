@@ -165,7 +165,7 @@ def calibrate_targets(
             kernel, X, rows, centre[rows], np.abs(residuals[rows]), *among
         )
         scaled, live = residuals[rows] / held_out, column[weight > 0]
-        shape = Shape.of(scaled, centre[rows], *among)
+        shape = Shape.of(residuals[rows], held_out, centre[rows], *among)
         limits = _lower_limit(live, has_trend), -_lower_limit(-live, has_trend)
         horizon = None
         if has_trend and times is not None:
