@@ -29,21 +29,24 @@ from .._utils.progress import progress
 from .._utils.saving import Saved, all_or_nothing
 from . import results
 from .climb import climb
+from .criteria import Criterion
 from .engine import Engine, Path, Result
 from .folds import Fold
-from .foresight import require_room_for_approx
 from .grids import LAMS, Grid
-from .judges import Judge
 from .kernel_table import KernelTable
 from .lattice import Lattice, Survey
-from .metadata import Metadata, by_name, by_request, has_own_requests, is_routed
+from .memory_check import require_room_for_approx
+from .metadata import Metadata, distribute, has_own_requests
 from .steps import fit_head, learns_from_targets, machine_of
 from .units import cost_unit, warn_of_unlike_units
 from .winner import PassesOnWinner
 
+# The parameters for which a best value at the end of a grid gets a warning.
+_SCALES = ("lam", "gamma", "linear_weight")
+
 
 class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
-    """A subclass gives the judge, and may change the default walk, the folds and the warnings."""
+    """A subclass gives the criterion, and may change the walk, the folds and the warnings."""
 
     estimator: BaseEstimator
     param_grid: Any
@@ -51,9 +54,10 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
     rule: str
     n_jobs: int | None
     verbose: bool
+    _leaves_out_groups = False
 
     @abstractmethod
-    def _judge(self, engine: Engine) -> Judge: ...
+    def _criterion(self, engine: Engine) -> Criterion: ...
 
     @abstractmethod
     def _score_name(self) -> str:
@@ -75,7 +79,7 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
 
     def _walk(self, grid: Grid, engine: Engine) -> tuple[Survey, Sequence[str]]:
         """The candidates that were scored on all rows, and the parameters that met a limit."""
-        survey = climb(Lattice(grid, is_wide=True), engine, self._judge(engine))
+        survey = climb(Lattice(grid, is_wide=True), engine, self._criterion(engine))
         best = survey.best()
         return survey, () if best is None else survey.lattice.edges(best)
 
@@ -124,7 +128,8 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows, for the kernel machine and for the score.
         groups : array-like of shape (n_samples,), default=None
-            Group labels for the splitter given as `cv`.
+            Group labels for the splitter given as `cv`. Without one, :class:`KernelSearchCV`
+            leaves whole groups out, and passes them to the refit.
         **params : dict
             Fit parameters of a Pipeline's steps, as ``step__name``. With metadata routing, these
             and the two above go to whatever requests them.
@@ -138,16 +143,14 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
         params |= {name: value for name, value in named.items() if value is not None}
         with all_or_nothing(self):
             self._check_parameters()
-            if groups is not None and self._cv is None:
-                raise ValueError(
-                    "groups needs a splitter that keeps them apart, such as cv=GroupKFold() on "
-                    "KernelSearchCV or MarginErrorSearchCV."
-                )
             rows, y = self._validate(X, y)
-            if is_routed(self):
-                metadata = by_request(self, len(y), params)
-            else:
-                metadata = by_name(self.estimator, len(y), params)
+            metadata = distribute(self, len(y), params)
+            if metadata.labels is not None and self._cv is None and not self._leaves_out_groups:
+                raise ValueError(
+                    f"{type(self).__name__} cannot keep groups apart by itself. Use "
+                    "KernelSearchCV, or MarginErrorSearchCV with a splitter such as "
+                    "cv=GroupKFold()."
+                )
             self._search(X, rows, y, metadata)
         return self
 
@@ -175,7 +178,7 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
                 "With cv=None the Pipeline's earlier steps are fitted once on all rows. One of "
                 "them takes y, which leaks and makes the scores too good. Use cv=5."
             )
-        metadata = metadata._replace(emphasis=grid.emphasis())
+        metadata = metadata._replace(weighting=grid.weighting())
         engine = Engine(rows, y, is_classifier(self), metadata, folds, self.n_jobs)
         self._refuse_early(grid, engine)
         table, edges = self._evaluate(grid, engine)
@@ -198,9 +201,11 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
 
     def _refuse_early(self, grid: Grid, engine: Engine) -> None:
         """If a candidate's dense leave-one-out factor is too large, or that of every refit."""
+        if engine.metadata.labels is not None:  # groups may be refitted, which needs no factor
+            return
         path = grid.paths[0] if grid.paths else Path(self.estimator, [])
         machine, lams = machine_of(path.estimator), path.lams
-        if lams and self._judge(engine).overrides(machine).get("loo") == "approx":
+        if lams and self._criterion(engine).overrides(machine).get("loo") == "approx":
             require_room_for_approx(engine, path.estimator, max(lams))
         elif self.refit and machine.loo == "approx" and len(grid.paths) <= 1:
             lam = min(lams) if lams else LAMS[0] * grid.lam_unit(grid.configured({}))
@@ -212,7 +217,7 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
         with progress(self.verbose, "search", "fits", n_fits or None) as tick:
             engine = replace(engine, tick=tick)
             if grid.params:
-                return grid.in_order(engine.run(grid.paths, self._judge(engine))), ("lam", "gamma")
+                return grid.in_order(engine.run(grid.paths, self._criterion(engine))), _SCALES
             survey, edges = self._walk(grid, engine.sharing_head(self.estimator))
             if self.rule == "one_se":
                 survey.reach_one_error_above()
@@ -240,7 +245,7 @@ class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
 
     def _refit(self, X: Any, y: Floats, metadata: Metadata, folds: list[Fold]) -> None:
         X = fit_head(self.best_estimator_, X, y, metadata.head)
-        call_fit(machine_of(self.best_estimator_), X, y, metadata.weight)
+        call_fit(machine_of(self.best_estimator_), X, y, metadata.weight, metadata.groups)
 
     # ---- What scikit-learn asks of a meta-estimator. ----
 

@@ -11,9 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._model import Fit
 from .._model.inspection import checked_gram
+from .criteria import Criterion, Guide, Trial
 from .engine import Engine, Path
-from .judges import Guide, Judge, Trial
-from .lattice import ALL_LAMS, USUAL_LAMS, Lattice, Point, Survey
+from .lattice import ALL_LAMS, USUAL_LAMS, Lattice, Node, Survey
 from .scores import Score, over_folds
 
 _TOP, _FLOOR = USUAL_LAMS[-1], USUAL_LAMS[0]
@@ -24,11 +24,11 @@ _CLEAR_SHARE, _CLEAR_ERRORS = 0.05, 2.0
 
 WORSE = "predictions turn worse"
 LEVEL = "margin errors level off"
-BLIND = "all walked, as no prediction loss can be had"
+NO_LOSS = "all walked, as no prediction loss can be had"
 LIMIT = "lam goes no lower"
 
 
-class Descent(NamedTuple):
+class PathEnd(NamedTuple):
     survey: Survey
     reason: str  # why the path ends where it does
     lams: list[float]  # at which the guard found `losses`
@@ -53,16 +53,16 @@ def _guard_rows(engine: Engine) -> Engine:
     return engine if n <= _ALL_ROWS else engine.sample(max(_SAMPLE_ROWS, int(_SAMPLE_SHARE * n)))
 
 
-def descend(lattice: Lattice, engine: Engine, judge: Judge) -> Descent:
-    counts, sample = Survey(lattice, engine, judge), _guard_rows(engine)
+def descend(lattice: Lattice, engine: Engine, criterion: Criterion) -> PathEnd:
+    counts, sample = Survey(lattice, engine, criterion), _guard_rows(engine)
     guard = Survey(lattice, sample, _Guard(engine.holds_out))
     if (end := _last_good_step(guard, _FLOOR)) is None:
-        counts.visit(Point(lam) for lam in USUAL_LAMS)
-        return Descent(counts, BLIND, [], [])
+        counts.visit(Node(lam) for lam in USUAL_LAMS)
+        return PathEnd(counts, NO_LOSS, [], [])
     # The count all but always falls with lam, so on many rows only the path's end is fitted.
-    counts.visit(Point(lam) for lam in range(end, (_TOP if sample is engine else end + 1) + 1))
+    counts.visit(Node(lam) for lam in range(end, (_TOP if sample is engine else end + 1) + 1))
     reason = WORSE if end > _FLOOR else LEVEL
-    while reason == LEVEL and counts[Point(end)].beats(counts[Point(end + 1)], by_errors=1):
+    while reason == LEVEL and counts[Node(end)].beats(counts[Node(end + 1)], by_errors=1):
         if end == ALL_LAMS[0]:
             reason = LIMIT
         elif _last_good_step(guard, end - 1) != end - 1:
@@ -72,15 +72,15 @@ def descend(lattice: Lattice, engine: Engine, judge: Judge) -> Descent:
     _rise(counts)
     _pass_on_notes(guard, counts)
     seen = sorted(guard.results)
-    return Descent(counts, reason, [lattice.lam(p) for p in seen], [-guard[p].mean for p in seen])
+    return PathEnd(counts, reason, [lattice.lam(p) for p in seen], [-guard[p].mean for p in seen])
 
 
 def _last_good_step(guard: Survey, floor: int) -> int | None:
     """The step before the first whose loss is clearly above the best so far; None if unknown."""
-    top = best = guard[Point(_TOP)]
+    top = best = guard[Node(_TOP)]
     end = None
     for lam in range(_TOP, floor - 1, -1):
-        if math.isnan((score := guard[Point(lam)]).mean):
+        if math.isnan((score := guard[Node(lam)]).mean):
             return end
         if end is not None and score.beats(best, by_errors=1):
             end = None
@@ -96,16 +96,16 @@ def _last_good_step(guard: Survey, floor: int) -> int | None:
 def _rise(counts: Survey) -> None:
     """Go up from the path's top while that is the best, and past the usual top for a clear gain."""
     while (top := max(counts.results)) == counts.best() and top.lam < ALL_LAMS[-1]:
-        below = counts.results.get(top.moved(Point(lam=-1))) and counts[top.moved(Point(lam=-1))]
+        below = counts.results.get(top.moved(Node(lam=-1))) and counts[top.moved(Node(lam=-1))]
         if top.lam >= _TOP and not (below and counts[top].beats(below, by_errors=1)):
             return
-        counts.visit([top.moved(Point(lam=1))])
+        counts.visit([top.moved(Node(lam=1))])
 
 
 def _pass_on_notes(guard: Survey, counts: Survey) -> None:
-    """What only the guard's fits have to say, such as that copied rows blind it."""
-    for point in guard.results.keys() & counts.results.keys():
-        for seen, listed in zip(guard.results[point], counts.results[point], strict=True):
+    """What only the guard's fits have to say, such as that copied rows mislead it."""
+    for node in guard.results.keys() & counts.results.keys():
+        for seen, listed in zip(guard.results[node], counts.results[node], strict=True):
             if not listed.notes:
                 listed.notes = [note for note in seen.notes if note[1] is not ConvergenceWarning]
 
@@ -118,8 +118,8 @@ def overfitting(engine: Engine, path: Path, lam: float) -> tuple[float, float] |
             lams.append(larger)
     if len(lams) == 1:
         return None
-    judge = Guide(engine.holds_out)
-    table = _guard_rows(engine).run([Path(path.estimator, lams)], judge)
+    criterion = Guide(engine.holds_out)
+    table = _guard_rows(engine).run([Path(path.estimator, lams)], criterion)
     own, *others = (over_folds([result.score for result in row]) for row in table)
     rivals = [
         (own.mean / other.mean, larger)

@@ -29,8 +29,8 @@ from .._utils.parallel import run_each
 from .._utils.progress import Tick, silent
 from .._utils.recording import recorded_warnings
 from .._utils.threads import checkpoint, serial_blas
+from .criteria import Criterion, Trial
 from .folds import Fold, n_training_rows, sampling_ranks
-from .judges import Judge, Trial
 from .metadata import Metadata
 from .scores import Score
 from .steps import machine_of, take_rows
@@ -70,44 +70,55 @@ def _failing(results: Sequence[Result]) -> Iterator[None]:
 
 
 def _set_up(
-    path: Path, fold: Fold, judge: Judge, X: Any, y: Floats, metadata: Metadata
+    path: Path, fold: Fold, criterion: Criterion, X: Any, y: Floats, metadata: Metadata
 ) -> tuple[MachinePath, Trial]:
     """Do all that does not depend on lam."""
-    seen, machine = fold.seen or fold.seen_by(path.estimator, X, y, metadata), _machine(path, judge)
-    estimator, train, test = seen.around(machine), fold.train, fold.test
+    transformed, machine = (
+        fold.transformed or fold.transformed_by(path.estimator, X, y, metadata),
+        _machine(path, criterion),
+    )
+    estimator, train, test = transformed.around(machine), fold.train, fold.test
     fitting = metadata.take(train)
     fitter = MachinePath(
-        machine, seen.X_train, y[train], fitting.weight, len(path.lams), judge.needs_raw_rows
+        machine,
+        transformed.X_train,
+        y[train],
+        fitting.weight,
+        len(path.lams),
+        criterion.needs_raw_rows,
+        fitting.groups,
     )
     if test is None:
-        return fitter, Trial(machine, seen.X_train, y[train], fitting, estimator, None)
-    X_raw = take_rows(estimator, X, test, train) if judge.needs_raw_rows else None
-    return fitter, Trial(machine, seen.X_test, y[test], metadata.take(test), estimator, X_raw)
+        return fitter, Trial(machine, transformed.X_train, y[train], fitting, estimator, None)
+    X_raw = take_rows(estimator, X, test, train) if criterion.needs_raw_rows else None
+    return fitter, Trial(
+        machine, transformed.X_test, y[test], metadata.take(test), estimator, X_raw
+    )
 
 
-def _machine(path: Path, judge: Judge) -> KernelMachine:
+def _machine(path: Path, criterion: Criterion) -> KernelMachine:
     machine = machine_of(path.estimator)
     # Our own fit changes no parameter in place, and a clone costs as much as a small fit.
     machine = clone(machine) if has_own_fit(machine) else copy.copy(machine)
-    vars(machine).update(lam=max(path.lams), verbose=False, **judge.overrides(machine))
+    vars(machine).update(lam=max(path.lams), verbose=False, **criterion.overrides(machine))
     return machine
 
 
 def run_path(
-    path: Path, fold: Fold, judge: Judge, X: Any, y: Floats, metadata: Metadata, tick: Tick
+    path: Path, fold: Fold, criterion: Criterion, X: Any, y: Floats, metadata: Metadata, tick: Tick
 ) -> list[Result]:
     """One path on one fold."""
     results, began = [Result() for _ in path.lams], time.perf_counter()
     with serial_blas():
         with _failing(results):
-            fitter, trial = _set_up(path, fold, judge, X, y, metadata)
+            fitter, trial = _set_up(path, fold, criterion, X, y, metadata)
         for index in np.argsort(path.lams, kind="stable")[::-1]:
             checkpoint()
             if not (result := results[index]).failure:
                 with _failing([result]):
                     fit = fitter.fit(path.lams[index])
                     result.notes, result.fit_time = fit.notes, time.perf_counter() - began
-                    result.score = judge.score(trial, fit)
+                    result.score = criterion.score(trial, fit)
                     result.score_time = time.perf_counter() - began - result.fit_time
             began = time.perf_counter()
             tick()
@@ -143,13 +154,13 @@ class Engine:
     def holds_out(self) -> bool:
         return self.folds[0].test is not None
 
-    def run(self, paths: Sequence[Path], judge: Judge) -> list[list[Result]]:
+    def run(self, paths: Sequence[Path], criterion: Criterion) -> list[list[Result]]:
         """The results of the paths' candidates, end to end, each by fold."""
         data, n_rows = (self.X, self.y, self.metadata), self.n_rows
         on_workers = self.n_jobs != 1 and uses_workers(self.n_jobs)
         by_call = run_each(
             _run_path_on_a_worker if on_workers else run_path,
-            [(path, fold, judge, *data) for path in paths for fold in self.folds],
+            [(path, fold, criterion, *data) for path in paths for fold in self.folds],
             n_rows=n_rows,
             n_bytes=_BYTES_PER_ENTRY * n_rows**2,
             n_jobs=self.n_jobs,
@@ -168,7 +179,10 @@ class Engine:
             return self
         with _failing([]):  # the fits will report it
             data = self.X, self.y, self.metadata
-            folds = [fold._replace(seen=fold.seen_by(estimator, *data)) for fold in self.folds]
+            folds = [
+                fold._replace(transformed=fold.transformed_by(estimator, *data))
+                for fold in self.folds
+            ]
             return replace(self, folds=folds)
         return self
 
@@ -176,19 +190,22 @@ class Engine:
         """The same folds, thinned to `size` training rows. A larger sample holds each smaller.
 
         Rows outside the sample score it sooner and more surely than leave-one-out values do. But
-        a rare class may have none there, which will not do if class weights make it count.
+        a rare class may have none there, which will not do if class weights make it count. Nor
+        will they under groups, since their siblings are in the sample.
         """
         if size >= self.n_rows:
             return self
-        emphasis = self.metadata.emphasis
-        holds_out = may_hold_out and emphasis.class_factors is None
+        weighting = self.metadata.weighting
+        holds_out = (
+            may_hold_out and weighting.class_factors is None and self.metadata.labels is None
+        )
         folds = [fold.sample(self._ranks, size, holds_out) for fold in self.folds]
         scored = np.concatenate([fold.train if fold.test is None else fold.test for fold in folds])
-        metadata = self.metadata._replace(emphasis=emphasis.in_sample(self.y, scored))
+        metadata = self.metadata._replace(weighting=weighting.in_sample(self.y, scored))
         n_jobs = self.n_jobs if size >= _ROWS_WORTH_SENDING else 1
         return replace(self, metadata=metadata, folds=folds, n_jobs=n_jobs)
 
     @cached_property
     def _ranks(self) -> Indices:
         weight = check_weights(self.metadata.weight, len(self.y))
-        return sampling_ranks(self.y if self.has_classes else None, weight)
+        return sampling_ranks(self.y if self.has_classes else None, weight, self.metadata.labels)

@@ -21,7 +21,7 @@ _ROWS_OF_A_CLASS = 10
 _SCORED_ROWS = 2000
 
 
-class Seen(NamedTuple):
+class Transformed(NamedTuple):
     """A fold's rows as the machine sees them, and the estimator whose head made them so."""
 
     estimator: BaseEstimator
@@ -45,9 +45,11 @@ class Seen(NamedTuple):
 class Fold(NamedTuple):
     train: Indices
     test: Indices | None  # None where the fit itself tells the score
-    seen: Seen | None = None  # if one fit of the head serves all candidates
+    transformed: Transformed | None = None  # if one fit of the head serves all candidates
 
-    def seen_by(self, estimator: BaseEstimator, X: Any, y: Floats, metadata: Metadata) -> Seen:
+    def transformed_by(
+        self, estimator: BaseEstimator, X: Any, y: Floats, metadata: Metadata
+    ) -> Transformed:
         train, test, has_head = self.train, self.test, split_pipeline(estimator).head is not None
         estimator = clone(estimator) if has_head else estimator
         # A head gets a copy of the rows, as its steps may work in place.
@@ -55,9 +57,9 @@ class Fold(NamedTuple):
         X_train = X if is_whole else take_rows(estimator, X, train, train)
         X_train = fit_head(estimator, X_train, y[train], metadata.take(train).head)
         if test is None:
-            return Seen(estimator, X_train, None)
+            return Transformed(estimator, X_train, None)
         X_test = through_head(estimator, take_rows(estimator, X, test, train))[1]
-        return Seen(estimator, X_train, X_test)
+        return Transformed(estimator, X_train, X_test)
 
     def sample(self, ranks: Indices, size: int, holds_out: bool) -> "Fold":
         """The `size` training rows of the lowest rank, and some rows to score on.
@@ -70,27 +72,33 @@ class Fold(NamedTuple):
             test = np.sort(ranks[pool].argsort()[:n_scored])
         elif holds_out:
             test, pool = np.sort(order[size : size + n_scored]), self.train
-        if (seen := self.seen) is not None:
-            machine = machine_of(seen.estimator)
+        if (transformed := self.transformed) is not None:
+            machine = machine_of(transformed.estimator)
 
             def part(X: Any, rows: Indices | None) -> Any:
                 return None if rows is None else take_rows(machine, indexable(X)[0], rows, train)
 
-            X_pool = seen.X_train if self.test is None else seen.X_test
-            seen = Seen(seen.estimator, part(seen.X_train, train), part(X_pool, test))
-        return Fold(self.train[train], None if pool is None else pool[test], seen)
+            X_pool = transformed.X_train if self.test is None else transformed.X_test
+            transformed = Transformed(
+                transformed.estimator, part(transformed.X_train, train), part(X_pool, test)
+            )
+        return Fold(self.train[train], None if pool is None else pool[test], transformed)
 
 
-def sampling_ranks(labels: Floats | None, weight: Floats) -> Indices:
+def sampling_ranks(labels: Floats | None, weight: Floats, groups: Indices | None = None) -> Indices:
     """A fixed random order of the rows, of which every beginning is a fair sample.
 
-    Classes come in proportion after a few rows of each, and rows without weight come last.
+    Classes come in proportion after a few rows of each, and rows without weight come last. The
+    first two rows are of different groups, so that a sample has one to leave out.
     """
     order = np.random.default_rng(0).permutation(len(weight))
     order = np.concatenate([order[weight[order] > 0], idle := order[weight[order] == 0]])
     if labels is not None:
         live = order[: len(order) - len(idle)]
         live[:] = live[evenly_by_class(labels[live], _ROWS_OF_A_CLASS)]
+    if groups is not None:
+        other = np.argmax(groups[order] != groups[order[0]])
+        order[1 : other + 1] = np.roll(order[1 : other + 1], 1)
     return order.argsort()
 
 

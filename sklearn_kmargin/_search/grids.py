@@ -22,12 +22,12 @@ from .._utils.checks import check_number
 from .._utils.memory import fits_in_memory
 from ..losses import Loss
 from . import units
-from .emphasis import Emphasis
 from .engine import Path
 from .kernel_table import KernelTable
 from .metadata import Metadata
 from .results import same
 from .steps import configured, fit_head, machine_of, take_rows
+from .weighting import Weighting
 
 Setting: TypeAlias = dict[str, Any]
 
@@ -138,17 +138,25 @@ class Grid:
         losses = [(each.columns or [each])[0].loss for each in self._distinct_targets()]
         return [loss for index, loss in enumerate(losses) if loss not in losses[:index]]
 
-    def emphasis(self) -> Emphasis:
-        return Emphasis.of(self.targets(self.estimator), self._distinct_targets())
+    def weighting(self) -> Weighting:
+        return Weighting.of(self.targets(self.estimator), self._distinct_targets())
 
     # ---- The scales that default values follow. ----
 
     def own_gamma(self) -> float | Floats | None:
-        """The estimator's gamma as numbers, if it sets a width that can be scaled."""
-        if machine_of(self.estimator).kernel not in _KERNELS_WITH_WIDTH:
+        """The estimator's gamma as numbers, moved off any plateau; None if it sets no width."""
+        if (machine := machine_of(self.estimator)).kernel not in _KERNELS_WITH_WIDTH:
             return None
-        gamma = self._kernel_and_rows(self.estimator)[0].gamma
-        return gamma if np.any(gamma) else None
+        kernel, X = self._kernel_and_rows(self.estimator)
+        if not np.any(kernel.gamma):
+            return None
+        is_chosen = not isinstance(machine.gamma, str)
+        return kernel.gamma * units.gamma_factor(kernel, X, self._weight_of(X), is_chosen)
+
+    def _weight_of(self, X: Matrix) -> Floats:
+        """A subclass's `fit` may have added or dropped rows."""
+        is_same = X.shape[0] == self._metadata.n_rows
+        return check_weights(self._metadata.weight if is_same else None, X.shape[0])
 
     def gamma_grid(self) -> Setting:
         """Widths around the estimator's own, if its kernel has one."""
@@ -160,10 +168,14 @@ class Grid:
         """What lam = 1 for a unit kernel, targets and weights becomes here, in half decades."""
         machine, unit = machine_of(estimator), 1.0
         with _left_to_the_fits():
-            if machine.kernel not in _BOUNDED_KERNELS:
+            is_bounded = machine.kernel in _BOUNDED_KERNELS
+            if not is_bounded or np.any(machine.linear_weight):
                 kernel, X = self._kernel_and_rows(estimator)
-                weight = check_weights(self._metadata.weight, X.shape[0])
-                unit = units.kernel_unit(kernel, X, weight, machine.fit_intercept)
+                data = X, self._weight_of(X), machine.fit_intercept
+                joint = kernel._replace(linear_weight=0.0) if kernel.has_linear_part else kernel
+                unit = 1.0 if is_bounded else units.kernel_unit(joint, *data)
+                if kernel.has_linear_part:
+                    unit *= units.linear_part_factor(kernel, *data, unit)
             if (targets := self.targets(estimator)) is None:
                 return units.in_half_decades(unit)
             if is_regressor(machine):

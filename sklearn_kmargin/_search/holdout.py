@@ -14,11 +14,11 @@ from .._utils.arrays import Floats
 from .._utils.checks import check_flag, check_option, warn
 from .._utils.saving import public
 from .base import PathSearch
+from .criteria import ClippedLoss, Criterion
 from .docstrings import with_search_docs
 from .engine import Engine
 from .folds import Fold, evenly_by_class
 from .grids import Grid
-from .judges import ClippedLoss, Judge
 from .metadata import Metadata
 from .steps import fit_head, machine_of
 
@@ -36,7 +36,7 @@ class HoldoutSearchCV(PathSearch):
     own procedure is ``shuffle=False, final_fit="half"`` on an estimator without an intercept.
     The score is minus the estimator's own cost, at predictions clipped to [-1, 1] or to the range
     of the targets. Log loss is not clipped, and the hard margin is scored by the hinge. Class
-    weights, gross targets and several targets count as in :class:`KernelSearchCV`.
+    weights, outliers in y and several targets count as in :class:`KernelSearchCV`.
 
     Parameters
     ----------
@@ -101,7 +101,7 @@ class HoldoutSearchCV(PathSearch):
                 'final_fit="half" cannot fit a Pipeline with a precomputed kernel. Use "all".'
             )
 
-    def _judge(self, engine: Engine) -> Judge:
+    def _criterion(self, engine: Engine) -> Criterion:
         return ClippedLoss(held_out=True)
 
     def _score_name(self) -> str:
@@ -145,4 +145,4 @@ class HoldoutSearchCV(PathSearch):
         # Zero weights leave out the other half, yet keep the caller's row numbers.
         weight = check_weights(metadata.weight, len(y))
         weight[test] = 0
-        call_fit(machine_of(best), X, y, weight)
+        call_fit(machine_of(best), X, y, weight, metadata.groups)

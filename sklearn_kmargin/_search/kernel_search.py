@@ -10,10 +10,10 @@ from .._utils.arrays import Floats
 from .._utils.checks import warn
 from .._utils.saving import public
 from .base import PathSearch
+from .criteria import Criterion, Scorer, SquaredLoss
 from .docstrings import with_search_docs
 from .engine import Engine
 from .grids import Grid
-from .judges import Judge, Scorer, SquaredLoss
 from .metadata import Metadata
 
 
@@ -50,13 +50,14 @@ class KernelSearchCV(PathSearch):
     scoring : str, callable or None, default=None
         One of scikit-learn's scorers. None is minus the squared loss: of decision values clipped
         to [-1, 1] for classes, and of predictions for targets. A quantile is scored by its own
-        loss. This score carries the estimator's class weights, and measures each of several
-        targets in units of its own spread. If the cost is robust, such as the absolute error, it
-        passes over targets more than ten spreads from the centre. With ``cv=None``, a callable
-        gets the kernel machine and the rows as that sees them, and its predictions for those rows
-        are the leave-one-out ones.
+        loss, and a Tweedie cost by its deviance: the estimator's, if the grid has several. This
+        score carries the estimator's class weights, and measures each of several targets in units
+        of its own spread. If the cost is robust, such as the absolute error, it passes over targets
+        more than ten spreads from the centre. With ``cv=None``, a callable gets the kernel machine
+        and the rows as that sees them, and its predictions for those rows are the left-out ones.
     cv : int, splitter, iterable or None, default=None
-        None means leave-one-out. Otherwise real folds are used, as in GridSearchCV.
+        None means leave-one-out, or with `groups` leave-one-group-out, with standard errors by
+        group. Otherwise real folds are used, as in GridSearchCV.
     <options>
 
     Attributes
@@ -71,6 +72,8 @@ class KernelSearchCV(PathSearch):
     >>> sorted(search.best_params_)
     ['gamma', 'lam']
     """
+
+    _leaves_out_groups = True
 
     def __init__(
         self,
@@ -100,7 +103,7 @@ class KernelSearchCV(PathSearch):
             raise TypeError(f"scoring must be one name or callable, or None; got {self.scoring!r}.")
         return check_scoring(self.estimator, self.scoring)
 
-    def _judge(self, engine: Engine) -> Judge:
+    def _criterion(self, engine: Engine) -> Criterion:
         is_local = self.param_grid is None
         if self.scoring is None:
             return SquaredLoss(engine.holds_out, is_local=is_local)

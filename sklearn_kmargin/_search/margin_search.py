@@ -11,11 +11,11 @@ from .._estimators.access import has_own_fit
 from .._utils.checks import warn
 from .._utils.saving import public
 from .base import PathSearch
-from .descent import BLIND, LIMIT, descend, overfitting
+from .criteria import Criterion, MarginErrors
+from .descent import LIMIT, NO_LOSS, descend, overfitting
 from .docstrings import with_search_docs
 from .engine import Engine
 from .grids import Grid
-from .judges import Judge, MarginErrors
 from .lattice import Lattice, Survey
 from .results import near_best
 from .steps import machine_of
@@ -83,13 +83,13 @@ class MarginErrorSearchCV(PathSearch):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _judge(self, engine: Engine) -> Judge:
+    def _criterion(self, engine: Engine) -> Criterion:
         return MarginErrors(engine.holds_out)
 
     def _walk(self, grid: Grid, engine: Engine) -> tuple[Survey, Sequence[str]]:
-        descent = descend(Lattice(grid, is_wide=False), engine, self._judge(engine))
+        descent = descend(Lattice(grid, is_wide=False), engine, self._criterion(engine))
         self._path_end_ = descent.saved()
-        return descent.survey, ["lam"] if descent.reason in (BLIND, LIMIT) else []
+        return descent.survey, ["lam"] if descent.reason in (NO_LOSS, LIMIT) else []
 
     def _review_winner(self, grid: Grid, engine: Engine) -> None:
         path = grid.path_of(self.best_index_)

@@ -152,7 +152,7 @@ def neighbours(params: Sequence[dict[str, Any]], index: int, names: Sequence[str
 
 def edge_reached(params: Sequence[dict[str, Any]], scores: Floats, best: int, name: str) -> str:
     """Says which end of a parameter's values the best has, if the score is still rising there."""
-    if (chosen := magnitude(params[best].get(name))) is None:
+    if not (chosen := magnitude(params[best].get(name))):  # nothing lies beyond 0
         return ""
     line = {np.mean(params[i][name]): scores[i] for i in neighbours(params, best, [name])}
     values = sorted(line)

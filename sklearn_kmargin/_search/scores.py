@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.arrays import Floats
+from .._utils.arrays import Floats, Indices
 
 # So many groups of rows tell a standard error to within a tenth, whatever the number of rows.
 _PARTS = 64
 # Where nothing better is known, no walk goes on for a smaller share of a standard error than this.
-_SLIGHT_SHARE = 0.1
+_MIN_GAIN_IN_ERRORS = 0.1
 
 
 class Score(NamedTuple):
@@ -19,7 +19,7 @@ class Score(NamedTuple):
     std: float = 0.0  # over the rows, or the folds
     sem: float = 0.0
     parts: Floats | None = None  # independent estimates of the mean, from groups of rows or folds
-    slight: float | None = None  # a gain that is not worth another fit
+    min_gain: float | None = None  # a gain that is not worth another fit
     tube_share: float = 0.0  # the tube's half-width over the root mean square residual
 
     def noise_against(self, other: "Score") -> float:
@@ -30,27 +30,35 @@ class Score(NamedTuple):
             spread = np.std(self.parts - other.parts, ddof=1)
         return float(np.nan_to_num(spread)) / math.sqrt(len(self.parts))
 
-    def beats(self, other: "Score", by_errors: float = 0.0, by_slights: float = 1.0) -> bool:
-        """Whether it is better by so many standard errors, and by so many slight gains."""
+    def beats(self, other: "Score", by_errors: float = 0.0, by_min_gains: float = 1.0) -> bool:
+        """Whether it is better by so many standard errors, and by so many times `min_gain`."""
         if not (math.isfinite(self.mean) and math.isfinite(other.mean)):
             return self.mean > -math.inf and not other.mean >= self.mean
-        slight = _SLIGHT_SHARE * np.nan_to_num(self.sem) if self.slight is None else self.slight
+        min_gain = (
+            _MIN_GAIN_IN_ERRORS * np.nan_to_num(self.sem)
+            if self.min_gain is None
+            else self.min_gain
+        )
         noise, rounding = by_errors * self.noise_against(other), 1e-10 * abs(self.mean)
-        return self.mean - other.mean > max(by_slights * slight, noise, rounding)
+        return self.mean - other.mean > max(by_min_gains * min_gain, noise, rounding)
 
 
 def _effective_rows(weight: Floats) -> float:
     return float(1 / np.sum((weight / weight.sum()) ** 2))
 
 
-def mean_of(scores: Floats, weight: Floats) -> Score:
-    """From the score of each row."""
-    mean = float(np.average(scores, weights=weight))
-    std = math.sqrt(np.average((scores - mean) ** 2, weights=weight))
+def mean_of(scores: Floats, weight: Floats, groups: Indices | None = None) -> Score:
+    """From the score of each row. Rows of one group err together, so they count as one draw."""
     live = weight.nonzero()[0]
-    shares = (scores[live] - mean) * (weight[live] / weight.sum())
-    sums = np.bincount(np.arange(len(live)) % _PARTS, shares)
-    return Score(mean, std, std / math.sqrt(_effective_rows(weight)), mean + len(sums) * sums)
+    scores, weight = scores[live], weight[live] / weight.sum()
+    mean = float(weight @ scores)
+    std = math.sqrt(weight @ (scores - mean) ** 2)
+    shares, sem = (scores - mean) * weight, std / math.sqrt(_effective_rows(weight))
+    if groups is not None:
+        shares = np.bincount(np.unique(groups[live], return_inverse=True)[1], shares)
+        sem = math.sqrt(shares @ shares * len(shares) / max(len(shares) - 1, 1))
+    sums = np.bincount(np.arange(len(shares)) % _PARTS, shares)
+    return Score(mean, std, sem, mean + len(sums) * sums)
 
 
 def share_of(rate: float, weight: Floats) -> Score:
@@ -72,9 +80,9 @@ def over_folds(scores: Sequence[Score]) -> Score:
     """A single split keeps the standard error that the spread over its rows gives."""
     if len(scores) == 1:
         return scores[0]
-    means, slight = np.array([score.mean for score in scores]), [s.slight for s in scores]
+    means, gains = np.array([score.mean for score in scores]), [s.min_gain for s in scores]
     with np.errstate(invalid="ignore"):
         mean, std = float(means.mean()), float(means.std())
     sem = std / math.sqrt(len(scores) - 1)
-    least_gain = None if None in slight else float(np.array(slight).mean())
-    return Score(mean, std, sem, means, least_gain, min(score.tube_share for score in scores))
+    min_gain = None if None in gains else float(np.array(gains).mean())
+    return Score(mean, std, sem, means, min_gain, min(score.tube_share for score in scores))

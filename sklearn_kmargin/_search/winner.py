@@ -27,6 +27,7 @@ _MODEL_ATTRIBUTES = {
     "dual_coef_",
     "intercept_",
     "coef_",
+    "linear_coef_",
     "gamma_",
     "epsilon_",
     "loss_",
@@ -98,10 +99,15 @@ class PassesOnWinner:
         """Call the best estimator's ``predict_interval``, which needs its ``loo`` to be set."""
         return self._call("predict_interval", X, coverage, **params)
 
+    @available_if(_passes_on("predict_quantiles"))
+    def predict_quantiles(self, X: Any, quantiles: ArrayLike) -> Floats:
+        """Call the best estimator's ``predict_quantiles``, which needs its ``loo`` to be set."""
+        return self._call("predict_quantiles", X, quantiles)
+
     @available_if(_passes_on("predict_set"))
-    def predict_set(self, X: Any, coverage: float = 0.9) -> Mask:
+    def predict_set(self, X: Any, coverage: float = 0.9, **params: Any) -> Mask:
         """Call the best estimator's ``predict_set``, which needs its ``loo`` or ``probability``."""
-        return self._call("predict_set", X, coverage)
+        return self._call("predict_set", X, coverage, **params)
 
     @available_if(_passes_on("margin_error"))
     def margin_error(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:

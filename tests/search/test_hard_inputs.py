@@ -24,7 +24,7 @@ from sklearn_kmargin import (
     KernelSearchCV,
     MarginErrorSearchCV,
 )
-from sklearn_kmargin._search import engine, foresight
+from sklearn_kmargin._search import engine, memory_check
 from sklearn_kmargin._utils import memory
 
 pytestmark = pytest.mark.filterwarnings(IGNORE_EDGES)
@@ -234,7 +234,7 @@ def test_too_large_a_grid_is_refused_before_it_is_built(grid):
     "search", [KernelSearchCV(Regressor(), {}), MarginErrorSearchCV(Regressor(loo="approx"), cv=2)]
 )
 def test_too_large_a_dense_factor_is_refused_before_a_fit_on_all_rows(search, monkeypatch):
-    monkeypatch.setattr(foresight, "_PILOT_ROWS", 50)
+    monkeypatch.setattr(memory_check, "_PILOT_ROWS", 50)
     monkeypatch.setattr(memory, "available_memory", lambda: 2**26)
     set_up = engine._set_up
 

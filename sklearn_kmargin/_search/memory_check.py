@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator
 from .._margins import require_room_for_loo
 from .._model import Fit
 from .._utils.memory import fits_in_memory
+from .criteria import Criterion, Trial
 from .engine import Engine, Path
-from .judges import Judge, Trial
 from .scores import Score
 from .units import cost_power
 
@@ -18,7 +18,7 @@ _PILOT_ROWS = 4000
 _CAUTION = 0.8
 
 
-class _DenseShare(Judge):
+class _DenseShare(Criterion):
     """The share of the rows that are sure to enter the dense factor of ``loo="approx"``."""
 
     def score(self, trial: Trial, fit: Fit) -> Score:

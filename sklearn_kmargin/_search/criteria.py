@@ -22,9 +22,9 @@ from ..losses import Hinge, Pinball
 from .metadata import Metadata
 from .scores import Score, from_jackknife, mean_of, share_of
 
-_JACKKNIFE_GROUPS = 10
+_JACKKNIFE_PARTS = 10
 # No walk goes on for a smaller share of the loss than this.
-_SLIGHT_GAIN = 0.003
+_MIN_GAIN = 0.003
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Trial:
     y: Floats
     metadata: Metadata
     estimator: BaseEstimator  # the machine with its Pipeline
-    X_raw: Any  # as that sees it, if the judge needs it
+    X_raw: Any  # as that sees it, if the criterion needs it
 
     @cached_property
     def weight(self) -> Floats:
@@ -48,10 +48,13 @@ class Trial:
 
     @cached_property
     def jackknife(self) -> list[Indices]:
-        """The rows without each of a few groups in turn. The groups have like targets."""
-        n_groups = min(len(self.y), _JACKKNIFE_GROUPS)
-        group = np.lexsort(np.atleast_2d(self.y.T)).argsort() % n_groups
-        return [np.flatnonzero(group != dropped) for dropped in range(n_groups)]
+        """The rows without each of a few parts in turn: of whole groups, or with like targets."""
+        if (groups := self.metadata.labels) is None:
+            places = np.lexsort(np.atleast_2d(self.y.T)).argsort()
+        else:
+            places = np.unique(groups, return_inverse=True)[1]
+        part = places % _JACKKNIFE_PARTS
+        return [np.flatnonzero(part != dropped) for dropped in range(part.max() + 1)]
 
     def left_out_view(self, fit: Fit, rows: Indices) -> KernelMachine:
         if len(fit.training.targets.y) != len(self.y):
@@ -70,6 +73,7 @@ class Trial:
             machine = machine if held_out else self.left_out_view(fit, np.arange(len(self.y)))
             method = "decision_function" if is_classifier(machine) else "predict"
             values = getattr(machine, method)(self.X).reshape(len(self.y), -1)
+            values = model.loss._link.to_raw(values)
         elif held_out or fit.left_out is None:
             values = model.evaluate(self.rows)
         else:
@@ -78,10 +82,11 @@ class Trial:
 
     def mean_cost(self, costs: Floats) -> Score:
         """Minus the mean of costs that have a row for each row, and a column for each problem."""
-        return mean_of(-costs.mean(axis=1) * self.metadata.emphasis.by_class(self.y), self.weight)
+        scores = -costs.mean(axis=1) * self.metadata.weighting.by_class(self.y)
+        return mean_of(scores, self.weight, self.metadata.labels)
 
 
-class Judge(ABC):
+class Criterion(ABC):
     """`held_out` says whether the trial's rows are new to the model, or its own."""
 
     needs_raw_rows = False
@@ -100,7 +105,7 @@ class Judge(ABC):
     def score(self, trial: Trial, fit: Fit) -> Score: ...
 
 
-class MarginErrors(Judge):
+class MarginErrors(Criterion):
     def score(self, trial: Trial, fit: Fit) -> Score:
         if self.held_out:
             rate = trial.machine.margin_error(trial.X, trial.y, trial.weight)
@@ -109,8 +114,11 @@ class MarginErrors(Judge):
         return share_of(fit.margins.loo_rate, weight)
 
 
-class SquaredLoss(Judge):
-    """Clipped to [-1, 1] for classes, which is steadier than the error rate and agrees with it."""
+class SquaredLoss(Criterion):
+    """Clipped to [-1, 1] for classes, which is steadier than the error rate and agrees with it.
+
+    A quantile is scored by its own cost, and costs with the log link by their deviance.
+    """
 
     def overrides(self, machine: KernelMachine) -> dict[str, Any]:
         return super().overrides(machine) | ({} if self.held_out else self._loo(machine))
@@ -120,23 +128,25 @@ class SquaredLoss(Judge):
         y, values = trial.own_values(fit, self.held_out)
         if isinstance(readout, ClassReadout):
             values = values.clip(-1, 1)
-        elif not has_own_fit(trial.machine):
+        elif has_own_fit(trial.machine):
+            values = readout.link.to_target(values)
+        else:
             values = readout.predictions(values).reshape(values.shape)
-        emphasis = trial.metadata.emphasis
+        weighting = trial.metadata.weighting
         is_quantile = any(isinstance(term, Pinball) for term, _ in loss._terms())
-        cost = partial(emphasis.costs, loss) if is_quantile else emphasis.squares
+        cost = partial(weighting.costs, loss) if is_quantile else weighting.squares
         costs = cost(y, values)
         score = trial.mean_cost(self._by_row(costs) if isinstance(readout, ClassReadout) else costs)
 
         def cost_of(miss: float | Floats) -> float:
             centre = np.atleast_2d(targets.centre)
-            return float(cost(centre, centre + miss).mean())
+            return float(cost(*map(loss._link.to_target, (centre, centre + miss))).mean())
 
         # Once residuals are down to the solver's tolerance, a smaller loss is of no use.
-        blur = cost_of(fit.training.options.tol * targets.scale / 2)
+        resolution = cost_of(fit.training.options.tol * targets.scale / 2)
         tube = cost_of(np.array([tube_width(each.loss) for each in targets.columns or [targets]]))
         return score._replace(
-            slight=max(-_SLIGHT_GAIN * score.mean, blur),
+            min_gain=max(-_MIN_GAIN * score.mean, resolution),
             tube_share=math.sqrt(tube / -score.mean) if score.mean else 0.0,
         )
 
@@ -158,21 +168,22 @@ class Guide(SquaredLoss):
         return costs.max(axis=1, keepdims=True)
 
 
-class ClippedLoss(Judge):
+class ClippedLoss(Criterion):
     """The model's own cost, at predictions clipped to where that cost has its minima."""
 
     def score(self, trial: Trial, fit: Fit) -> Score:
         loss, readout, (y, values) = fit.model.loss, fit.model.readout, trial.own_values(fit, True)
         if not isinstance(readout, ClassReadout):
+            values = readout.link.to_target(values)
             values = values if has_own_fit(trial.machine) else values.clip(*readout.target_range)
         elif loss.derivative(np.ones(1), np.full(1, 1 + 1e-9))[0] >= 0:  # not so for log loss
             values = values.clip(-1, 1)
             if np.isinf(loss.value(np.ones(1), np.zeros(1))[0]):
                 loss = Hinge()  # a hard margin would give every candidate an infinite cost
-        return trial.mean_cost(trial.metadata.emphasis.costs(loss, y, values))
+        return trial.mean_cost(trial.metadata.weighting.costs(loss, y, values))
 
 
-class Scorer(Judge):
+class Scorer(Criterion):
     """Any of scikit-learn's scorers. Leave-one-out values are pooled and scored together."""
 
     def __init__(
