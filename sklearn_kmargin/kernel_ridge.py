@@ -19,9 +19,9 @@ from ._estimators.inputs import check_rows, check_targets, check_weights, is_pre
 from ._estimators.routing import RequestsWeights
 from ._kernels import KERNEL_NAMES, Gram, Kernel
 from ._model import Expansion, Layout
-from ._model.inspection import NOT_SYMMETRIC, dropped_noise
+from ._model.inspection import dropped_noise, symmetry_notes
 from ._solvers import Flaw, solve_system
-from ._utils.arrays import Floats, Matrix, largest, spaced
+from ._utils.arrays import Floats, Matrix, spaced
 from ._utils.checks import Note, check_number, check_option, warn
 from ._utils.memory import require_memory
 from ._utils.saving import Saved, all_or_nothing, public
@@ -306,9 +306,7 @@ def _kernel_notes(kernel: Kernel, X: Matrix) -> list[Note]:
         )
         return [(message, UserWarning)]
     if is_precomputed(kernel.function):
-        sample = X[spaced(len(X), 64), spaced(len(X), 64)]
-        if largest(sample - sample.T) > 1e-4 * largest(sample):
-            return [(NOT_SYMMETRIC, UserWarning)]
+        return symmetry_notes(X[spaced(len(X), 64), spaced(len(X), 64)])
     return []
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.base import is_classifier
 
 from sklearn_kmargin import (
@@ -66,4 +67,8 @@ def base_data(model, n=80, n_classes=2, n_features=3):
 
 def values(model, X):
     """The real-valued output."""
-    return model.decision_function(X) if is_classifier(model) else model.predict(X)
+    return getattr(model, "decision_function", model.predict)(X)
+
+
+def dense(matrix):
+    return matrix.toarray() if sparse.issparse(matrix) else matrix

@@ -18,6 +18,7 @@ from sklearn.tests import test_kernel_ridge as their_tests
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_kmargin import kernel_ridge
+from sklearn_kmargin._utils import memory
 from sklearn_kmargin.kernel_ridge import KernelRidge
 
 ROWS, TARGET = load_diabetes(return_X_y=True)
@@ -91,7 +92,9 @@ def test_every_kernel_agrees(params, y, weight):
 @pytest.mark.parametrize("params", KERNELS, ids=str)
 def test_every_kernel_agrees_when_solved_by_iteration(params, monkeypatch):
     monkeypatch.setattr(kernel_ridge, "_CACHE_BYTES", 15 * len(X) ** 2)
-    monkeypatch.setattr("sklearn_kmargin._solvers.least_squares.fits_in_memory", lambda _: False)
+    # A machine that has no room for the whole matrix.
+    monkeypatch.setattr(memory, "_ALWAYS_GRANTED", 0)
+    monkeypatch.setattr(memory, "available_memory", lambda: 3 * len(X) ** 2)
     assert_agrees(params, X, Y, NEW, WEIGHT + 0.5)
 
 

@@ -63,7 +63,7 @@ class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[Targ
         The last three names are deviances for counts and amounts, and predict ``exp(f(x) + b)``.
     epsilon : "scale" or float, default="scale"
         The tube's half-width for the first three named losses. ``"scale"`` is a tenth of the
-        spread of y: its weighted standard deviation, or that of its bulk where a few gross
+        spread of y: its weighted standard deviation, or that of its bulk where a few
         outliers make up most of it. A loss object carries its own.
     <kernel>
     clip : bool, default=False

@@ -18,11 +18,11 @@ from .gram import Gram
 
 _PIVOTS_PER_ROUND = 96
 # For a model's basis: this many are drawn for each pivot, and judged on this many other rows.
-_DRAWS_PER_PIVOT, _WITNESSES = 4, 1024
+_DRAWS_PER_PIVOT, _SCORING_ROWS = 4, 1024
 # A row whose share of its diagonal is smaller than this is in the span, up to rounding.
 _IN_SPAN = 1e-12
-# Among candidates drawn together, one must keep this share of its novelty to be taken.
-_NOVELTY = 0.1
+# Among candidates drawn together, one must keep this share of its residual to be taken.
+_INDEPENDENT = 0.1
 
 
 class LowRank(NamedTuple):
@@ -36,7 +36,7 @@ class LowRank(NamedTuple):
 def pivoted_cholesky(
     gram: Gram, max_rank: int, rng: np.random.Generator, draws_per_pivot: int = 1
 ) -> LowRank:
-    """Draw pivots in proportion to what is unexplained, and keep the most telling draws."""
+    """Draw pivots in proportion to what is unexplained, and keep the draws that explain most."""
     rows, diagonal = np.arange(gram.size), np.maximum(gram.diagonal, 0)
     factor, remainder = np.empty((gram.size, max_rank)), diagonal.copy()
     pivots = np.empty(max_rank, np.int64)
@@ -45,9 +45,9 @@ def pivoted_cholesky(
         draws = rng.random(_PIVOTS_PER_ROUND * draws_per_pivot) * unexplained
         drawn = np.unique(np.searchsorted(np.cumsum(remainder), draws).clip(max=gram.size - 1))
         if draws_per_pivot > 1:
-            drawn = _most_telling(gram, drawn, factor[:, :rank], remainder, rng)
+            drawn = _greatest_gains(gram, drawn, factor[:, :rank], remainder, rng)
         known = factor[drawn, :rank]
-        chosen, corner = _novel(gram.matrix(drawn, drawn) - known @ known.T, diagonal[drawn])
+        chosen, corner = _independent(gram.matrix(drawn, drawn) - known @ known.T, diagonal[drawn])
         if not len(chosen):
             remainder[drawn] = 0  # only rounding made them look new
             continue
@@ -67,19 +67,19 @@ def pivoted_cholesky(
     return LowRank(pivots[:rank], factor[:, :rank], remainder)
 
 
-def _most_telling(
+def _greatest_gains(
     gram: Gram, drawn: Indices, factor: Floats, remainder: Floats, rng: np.random.Generator
 ) -> Indices:
     """The draws that explain most of other rows. Drawing alone favours lone, outlying rows."""
-    witnesses = rng.choice(gram.size, min(gram.size, _WITNESSES), replace=False)
-    residual = gram.matrix(drawn, witnesses)
-    linalg.add_product(residual, factor[drawn], factor[witnesses], -1.0, transpose_b=True)
-    residual[drawn[:, None] == witnesses] = 0
+    sample = rng.choice(gram.size, min(gram.size, _SCORING_ROWS), replace=False)
+    residual = gram.matrix(drawn, sample)
+    linalg.add_product(residual, factor[drawn], factor[sample], -1.0, transpose_b=True)
+    residual[drawn[:, None] == sample] = 0
     gain = row_squares(residual) / np.maximum(remainder[drawn], 1e-300)
     return drawn[np.argsort(-gain, kind="stable")[:_PIVOTS_PER_ROUND]]
 
 
-def _novel(residual: Floats, diagonal: Floats) -> tuple[Indices, Floats]:
+def _independent(residual: Floats, diagonal: Floats) -> tuple[Indices, Floats]:
     """The candidates that are not near copies of each other, and their Cholesky factor."""
     usable = np.flatnonzero(residual.diagonal() > _IN_SPAN * diagonal)
     if not len(usable):
@@ -87,7 +87,7 @@ def _novel(residual: Floats, diagonal: Floats) -> tuple[Indices, Floats]:
     scale = np.sqrt(residual.diagonal()[usable])
     correlation = residual[np.ix_(usable, usable)] / np.outer(scale, scale)
     np.fill_diagonal(correlation, 1.0)  # or rounding would pick the first pivot
-    corner, order, count, _ = dpstrf(correlation, tol=_NOVELTY, lower=True)
+    corner, order, count, _ = dpstrf(correlation, tol=_INDEPENDENT, lower=True)
     order = order[:count] - 1
     return usable[order], np.ascontiguousarray(np.tril(corner[:count, :count]) * scale[order, None])
 

@@ -13,15 +13,20 @@ class CentredGram(Gram):
     ``coef @ offsets``. So with an intercept, the fit is that of K.
     """
 
-    def __init__(self, base: Gram, offsets: Floats) -> None:
-        self.base, self.offsets = base, offsets
+    def __init__(self, base: Gram, offsets: Floats, middle: Indices | None = None) -> None:
+        self.base, self.offsets, self._middle = base, offsets, middle
         self.size, self.work_per_entry = base.size, base.work_per_entry
 
     @classmethod
     def around(cls, base: Gram, rows: Indices) -> "CentredGram":
         """The kernel whose feature space has its origin at the mean of these rows."""
         means = base.product(np.full(len(rows), 1 / len(rows)), rows, np.arange(base.size))
-        return cls(base, means - means[rows].mean() / 2)
+        return cls(base, means - means[rows].mean() / 2, rows)
+
+    def extended(self, base: Gram, places: Indices) -> "CentredGram":
+        """A larger matrix, which has our rows at `places`, around the same origin."""
+        assert self._middle is not None
+        return self.around(base, places[self._middle])
 
     @property
     def diagonal(self) -> Floats:

@@ -60,20 +60,20 @@ class Embedding:
         self._choose_layout(self._narrow(X))
 
         self.sources = self.points(X)
-        # A row's reach is the factor by which its kernel values magnify rounding errors. It
-        # grows with the distance from the centre, since larger terms then cancel in the sum.
-        self.reach = -self.form.steepness * self.sources.offsets
+        # A row's condition number is the factor by which its kernel values magnify rounding errors.
+        # It grows with the distance from the centre, since larger terms then cancel in the sum.
+        self.condition = -self.form.steepness * self.sources.offsets
         may_cancel = self.form.is_radial or (self.is_sparse and self.metric != DOT)
-        if may_cancel and not self.reach.max() < self._largest_reach(X):
+        if may_cancel and not self.condition.max() < self._largest_condition(X):
             self._by_differences = True
             self.is_sparse &= sparse.issparse(X)
             if self.form.is_radial:
-                self.metric, self.reach = SQUARED_DISTANCE, np.sqrt(self.reach)
+                self.metric, self.condition = SQUARED_DISTANCE, np.sqrt(self.condition)
             self.sources = self.points(X)
-        elif self.link == MATERN12:
-            self.reach += 4 * np.sqrt(self.reach)  # for the nearest pairs that are not redone
+        elif self.link == MATERN12:  # for the nearest pairs that are not redone
+            self.condition += 4 * np.sqrt(self.condition)
         if self.metric in (MANHATTAN, CHI_SQUARED) and not self.is_sparse:
-            self.reach = np.abs(self.sources.values).max(axis=1)
+            self.condition = np.abs(self.sources.values).max(axis=1)
         if self.metric != DOT and not np.isfinite(self.sources.values).all():
             raise overflow_error()
 
@@ -97,8 +97,8 @@ class Embedding:
         rate = self.form.rate / 2 if self.metric == SQUARED_DISTANCE else self.form.rate
         return math.sqrt(rate) * np.sqrt(gamma)
 
-    def _largest_reach(self, X: Matrix) -> float:
-        """The reach from which distances are summed from differences, which do not cancel.
+    def _largest_condition(self, X: Matrix) -> float:
+        """The condition number beyond which distances are summed from differences.
 
         The limit is low where differences cost little more than the expanded square.
         """

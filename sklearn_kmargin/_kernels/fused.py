@@ -24,7 +24,7 @@ _ON_DEMAND_FEATURES = 48
 # about four times the largest error that was measured.
 _SINGLE_NOISE = 6 * 2.0**-24
 # A kernel that magnifies those errors by more than this is computed in float64 only.
-_SINGLE_REACH = 1e4
+_SINGLE_CONDITION = 1e4
 # A block with fewer rows or columns than this is multiplied faster in tiles than through weights.
 _WORTH_WEIGHTS = 32
 # Symmetry is used from this many rows that are both sources and targets.
@@ -69,7 +69,7 @@ class FusedGram(Gram):
         self.size = len(points.offsets)
         n_terms = points.values.size / self.size
         self.work_per_entry = 30 + n_terms * embedding.work_per_term
-        self.allows_single = embedding.form.decays and embedding.reach.max() < _SINGLE_REACH
+        self.allows_single = embedding.form.decays and embedding.condition.max() < _SINGLE_CONDITION
         self._is_negative_distance = embedding.metric == CHI_SQUARED and embedding.link == IDENTITY
         self.is_semidefinite = not (
             embedding.link == TANH or embedding.constant < 0 or self._is_negative_distance
@@ -79,8 +79,8 @@ class FusedGram(Gram):
         self._sources = self._targets = _Side(points)
         self._rows: Indices | None = None  # where this matrix's rows are among the points
         self._diagonal = embedding.diagonal()
-        self._noise_per_reach = _SINGLE_NOISE * (1 + math.sqrt(n_terms) / 8)
-        self._noise = self._noise_per_reach * (1 + embedding.reach)
+        self._unit_noise = _SINGLE_NOISE * (1 + math.sqrt(n_terms) / 8)
+        self._noise = self._unit_noise * (1 + embedding.condition)
 
     @property
     def diagonal(self) -> Floats:
@@ -240,8 +240,9 @@ class DotProductGram(FusedGram):
     def __init__(self, embedding: Embedding) -> None:
         super().__init__(embedding)
         # An entry's rounding error goes with the lengths of both rows.
-        reach = np.sqrt(self._diagonal * self._diagonal.max())
-        self._noise, self.rounds_little = self._noise_per_reach * reach, reach.max() < _SINGLE_REACH
+        condition = np.sqrt(self._diagonal * self._diagonal.max())
+        self._noise = self._unit_noise * condition
+        self.rounds_little = condition.max() < _SINGLE_CONDITION
 
     @property
     def sparse_rows(self) -> Matrix | None:

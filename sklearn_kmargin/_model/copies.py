@@ -2,7 +2,7 @@
 
 A row has a near-copy if, among its nearest rows, some are far nearer than the next. Independent
 rows seldom show such a gap, whatever their dimension. Distances are between ranks, so that units,
-skew and outliers play no part, and they may overlook one feature, which may be an id or a time stamp.
+skew and outliers play no part, and they may overlook one feature, such as an id or a time stamp.
 """
 
 import numpy as np
@@ -23,15 +23,15 @@ def copy_notes(X: Matrix, y: Floats, rows: Indices) -> list[Note]:
     keys = np.sort(fingerprints(X, y, rows))
     if (share := np.count_nonzero(keys[1:] == keys[:-1]) / len(rows)) > 0.25:
         finding = f"{share:.0%} of the rows are copies of other rows"
-        cure = ", or pass each row once with its count as sample_weight"
+        cure = "Pass each row once with its count as sample_weight, or keep"
     elif X.ndim == 2 and X.dtype.kind in "biuf" and (share := near_copy_share(X, y, rows)) > 0.5:
-        finding, cure = f"About {share:.0%} of the rows have near-copies among the other rows", ""
+        finding, cure = f"About {share:.0%} of the rows have near-copies among the others", "Keep"
     else:
         return []
     message = (
         f"{finding}. A copy stays in when its original is left out, so unless new rows will repeat "
         "the training rows too, leave-one-out scores, intervals and probabilities are too "
-        f"confident. Keep copies together by giving groups to fit or to a splitter{cure}."
+        f"confident. {cure} copies together by giving groups to fit or to a splitter."
     )
     return [(message, UserWarning)]
 

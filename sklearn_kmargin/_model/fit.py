@@ -55,13 +55,21 @@ class Fit:
     notes: list[Note]
 
 
+class _Masks(NamedTuple):
+    """Masks over the rows, or over the entries of their subproblems."""
+
+    errors: Mask  # the margin errors in training
+    counted: Mask  # as margin errors when left out
+    certain: Mask  # to be those
+    possible: Mask
+    borderline: Mask
+
+
 class _Findings(NamedTuple):
     """What the solutions say, before it is put in the model's terms."""
 
     solutions: Solutions
-    # Five masks over the rows: the margin errors in training; those counted, certain and possible
-    # when left out; and the borderline rows.
-    masks: Mask
+    masks: _Masks
     entries: left_out.LeftOutEntries | None
     gap: float
     notes: list[Note]
@@ -110,7 +118,7 @@ def _read_columns(training: Training, columns: list[Solutions]) -> Fit:
     notes = [
         (f"Target {j}: {text}", kind) for j, one in enumerate(each) for text, kind in one.notes
     ]
-    masks = np.logical_or.reduce([one.masks for one in each])
+    masks = _Masks(*np.logical_or.reduce([one.masks for one in each]))
     found = _Findings(solutions, masks, None, max(one.gap for one in each), notes)
     joined = None
     if by_row:
@@ -142,8 +150,8 @@ def _findings(
         notes += entries.notes
     counted = rows.support if entries is None or entries.errors is None else entries.errors
     borderline = borderline_entries(solutions, rows.errors, _resolution(targets), tol)
-    by_entry = rows.errors, counted, rows.certain, rows.possible | counted, borderline
-    masks = np.zeros((len(by_entry), len(targets.y)), bool)
+    by_entry = _Masks(rows.errors, counted, rows.certain, rows.possible | counted, borderline)
+    masks = _Masks(*np.zeros((len(by_entry), len(targets.y)), bool))
     for mask, chosen in zip(masks, by_entry, strict=True):
         mask[targets.subproblems.rows[chosen]] = True  # a row counts if it does in any subproblem
     return _Findings(solutions, masks, entries, float(gaps.max()), notes)
@@ -155,7 +163,9 @@ def _model(training: Training, found: _Findings) -> Model:
         sigmoids = left_out.sigmoids(training, found.solutions.stack, found.entries)
         readout = readout._replace(sigmoids=sigmoids)
     weight = targets.sample_weight * (targets.weight > 0)
-    verdicts = Verdicts.of(training.X, targets.y, weight, found.masks[4], found.masks[0])
+    verdicts = Verdicts.of(
+        training.X, targets.y, weight, found.masks.borderline, found.masks.errors
+    )
     expansion = expansion_of(training, found.solutions)
     return Model(expansion, readout, targets.loss, _resolution(targets), verdicts)
 
@@ -172,7 +182,7 @@ def _fit(
     n_iter = np.ones(len(parts.constants), np.int64)
     n_iter[parts.outputs] = solutions.n_iter
     notes = [*training.notes, *noise_notes(training.dropped_noise, solutions.stack.lam)]
-    margins = _margins(training.targets, found.masks[:4])
+    margins = _margins(training.targets, found.masks)
     return Fit(
         training,
         model,
@@ -186,9 +196,9 @@ def _fit(
     )
 
 
-def _margins(targets: Targets, masks: Mask) -> Margins:
+def _margins(targets: Targets, masks: _Masks) -> Margins:
     weight: Floats = targets.sample_weight[targets.live]
-    train, loo, low, high = (float(weight[m[targets.live]].sum() / weight.sum()) for m in masks)
-    counts = len(weight), int(np.count_nonzero(masks[2])), int(np.count_nonzero(masks[3]))
+    train, loo, low, high = (float(weight[m[targets.live]].sum() / weight.sum()) for m in masks[:4])
+    counts = len(weight), int(masks.certain.sum()), int(masks.possible.sum())
     is_even = weight.min() == weight.max()
-    return Margins(masks[0].nonzero()[0], train, loo, (low, high), counts if is_even else None)
+    return Margins(masks.errors.nonzero()[0], train, loo, (low, high), counts if is_even else None)

@@ -8,8 +8,8 @@ from .._utils.arrays import Floats
 
 # In units of the distance from the median that holds three quarters of the targets: for normal
 # targets these are 6 and 23 standard deviations.
-_BULK, _GROSS = 5, 20
-# Gross targets are outliers if they are this rare, and inflate the standard deviation this much.
+_BULK, _EXTREME = 5, 20
+# Extreme targets are outliers if they are this rare, and inflate the standard deviation this much.
 _RARE, _INFLATION = 0.1, 3
 
 
@@ -33,15 +33,15 @@ def _quantile(values: Floats, weight: Floats, share: float) -> float:
 
 
 def centre_and_spread(y: Floats, weight: Floats) -> tuple[float, float]:
-    """The weighted mean and standard deviation: of the bulk, if a few gross values dominate."""
+    """The weighted mean and standard deviation: of the bulk, if a few outliers dominate."""
     mean, sd = _mean_and_sd(y, weight)
     # Rare values that dominate the variance give a kurtosis above 6, so most targets stop here.
     if not sd or np.average(np.square(np.square((y - mean) / sd)), weights=weight) < 5:
         return mean, sd
     distance = np.abs(y - _quantile(y, weight, 0.5))
-    # Ties with the median do not count, or the nonzeros of a mostly zero target would be gross.
+    # Ties with the median do not count, or the nonzeros of a mostly zero target would be extreme.
     unit = _quantile(distance[distance > 0], weight[distance > 0], 0.75)
-    is_plain, is_bulk = distance <= _GROSS * unit, distance <= _BULK * unit
+    is_plain, is_bulk = distance <= _EXTREME * unit, distance <= _BULK * unit
     is_rare = weight[~is_plain].sum() <= _RARE * weight.sum() * (1 + 1e-12)
     if is_rare and sd > _INFLATION * _mean_and_sd(y[is_plain], weight[is_plain])[1]:
         return _mean_and_sd(y[is_bulk], weight[is_bulk])

@@ -16,7 +16,7 @@ from .._utils.checks import Note
 from .._utils.leave_out import LeaveOut
 from ..losses import Loss
 from .copies import copy_notes
-from .inspection import checked_gram, dropped_noise, sample_rows
+from .inspection import checked_gram, dropped_noise
 from .layout import Subproblems
 from .readout import ClassReadout, TargetReadout
 
@@ -89,7 +89,7 @@ class Training:
         if isinstance(features, BasisFeatures):
             return FeatureGram(features.extended(gram, live))
         if isinstance(self.gram, CentredGram):
-            return CentredGram.around(gram, live[sample_rows(len(live))])
+            return self.gram.extended(gram, live)
         return gram
 
     @property

@@ -202,11 +202,11 @@ def joachims_bound(
             f"{problem.loss!r}. Without an intercept, jaakkola_haussler_bound takes any cost."
         )
     is_unsure = _lacks_room(fit) if problem.loss == Hinge() else np.zeros(len(fit.rows), bool)
-    reach = 2 * _spread(problem.gram)
+    factor = 2 * _spread(problem.gram)
     if problem.loss == Hinge(power=2):
-        reach += 0.5 / problem.cost_weight.min()  # the most that this cost adds to the diagonal
+        factor += 0.5 / problem.cost_weight.min()  # the most that this cost adds to the diagonal
     shortfall = np.maximum(0, 1 - fit.margin)
-    return fit.bound(is_unsure | (fit.alpha * reach + shortfall >= 1 - _ROUNDING))
+    return fit.bound(is_unsure | (fit.alpha * factor + shortfall >= 1 - _ROUNDING))
 
 
 def _spread(gram: Gram) -> float:

@@ -11,6 +11,7 @@ import pytest
 from every_estimator import WITH_CELLS, base_data, for_each, values
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from search_data import wave
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 from sklearn.kernel_ridge import KernelRidge
@@ -22,12 +23,6 @@ from sklearn_kmargin.cells import CellwiseRegressor
 from sklearn_kmargin.svm import SVC, SVR, NuSVR
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-
-def wave(n, n_features=3, seed=0):
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n, n_features))
-    return X, np.sin(2 * X[:, 0]) + 0.3 * rng.normal(size=n)
 
 
 @pytest.mark.parametrize("loss", ["absolute_error", "huber", "pinball", "epsilon_insensitive"])

@@ -1,4 +1,4 @@
-"""Units, weights and a gross outlier change only what they should, on small and large problems."""
+"""Units, weights and an outlier change only what they should, on small and large problems."""
 
 import os
 

@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from every_estimator import values
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
@@ -51,10 +52,6 @@ def kernel_values(model, X, Z):
         shape = {"gamma": gamma, "degree": model.degree, "coef0": model.coef0}
         joint = pairwise_kernels(X, Z, name, filter_params=True, **shape)
     return joint + (X * model.linear_weight) @ Z.T
-
-
-def values(model, X):
-    return model.decision_function(X) if is_classifier(model) else model.predict(X)
 
 
 def assert_equals_precomputed(model, X, y, weight=None, container=np.asarray, atol=1e-5):

@@ -12,7 +12,6 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, DotProduct, Matern
 
 from sklearn_kmargin import KernelMarginRegressor
-from sklearn_kmargin._model import posterior
 from sklearn_kmargin.losses import SquaredError
 
 NEW = 1.5 * np.random.default_rng(9).standard_normal((25, 3))
@@ -104,14 +103,19 @@ def test_the_covariance_is_that_of_a_gaussian_process(kernel, fit_intercept):
 
 
 @pytest.mark.parametrize(("cache_size", "n_factors"), [(1024, 1), (0.01, 8)])
-def test_the_factor_is_kept_while_it_fits_and_shared_by_threads(cache_size, n_factors, monkeypatch):
+def test_the_factor_is_kept_while_it_fits_and_shared_by_threads(cache_size, n_factors):
     X, y = targets(200)
-    model = KernelMarginRegressor(loss="squared_error", cache_size=cache_size).fit(X, y)
-    built, build = [], posterior._Factor
-    monkeypatch.setattr(posterior, "_Factor", lambda *args: built.append(1) or build(*args))
+    sizes = []
+
+    def kernel(X, Z):
+        sizes.append(len(X) * len(Z))
+        return RBF(1.0)(X, Z)
+
+    model = ridge(kernel=kernel, cache_size=cache_size).fit(X, y)
+    sizes.clear()
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda i: model.predict(X[[i]], True)[1][0], range(8)))
-    assert len(built) == n_factors
+    assert sizes.count(len(X) ** 2) == n_factors
     assert_allclose(found, model.predict(X[:8], True)[1])
     assert_allclose(
         model.fit(X[:50], y[:50]).predict(X, True),

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.svm
+from every_estimator import dense, values
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -20,7 +21,6 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 
 from sklearn_kmargin._estimators.access import machine_in
-from sklearn_kmargin._solvers import corrections
 from sklearn_kmargin.svm import NuSVC, NuSVR, OneClassSVM
 
 every_class = pytest.mark.parametrize("cls", [NuSVC, NuSVR, OneClassSVM])
@@ -33,14 +33,6 @@ def data(cls, n=80, n_features=3, seed=0):
     X, noise = rng.normal(size=(n, n_features)), 0.3 * rng.normal(size=n)
     y = np.sin(X[:, 0]) + noise
     return X + 1, (y.argsort().argsort() >= n // 2) * 1 if cls is NuSVC else y
-
-
-def values(model, X):
-    return getattr(model, "decision_function", model.predict)(X)
-
-
-def dense(matrix):
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 def full_coef(model):
@@ -210,17 +202,17 @@ def test_a_pickle_is_exact_and_names_nothing_private(cls):
 
 
 @every_class
-def test_a_failed_or_interrupted_fit_leaves_the_last_one(cls, monkeypatch):
+def test_a_failed_or_interrupted_fit_leaves_the_last_one(cls):
+    def kernel(X, Z):
+        if X.shape[1] == 2:
+            raise KeyboardInterrupt
+        return rbf_kernel(X, Z)
+
     X, y = data(cls)
-    model = cls().fit(X, y)
+    model = cls(kernel=kernel).fit(X, y)
     before = values(model, X)
     with pytest.raises(ValueError, match="sample_weight"):
         model.fit(X[:, :2], y, -np.ones(80))
-
-    def interrupt():
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(corrections, "checkpoint", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X[:, :2], y)
     assert_array_equal(values(model, X), before)
@@ -306,11 +298,11 @@ def test_constant_targets_give_that_constant():
     assert_array_equal(NuSVR().fit(X, np.full(80, 3.5)).predict(X + 1), np.full(80, 3.5))
 
 
-def test_a_gross_target_and_an_offset_change_only_what_they_should():
+def test_an_outlier_and_an_offset_change_only_what_they_should():
     X, y = data(NuSVR, n=1200)
-    mild, gross = (np.append(size, y[1:]) for size in (10, 1e9))
+    mild, wild = (np.append(size, y[1:]) for size in (10, 1e9))
     expected = NuSVR().fit(X, mild).predict(X)
-    assert_allclose(NuSVR().fit(X, gross + 1e6).predict(X) - 1e6, expected, atol=5e-3)
+    assert_allclose(NuSVR().fit(X, wild + 1e6).predict(X) - 1e6, expected, atol=5e-3)
 
 
 def test_an_indefinite_kernel_meets_the_conditions_at_nu():

@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 import pytest
 import sklearn.svm
+from every_estimator import dense
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
@@ -23,10 +24,6 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
 from sklearn_kmargin._estimators.access import machine_in, model_of
 from sklearn_kmargin.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-
-
-def dense(values):
-    return values.toarray() if sparse.issparse(values) else values
 
 
 def problem(task, n=90):
