@@ -159,9 +159,10 @@ def fit_one_class(training: Training, nu: float) -> Fit:
         found, tol, scale, vanishes = solve_one_class(
             stack.gram, stack.weight, nu, settings, is_exact
         )
-    # Rows on the boundary are put just inside it, or rounding would decide what they are.
+    # Rows on the boundary are put just inside it, or rounding would decide what they are. A share
+    # of tol is far more than rounding them to float32 moves their scores.
     inliers = (found.coef < stack.weight) | vanishes
-    lift = 5e-10 * scale - found.fitted[inliers].min(initial=0.0)
+    lift = max(5e-10 * scale, tol / 20) - found.fitted[inliers].min(initial=0.0)
     found.intercept, found.fitted = found.intercept + lift, found.fitted + lift
 
     targets = replace(training.targets, loss=Hinge(shift=1), scale=scale, centre=0.0)

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._solvers import Solutions, StackPath, solve_ridges
-from .._solvers.spectral import is_ridge
+from .._solvers import Solutions, StackPath, is_ridge
 from .._utils.arrays import Floats
 from .._utils.parallel import run_each
 from .._utils.progress import Tick
@@ -53,7 +52,7 @@ def joined(columns: Sequence[Targets], clip: bool) -> Targets:
         first.weight,
         ColumnLosses([each.loss for each in columns]),
         Subproblems(np.tile(rows, count), live_y.T.ravel(), bounds, outputs, np.zeros(count)),
-        TargetReadout((live_y.min(axis=0), live_y.max(axis=0)), clip),
+        TargetReadout((live_y.min(axis=0), live_y.max(axis=0)), clip, first.loss._link),
         np.array([each.scale for each in columns]),
         np.array([each.centre for each in columns]),
         first.notes,
@@ -63,8 +62,9 @@ def joined(columns: Sequence[Targets], clip: bool) -> Targets:
 
 def solve_columns(training: Training, lam: float, path: StackPath, tick: Tick) -> list[Solutions]:
     columns = training.columns
-    stacks, paths = [each.stack(lam) for each in columns], path.branches(len(columns))
+    stacks = [each.stack(lam) for each in columns]
     if not all(is_ridge(stack.box) for stack in stacks) or training.options.solver != "auto":
+        paths = path.branches(len(columns))
 
         def solve(j: int) -> Solutions:
             solutions = paths[j].solve(stacks[j], columns[j].settings)
@@ -74,10 +74,7 @@ def solve_columns(training: Training, lam: float, path: StackPath, tick: Tick) -
         return run_each(solve, range(len(columns)), n_rows=training.gram.size)
 
     # With squared error all targets have the same matrix, and so share its factor or products.
-    problems, settings = [stack.problem(0) for stack in stacks], [each.settings for each in columns]
-    found = solve_ridges(problems, settings)
-    results = [Solutions.unsolved(stack) for stack in stacks]
-    for solutions, solution in zip(results, found, strict=True):
-        solutions[0] = solution
+    results = path.solve_together(stacks, [each.settings for each in columns])
+    for _ in results:
         tick()
     return results

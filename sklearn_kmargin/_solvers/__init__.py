@@ -1,14 +1,16 @@
-"""A `Problem` goes in and a `Solution` comes out. Each algorithm has a file of its own."""
+"""A `Problem` goes in and a `Solution` comes out. `plan` says which method runs, and why."""
 
-from ._smo import slopes, snap
-from .choose import SOLVER_NAMES, solve, solve_ridges
+from .dual import _active_set  # noqa: F401
+from .dual._smo import slopes, snap
 from .gaps import gap_limit
 from .least_squares import Flaw, solve_system
+from .linear import spectral  # noqa: F401
+from .linear.systems import DenseSystem, LowRankSystem, RidgeSystem, factorise
 from .optimality import is_optimal
-from .problem import Costs, Problem, Settings, Solution, Start, Stop, Unbounded
-from .spectral import is_ridge
+from .plan import SOLVER_NAMES
+from .problem import Costs, Problem, Settings, Solution, Start, Stop, Unbounded, is_ridge
+from .run import solve
 from .stack import Solutions, Stack, StackPath
-from .systems import DenseSystem, LowRankSystem, RidgeSystem, factorise
 
 __all__ = [
     "SOLVER_NAMES",
@@ -33,6 +35,5 @@ __all__ = [
     "slopes",
     "snap",
     "solve",
-    "solve_ridges",
     "solve_system",
 ]

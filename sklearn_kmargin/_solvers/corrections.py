@@ -15,9 +15,9 @@ from .._utils.arrays import EPS, Floats, Indices, largest
 from .._utils.threads import checkpoint
 from ..losses import Loss
 from ..losses._forms import Box
-from . import _smo
-from .choose import solve
+from .dual import _smo
 from .problem import Problem, Settings, Solution, Stop
+from .run import solve
 
 # Problems are solved to this share of their unit where the optimum itself is asked for.
 EXACT = 1e-10

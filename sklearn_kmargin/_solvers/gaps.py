@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from .._utils.arrays import Floats
-from .choose import solve
 from .problem import Costs, Problem, Settings, Solution, Stop
+from .run import solve
 
 _MAX_REFINEMENTS = 8
 # Shares of the targets' spread: rounding in a fitted value, and what no use of it could notice.

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh, lu_solve, solve_triangular, svd
+from scipy.linalg import lu_solve, solve_triangular
 from scipy.linalg.lapack import dgecon, dgetrf
 
 from .._kernels import Features, Gram
@@ -17,8 +17,9 @@ from .._utils import linalg
 from .._utils.arrays import EPS, Floats, chunks
 from .._utils.memory import fits_in_memory, require_memory
 from ..losses import SquaredError
+from .linear.ridge import Ridges
+from .plan import Method, for_ridge
 from .problem import Problem, Settings, Solution, Stop, Unbounded
-from .ridge import Ridges, suits_a_factor
 
 _TOL = 2e-7  # in units of each target's standard deviation
 # Rounding may leave a larger error than that, and beyond this one the answer is in doubt.
@@ -77,14 +78,18 @@ def _as_ridges(
     ]
 
     def solve(settings: Settings) -> list[Solution]:
-        return Ridges(problems, [settings._replace(tol=_TOL * s) for s in scales]).solve()
+        ridges = Ridges(problems, [settings._replace(tol=_TOL * s) for s in scales])
+        return ridges.solve(for_ridge(problems[0], settings).method)
 
     def are_done(solutions: list[Solution]) -> bool:
         return all(each.stop in (Stop.CONVERGED, Stop.ROUNDING) for each in solutions)
 
     settings = Settings(_TOL * scales[0], cache_bytes=cache_bytes)
     can_factorise = fits_in_memory(9.0 * n * n)
-    if suits_a_factor(problems[0], settings) or not can_factorise:
+    if (
+        for_ridge(problems[0], settings).method is not Method.CONJUGATE_GRADIENTS
+        or not can_factorise
+    ):
         solutions = solve(settings)
     else:
         # A tiny alpha can make iterations dearer than the factor. They get as long as it takes.
@@ -109,7 +114,7 @@ def _in_features(features: Features, targets: Floats, root: Floats, alpha: float
     shape = features.size, features.rank
     require_memory(32.0 * math.prod(shape), "A singular kernel matrix", "Raise alpha.")
     block = features.block(np.arange(features.size)) * root[:, None]
-    left, values, right = svd(block, full_matrices=False, overwrite_a=True)
+    left, values, right = linalg.svd(block)
     kept = values > max(shape) * EPS * values.max(initial=0)
     left, values, right = left[:, kept], values[kept], right[kept]
     shares = targets @ left / (values**2 + alpha)
@@ -138,7 +143,7 @@ def _in_rows(gram: Gram, targets: Floats, root: Floats, alpha: float) -> Fitted:
     if not gram.is_semidefinite and (coef := _by_elimination(system(), targets)) is not None:
         return Fitted(coef, None, Flaw.INDEFINITE)
     require_memory(25.0 * n * n, purpose, cure)
-    values, vectors = eigh(system().T, overwrite_a=True, driver="evd")
+    values, vectors = linalg.eigh(system())
     kept = np.abs(values) > math.sqrt(n) * EPS * np.abs(values).max()
     shares = np.divide(targets @ vectors, values, out=np.zeros(targets.shape), where=kept)
     return Fitted(shares @ vectors.T, None, Flaw.SINGULAR)

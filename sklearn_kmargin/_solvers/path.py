@@ -7,12 +7,10 @@ import numpy as np
 
 from .._utils.arrays import Floats, Mask
 from ..losses._forms import Box
-from .choose import solve
+from .linear.spectral import Spectrum
+from .plan import Method, plan
 from .problem import Problem, Settings, Solution, Start, Stop
-from .spectral import Spectrum, is_ridge
-
-# Beyond this an eigendecomposition is slower than separate factorisations, and holds up Ctrl-C.
-_SPECTRAL_ROWS = 1200
+from .run import solve
 
 
 class LamPath:
@@ -24,9 +22,12 @@ class LamPath:
         self._spectrum: Spectrum | None = None
 
     def solve(self, problem: Problem, settings: Settings) -> Solution:
-        solution = self._known(problem, settings) or solve(problem, settings, self._guess(problem))
-        self._history.append((problem.lam, solution))
+        solution = self._known(problem, settings) or solve(problem, settings, self.guess(problem))
+        self.remember(problem, solution)
         return solution
+
+    def remember(self, problem: Problem, solution: Solution) -> None:
+        self._history.append((problem.lam, solution))
 
     def amend(self, solution: Solution) -> None:
         """Put a better solution of the last problem in the place of its own."""
@@ -35,12 +36,10 @@ class LamPath:
 
     def _known(self, problem: Problem, settings: Settings) -> Solution | None:
         """The solution, where it follows from earlier work without iterating."""
-        box, n = problem.box, len(problem.y)
+        box = problem.box
         if box is None or self._length == 1:
             return None
-        if is_ridge(box) and self._length > 3 and problem.gram.features is None:
-            if n > _SPECTRAL_ROWS or 40 * n * n > settings.cache_bytes or settings.solver != "auto":
-                return None
+        if plan(problem, settings, n_lams=self._length).method is Method.SPECTRUM:
             self._spectrum = self._spectrum or Spectrum(problem)
             return self._spectrum.solve(problem, box, settings.tol)
         if not self._history or box.ridge.any():
@@ -52,7 +51,7 @@ class LamPath:
             return replace(last, n_iter=1)
         return None
 
-    def _guess(self, problem: Problem) -> Start | None:
+    def guess(self, problem: Problem) -> Start | None:
         if not self._history:
             return self._start
         (lam, last), box = self._history[-1], problem.box

@@ -18,11 +18,12 @@ import numpy as np
 from .._kernels import Gram
 from .._utils.arrays import EPS, Floats, Indices
 from .._utils.progress import Tick, silent
+from .._utils.threads import memory_share
 from ..losses import Loss
 from ..losses._forms import Box
 
-# A row whose diagonal entry is this many times the median one is gross.
-_GROSS = 1e3
+# A row whose diagonal entry is this many times the median one is an outlier.
+_OUTLYING = 1e3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,15 +71,15 @@ class Problem(Costs):
 
     @cached_property
     def bulk_entry(self) -> float:
-        """A bound on the entries among the rows that are not gross."""
+        """A bound on the entries among the rows that are not outliers."""
         sizes = self._diagonal_sizes
-        if self.largest_entry <= _GROSS * sizes.min() or not sizes.any():
+        if self.largest_entry <= _OUTLYING * sizes.min() or not sizes.any():
             return self.largest_entry
-        return min(self.largest_entry, _GROSS * float(np.median(sizes[sizes > 0])))
+        return min(self.largest_entry, _OUTLYING * float(np.median(sizes[sizes > 0])))
 
     @cached_property
     def magnification(self) -> Floats | None:
-        """Each row's rounding errors over those of the bulk, or None if no row is gross."""
+        """Each row's rounding errors over those of the bulk, or None if no row is an outlier."""
         if self.bulk_entry == self.largest_entry:
             return None
         return np.sqrt(np.maximum(self._diagonal_sizes / self.bulk_entry, 1))
@@ -95,12 +96,17 @@ class Problem(Costs):
         return self._rounding(coef, self.largest_entry)
 
     def bulk_rounding(self, coef: Floats) -> float:
-        """The same, for the rows that are not gross."""
+        """The same, for the rows that are not outliers."""
         return self._rounding(coef, self.bulk_entry)
 
     def _rounding(self, coef: Floats, entry: float) -> float:
         spread = math.sqrt(self._diagonal_sizes @ (coef * coef) * entry)
         return 4 * EPS * (spread + self.scale + abs(self.centre))
+
+
+def is_ridge(box: Box | None) -> bool:
+    """Whether the cost is a plain parabola."""
+    return box is not None and not box.epsilon and box.upper[0] == -box.lower[0] == math.inf
 
 
 class Settings(NamedTuple):
@@ -113,6 +119,11 @@ class Settings(NamedTuple):
     tick: Tick = silent
     # Leave-one-out will need the whole factor, so a solver that can use one should hand it on.
     with_leverage: bool = False
+
+    @property
+    def own_bytes(self) -> float:
+        """The memory that a solver on this thread may use. The other half is the kernel's cache."""
+        return self.cache_bytes * memory_share() / 2
 
 
 class Stop(Enum):

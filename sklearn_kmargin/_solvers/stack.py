@@ -11,26 +11,24 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels import BasisFeatures, Gram
-from .._utils.arrays import Floats, Indices, Mask, largest
+from .._kernels import Gram
+from .._utils.arrays import Floats, Indices, Mask
 from .._utils.parallel import run_each
 from .._utils.progress import Tick, silent
-from .._utils.threads import WORK_PER_CALL, checkpoint, memory_share
-from . import _batch
+from .._utils.threads import WORK_PER_CALL, checkpoint
+from .dual import _batch
 from .gaps import close_gap, gap_goal, gap_limit, gap_terms, least_objectives
 from .path import LamPath
+from .plan import BATCH_ROWS, SPECTRAL_LAMS, for_batch
 from .problem import Costs, Problem, Settings, Solution, Start, Stop
-from .spectral import is_ridge
+from .run import solve_targets
 
 # A class pair is solved sooner than a whole path or cell of its size, so its rows count for less
 # in the decision to use threads.
 _PAIR_DISCOUNT = 5 / 12
-# A batch stores the whole Gram matrix, and solves each problem to rounding.
-_BATCH_ROWS, _BATCH_PROBLEM_ROWS = 4096, 700
 _BATCH_ENTRIES_PER_CALL = 500_000
 # A test of rank on its own takes about as long as computing this many kernel values.
 _ENTRIES_PER_TEST = 5000
-_LONE_ROWS = 300  # up to which a batch of one problem saves time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +79,7 @@ class Stack(Costs):
         is_used[self.members[among]] = True
         used = is_used.nonzero()[0]
         is_worth_it = len(self) >= max(8, len(used) ** 2 / _ENTRIES_PER_TEST)
-        if not is_worth_it or len(used) > _BATCH_ROWS or counts @ counts**2 > WORK_PER_CALL:
+        if not is_worth_it or len(used) > BATCH_ROWS or counts @ counts**2 > WORK_PER_CALL:
             return np.zeros(len(self), bool)
         places, bounds = (is_used.cumsum() - 1)[self.members[among]], np.append(0, counts.cumsum())
         matrix = self.gram.matrix(used, used)
@@ -171,7 +169,7 @@ class StackPath:
     def branches(self, count: int) -> list["StackPath"]:
         """A path of its own for each of `count` problems that do not fit in one stack."""
         if not self._branches:
-            self._branches = [StackPath(min(self._length, 3)) for _ in range(count)]
+            self._branches = [StackPath(min(self._length, SPECTRAL_LAMS - 1)) for _ in range(count)]
             for index, path in self._paths.items():
                 self._branches[index]._paths[0] = path
         return self._branches
@@ -180,18 +178,15 @@ class StackPath:
         """`tick` counts the rounds of a lone problem, or else the problems."""
         solutions = Solutions.unsolved(stack)
         is_fresh = self._length == 1 and not self._paths
-        if _suits_a_batch(stack, settings, is_fresh):
+        if for_batch(stack, stack.gram, stack.lengths, settings, is_fresh):
             self._solve_batch(solutions, settings.tol)
         is_left = ~(solutions.violation <= settings.tol)
         for _ in range(0 if tick is silent else np.count_nonzero(~is_left)):
             tick()
         left = sorted(is_left.nonzero()[0].tolist(), key=lambda index: -stack.lengths[index])
         # A long path may keep an eigendecomposition, and those of all problems must fit together.
-        length = (
-            self._length
-            if 40 * (stack.lengths**2).sum() < settings.cache_bytes
-            else min(self._length, 3)
-        )
+        has_room = 40 * (stack.lengths**2).sum() < settings.cache_bytes
+        length = self._length if has_room else min(self._length, SPECTRAL_LAMS - 1)
 
         def solve_one(index: int) -> None:
             path = self._paths.setdefault(index, LamPath(length))
@@ -204,6 +199,20 @@ class StackPath:
         run_each(solve_one, left, n_rows=_PAIR_DISCOUNT * stack.lengths[left].max(initial=0))
         self._close_gaps(solutions, settings)
         return solutions
+
+    def solve_together(
+        self, stacks: Sequence[Stack], settings: Sequence[Settings]
+    ) -> list[Solutions]:
+        """Solve one problem for each target, with squared error, by one factor or one iteration."""
+        paths = [self._paths.setdefault(index, LamPath()) for index in range(len(stacks))]
+        problems = [stack.problem(0) for stack in stacks]
+        guesses = [path.guess(problem) for path, problem in zip(paths, problems, strict=True)]
+        starts = [guess for guess in guesses if guess] if all(guesses) else []
+        results = [Solutions.unsolved(stack) for stack in stacks]
+        for index, solution in enumerate(solve_targets(problems, settings, starts)):
+            results[index][0] = solution
+            paths[index].remember(problems[index], solution)
+        return results
 
     def _close_gaps(self, solutions: Solutions, settings: Settings) -> None:
         stack, gaps = solutions.stack, solutions.strict_gaps()
@@ -256,20 +265,3 @@ class StackPath:
                 + stack.spread(solutions.intercept)
             )
         solutions.intercept_range[low < high] = summary[low < high, 1:]
-
-
-def _suits_a_batch(stack: Stack, settings: Settings, is_fresh: bool) -> bool:
-    """`is_fresh` says that there is no earlier solution to start from, and no later one."""
-    n, box = stack.gram.size, stack.box
-    if settings.solver == "primal" or box is None:
-        return False
-    if len(stack) == 1:
-        # Grid searches and feature selection make hundreds of small fits. The batch assumes
-        # targets near unit size, and plain squared error has a faster solver of its own.
-        if not (is_fresh and n <= _LONE_ROWS) or is_ridge(box):
-            return False
-        if not 1e-2 < stack.scale <= largest(stack.y) < 1e2:
-            return False
-    is_small = n <= _BATCH_ROWS and stack.lengths.max() <= _BATCH_PROBLEM_ROWS
-    has_room = 32 * n * n <= settings.cache_bytes * memory_share()
-    return is_small and has_room and not isinstance(stack.gram.features, BasisFeatures)

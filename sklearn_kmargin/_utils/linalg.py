@@ -1,16 +1,20 @@
 """Dense factorisations that work in place, use our threads, and can be interrupted.
 
-Symmetric matrices and Cholesky factors live in the lower triangle; the rest is never read.
+Symmetric matrices and Cholesky factors live in the lower triangle; the rest is never read. They may
+be float32, and then so are the operands that are overwritten.
 """
 
 import numpy as np
-from scipy.linalg.lapack import dpotrs, dtrtrs
+import scipy.linalg
+from scipy.linalg.lapack import dpotrs, dtrtrs, spotrs, strtrs
 
 from . import _blas
 from .arrays import Floats, chunks, row_squares
 from .threads import WORK_PER_CALL, thread_count
 
 _PANEL = 192
+# Its divide-and-conquer routines are the fastest, but LAPACK counts their workspace in 32 bits.
+_LARGEST_WORKSPACE = 2**31 - 1
 
 
 def _rows_per_call(work_per_row: float) -> float:
@@ -58,14 +62,18 @@ def cholesky(matrix: Floats) -> bool:
 
 def cholesky_solve(factor: Floats, rhs: Floats) -> Floats:
     """inv(factor @ factor.T) @ rhs."""
-    return dpotrs(factor.T, rhs, lower=False)[0] if rhs.size else rhs.copy()
+    if factor.itemsize == 8:
+        return dpotrs(factor.T, rhs, lower=False)[0] if rhs.size else rhs.copy()
+    size = np.abs(rhs).max(axis=0) + 1e-300  # float32 has a short range
+    return size * spotrs(factor.T, rhs / size, lower=False)[0]
 
 
 def triangular_solve(factor: Floats, rhs: Floats, *, transpose: bool = False) -> Floats:
     """inv(factor) @ rhs, or inv(factor).T @ rhs."""
     if not rhs.size:
         return rhs.copy()
-    return dtrtrs(factor.T, rhs, lower=False, trans=0 if transpose else 1)[0]
+    solve = strtrs if factor.itemsize == 4 else dtrtrs
+    return solve(factor.T, rhs, lower=False, trans=0 if transpose else 1)[0]
 
 
 def inverse_diagonal(factor: Floats) -> Floats:
@@ -74,9 +82,23 @@ def inverse_diagonal(factor: Floats) -> Floats:
     diagonal = np.empty(size)
     for part in chunks(size, min(_PANEL * thread_count(), max(64, size / 6))):
         # A unit vector's solution is zero above its own position.
-        unit = np.eye(part.stop - part.start, size - part.start)
+        unit = np.eye(part.stop - part.start, size - part.start, dtype=factor.dtype)
         diagonal[part] = row_squares(whiten(unit, factor[part.start :, part.start :]))
     return diagonal
+
+
+def eigh(matrix: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues and vectors of a whole symmetric matrix, which is overwritten."""
+    n = len(matrix)
+    driver = "evd" if 1 + 6 * n + 2 * n * n <= _LARGEST_WORKSPACE else "evr"
+    return scipy.linalg.eigh(matrix.T, overwrite_a=True, driver=driver)
+
+
+def svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """The thin singular value decomposition of a matrix, which is overwritten."""
+    n = min(matrix.shape)
+    driver = "gesdd" if 7 * n + 4 * n * n <= _LARGEST_WORKSPACE else "gesvd"
+    return scipy.linalg.svd(matrix, full_matrices=False, overwrite_a=True, lapack_driver=driver)
 
 
 def add_to_diagonal(matrix: Floats, values: Floats | float) -> None:

@@ -30,10 +30,11 @@ class Link(StrEnum):
     def raw_units(self, y: Floats, weight: Floats, spread: float) -> tuple[float, float]:
         """The best constant raw value under squared error or a deviance, and the unit of `tol`.
 
-        `spread` is that of y. Under the log link the unit is the relative spread, at most 1.
+        `spread` is that of y. Under the log link the unit is the sd over the mean, at most 1.
         """
         mean = float(y @ (weight / weight.sum()))
         if self is Link.IDENTITY:
             return mean, spread or 1.0
         mean = max(mean, 1e-300)
-        return math.log(mean), min(1.0, max(spread / mean, 1e-6)) if spread else 1.0
+        relative = math.sqrt(np.average((y / mean - 1) ** 2, weights=weight))
+        return math.log(mean), min(1.0, max(relative, 1e-6)) if spread else 1.0

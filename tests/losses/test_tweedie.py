@@ -60,7 +60,7 @@ def test_the_linear_kernel_gives_scikit_learns_glm(power):
 
 
 @every_power
-@pytest.mark.parametrize("unit", [1e-30, 1e9])
+@pytest.mark.parametrize("unit", [1e-30, 1e30])
 def test_the_unit_of_y_only_shifts_the_fit(power, unit):
     X, y = amounts(100, power)
     plain, scaled = (

@@ -172,8 +172,11 @@ def check(case):
     assert 0 <= low <= high <= 1
     if said := [str(each.message) for each in caught if each.category is ConvergenceWarning]:
         is_about_the_gap = "duality gap is still" in said[0]
-        assert has_earned_a_warning(case) or (is_about_the_gap and has_a_tiny_objective(case))
-        return "warned"
+        if has_earned_a_warning(case):
+            return "warned"
+        assert is_about_the_gap
+        assert has_a_tiny_objective(case)
+        return "gap excused"
     assert meets_tol(case, absolute_tol(case))
     assert low <= model.loo_margin_error_ <= high
     if model.loss.differentiable:
@@ -214,5 +217,6 @@ def test_every_fit_ends_and_meets_tol_or_warns():
 
     run()
     # The cases span twelve decades of lam and of X, and some are beyond float64.
-    assert outcomes["warned"] <= 0.06 * outcomes.total(), outcomes
+    assert outcomes["gap excused"] <= 1 + 0.003 * outcomes.total(), outcomes
+    assert outcomes["warned"] + outcomes["gap excused"] <= 0.06 * outcomes.total(), outcomes
     assert outcomes["met tol"] >= 0.85 * outcomes.total(), outcomes

@@ -1,17 +1,17 @@
 """The solver for plain squared error, in each of its forms, against NumPy's dense solve."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from references import targets
 
+from sklearn_kmargin import KernelMarginRegressor
 from sklearn_kmargin._kernels import FeatureGram, Kernel, choose_basis
-from sklearn_kmargin._solvers import Problem, Settings, Stop, solve_ridges
-from sklearn_kmargin._solvers.iterative import IterativeSystem
-from sklearn_kmargin._solvers.nearby import NearbySystem
-from sklearn_kmargin._solvers.ridge import Ridges
-from sklearn_kmargin._solvers.systems import DenseSystem
+from sklearn_kmargin._solvers import Problem, Settings, Stop
+from sklearn_kmargin._solvers.linear.iterative import LinearSolver
+from sklearn_kmargin._solvers.linear.ridge import Ridges
+from sklearn_kmargin._solvers.plan import for_ridge
+from sklearn_kmargin._solvers.run import solve_targets
 from sklearn_kmargin.losses import SquaredError
 
 N = 500
@@ -65,7 +65,8 @@ def settings_for(problems, tol, **options):
 )
 def test_every_target_is_solved_to_its_own_tolerance(kernel, cache_bytes, tol, fit_intercept):
     problems = make_problems(kernel, fit_intercept)
-    solutions = Ridges(problems, settings_for(problems, tol, cache_bytes=cache_bytes)).solve()
+    settings = settings_for(problems, tol, cache_bytes=cache_bytes)
+    solutions = Ridges(problems, settings).solve(for_ridge(problems[0], settings[0]).method)
     for problem, solution in zip(problems, solutions, strict=True):
         assert solution.stop is Stop.CONVERGED
         assert solution.leverage is None
@@ -76,36 +77,53 @@ def test_every_target_is_solved_to_its_own_tolerance(kernel, cache_bytes, tol, f
             assert 2 * np.abs(residual).max() <= tol * problem.scale
 
 
-def test_a_warm_start_saves_steps():
-    problems = make_problems()[:1]
-    settings = settings_for(problems, 1e-6, cache_bytes=NO_ROOM_FOR_A_FACTOR)
-    (cold,) = solve_ridges(problems, settings)
-    (again,) = solve_ridges(problems, settings_for(problems, 1e-5, cache_bytes=1e6), [cold.start])
-    (near,) = solve_ridges([replace(problems[0], lam=0.0201)], settings, [cold.start])
-    assert again.n_iter == 1 < near.n_iter < cold.n_iter
-
-
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_leverages_give_the_values_of_refits(kernel):
-    problems = make_problems(kernel, n=60)[:1]
-    (own,) = settings_for(problems, 1e-3)
-    (solution,) = solve_ridges(problems, [own._replace(with_leverage=True)])
+    problems = make_problems(kernel, n=60)[:2]
+    solution = solve_targets(problems, settings_for(problems, 1e-3, with_leverage=True))[0]
     refitted = [reference(problems[0], row)[row] for row in range(60)]
     assert_allclose(solution.fitted - solution.coef * solution.leverage, refitted, atol=1e-8)
 
 
-def test_the_iterative_form_agrees_with_the_dense_one():
-    problem = make_problems(n=150)[0]
-    gram, rows, ridge = problem.gram, problem.rows, problem.box.ridge
-    iterative = IterativeSystem(gram, rows, ridge, NearbySystem(gram, ridge, True, 2e5))
-    dense = DenseSystem(gram, rows, ridge, True)
-    assert_allclose(iterative.inverse_diagonal(), dense.inverse_diagonal(), rtol=1e-7)
-    for ours, theirs in zip(iterative.solve(problem.y, 2), dense.solve(problem.y, 2), strict=True):
-        assert_allclose(ours, theirs, atol=1e-7)
+@pytest.mark.parametrize("linear_weight", [0.0, 30.0])
+@pytest.mark.parametrize(("max_direct", "ridge"), [(N, 1e-3), (0, 1e-3), (0, 3.0)])
+def test_a_series_of_systems_is_solved_in_few_steps(max_direct, ridge, linear_weight):
+    """As Newton's method poses them: the ridge drifts, and then rows leave."""
+    rng = np.random.default_rng(0)
+    gram = Kernel("matern12", 0.4, linear_weight=linear_weight).gram(rng.normal(size=(N, 4)))
+    solver = LinearSolver(gram, True, 2.0**30, max_direct)
+    for rows in (np.arange(N), np.arange(N), np.arange(0, N, 2)):
+        own, rhs = ridge * rng.uniform(1, 2, len(rows)), rng.normal(size=len(rows))
+        found = solver.solve(rows, own, rhs[None], 1e-8, total=2.0)
+        values = gram.matrix(rows, rows) @ found.coef[0]
+        assert_allclose(values + own * found.coef[0] + found.intercept, rhs, atol=2e-8)
+        assert_allclose(found.product[0], values, atol=1e-8)
+        assert found.coef.sum() == pytest.approx(2)
+        assert found.n_steps <= 20  # without a preconditioner, the small ridge takes hundreds
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "huber"])
+def test_several_targets_start_warm(loss):
+    X, y = targets(N)
+    model = KernelMarginRegressor(0.1, loss=loss, warm_start=True, cache_size=0.5, tol=1e-5)
+    cold = model.fit(X, Y := np.column_stack([y, X[:, 1] ** 2])).n_iter_.sum()
+    assert 2 * model.fit(X, Y).n_iter_.sum() < cold
+
+
+@pytest.mark.parametrize(("lam", "linear_weight"), [(1e-3, 0.0), (0.1, 0.0), (0.3, 1.0)])
+def test_a_large_factor_gives_left_out_values_to_tol_in_either_precision(lam, linear_weight):
+    X, y = targets(1300)
+    model = KernelMarginRegressor(
+        lam, loss="squared_error", kernel="matern12", linear_weight=linear_weight, loo="approx"
+    )
+    found, expected = (
+        model.set_params(tol=tol).fit(X, 1e-60 * y).loo_prediction_ for tol in (1e-3, 1e-9)
+    )
+    assert_allclose(1e60 * found, 1e60 * expected, atol=1e-4)
 
 
 def test_an_indefinite_kernel_is_shifted_as_for_any_other_cost():
     problems = make_problems("sigmoid", n=100)[:2]
     assert all(
-        solution.shift > 0 for solution in solve_ridges(problems, settings_for(problems, 1e-3))
+        solution.shift > 0 for solution in solve_targets(problems, settings_for(problems, 1e-3))
     )

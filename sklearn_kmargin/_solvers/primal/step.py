@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from .._utils.arrays import Floats
+from ..._utils.arrays import Floats
 
 
 class Point(NamedTuple):

@@ -1,8 +1,8 @@
 from enum import IntEnum
 
-from .._kernels._tiles import Block
-from .._utils.arrays import Floats
-from ..losses._forms import Box
+from ..._kernels._tiles import Block
+from ..._utils.arrays import Floats
+from ...losses._forms import Box
 
 class Outcome(IntEnum):
     OPTIMAL = 0

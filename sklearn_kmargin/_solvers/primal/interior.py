@@ -11,26 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.arrays import Floats
-from .._utils.threads import checkpoint, memory_share
-from .problem import Problem, Settings, Start, Unbounded
-from .systems import LowRankSystem
+from ..._utils.arrays import Floats
+from ..._utils.threads import checkpoint
+from ..linear.systems import LowRankSystem
+from ..problem import Problem, Settings, Start, Unbounded
 
 _MAX_STEPS = 100
 _GAP = 1e-8  # relative, at which it is plain which rows belong at a bound
 _SHORT_OF_THE_BOUND = 0.995
-# A step needs the Hessian of all rows, where Newton's method needs that of the rows at a kink.
-# That is affordable with this few features, or this few rows for each.
-_FEW_FEATURES, _FEW_ROWS_PER_FEATURE = 64, 50
-
-
-def suits_the_interior(problem: Problem) -> bool:
-    box, features, n = problem.box, problem.gram.features, len(problem.y)
-    if box is None or features is None or features.rank >= n:
-        return False
-    has_a_limit = box.is_bounded or box.ridge[0] > 0  # no hard margin
-    is_affordable = features.rank <= _FEW_FEATURES or n <= _FEW_ROWS_PER_FEATURE * features.rank
-    return bool(has_a_limit and is_affordable)
 
 
 class _State(NamedTuple):
@@ -94,7 +82,7 @@ class InteriorPoint:
         while self.n_steps < min(_MAX_STEPS, max_steps):
             checkpoint()
             state = self.state
-            # A gross target adds to the objective, but nothing to what is at stake.
+            # An outlying target adds to the objective, but nothing to what is at stake.
             near = np.clip(state.fitted, problem.y - problem.scale, problem.y + problem.scale)
             cost = problem.cost_weight @ problem.loss.value(problem.y, near)
             objective = cost + state.weights[:rank] @ state.weights[:rank] / 2
@@ -125,7 +113,7 @@ class InteriorPoint:
         slacks, prices, rank = state.slacks, state.prices, features.rank
         stiffness = self.ridge + self.by_part(prices / slacks, 1)
         curvature = self.by_row(1 / stiffness)
-        n_bytes = self.settings.cache_bytes * memory_share() / 2
+        n_bytes = self.settings.own_bytes
         system = LowRankSystem(features, problem.rows, curvature, problem.fit_intercept, n_bytes)
         surplus = self.surplus(slacks[: self.size], state.fitted)
 
@@ -133,8 +121,10 @@ class InteriorPoint:
             """The Newton step to these products of slacks and prices."""
             free_change = (self.by_part(products / slacks, -1) - surplus) / stiffness
             coef = self.by_row(self.signs * (slacks[: self.size] + free_change))
-            pull = features.collect(coef, problem.rows) - state.weights[:rank]
-            weights = system.divide_weights(np.append(pull, [coef.sum()] * problem.fit_intercept))
+            gradient = features.collect(coef, problem.rows) - state.weights[:rank]
+            weights = system.divide_weights(
+                np.append(gradient, [coef.sum()] * problem.fit_intercept)
+            )
             fitted = features.apply(weights[:rank], problem.rows) + weights[rank:].sum()
             change = free_change - self.signs * fitted[self.rows] / stiffness
             change = np.append(change, -change[self.capped])

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._utils.arrays import Floats, Indices, Mask, Precision
-from ..losses._forms import Box
-from .problem import Problem
+from ..._utils.arrays import Floats, Indices, Mask, Precision
+from ...losses._forms import Box
+from ..problem import Problem
 
 # Once float32 errors reach this share of the targets' spread, its steps mislead.
 _NOISE_LIMIT = 0.05

@@ -7,8 +7,8 @@ from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int64_t
 
 from sklearn_kmargin._kernels._tiles cimport Block
-from sklearn_kmargin._solvers cimport _smo
-from sklearn_kmargin._solvers._active_set cimport OPTIMAL, ActiveSet
+from sklearn_kmargin._solvers.dual cimport _smo
+from sklearn_kmargin._solvers.dual._active_set cimport OPTIMAL, ActiveSet
 from sklearn_kmargin._solvers._box cimport (
     Part, as_part, fall_offset, is_free, rise_offset, snapped,
 )

@@ -98,7 +98,7 @@ cdef class ActiveSet:
         self.unit_error = max(self.unit_error, 2e-15 * sqrt(squares))
 
     cdef double error(self, int64_t row) noexcept nogil:
-        """This much of a row's slope could be all rounding. A gross row has more than others."""
+        """This much of a row's slope could be all rounding. An outlier has more than others."""
         return self.unit_error * sqrt(fabs(self.part.diagonal[row]))
 
     cdef void enter(self, int64_t row, double direction) noexcept nogil:

@@ -10,10 +10,12 @@ from functools import cached_property
 
 import numpy as np
 
-from .._kernels import Features, Gram
-from .._utils import linalg
-from .._utils.arrays import Floats, Indices, chunks, row_squares
-from .problem import Unbounded
+from ..._kernels import Features, Gram
+from ..._utils import linalg
+from ..._utils.arrays import Floats, Indices, chunks, row_squares
+from ..problem import Unbounded
+
+_SINGLE_ROWS = 1200  # up to which a factor takes too little time to matter
 
 
 class RidgeSystem(ABC):
@@ -29,11 +31,7 @@ class RidgeSystem(ABC):
 
     def inverse_diagonal(self) -> Floats:
         """How much each a_i changes per unit of r_i, with the intercept free to follow."""
-        diagonal = np.empty(self.size)
-        for part in chunks(self.size, 64):
-            units = np.eye(part.stop - part.start, self.size, part.start)
-            diagonal[part] = self.divide(units).diagonal(part.start)
-        return self._with_intercept(diagonal)
+        raise TypeError(f"{type(self).__name__} is only a preconditioner.")
 
     def leverage(self, ridge: Floats) -> Floats:
         """How far each fitted value falls, per unit of its a_i that is taken away."""
@@ -85,18 +83,47 @@ def factorise(matrix: Floats, scale: Floats, jitter: float) -> Floats:
     raise Unbounded
 
 
+def suits_single(gram: Gram, rows: Indices, ridge: Floats, accuracy: float) -> bool:
+    """Whether a factor in float32 is worth having, and gives the inverse to this accuracy."""
+    if len(rows) <= _SINGLE_ROWS or not (gram.allows_single and gram.is_semidefinite):
+        return False
+    # An error E in K changes inv[i, i] by v' E v, for the column v of the inverse. Rounding errors
+    # add up there like noise, and v' diag(ridge) v is at most inv[i, i].
+    weights = np.zeros(gram.size)
+    weights[rows] = 1 / np.maximum(ridge, 1e-100)
+    error = (
+        gram.single_error(weights) / math.sqrt(len(rows))
+        + 2.0**-23 * gram.largest_entry * weights.max()
+    )
+    return bool(error <= accuracy and ridge.max() < 1e30)
+
+
 class DenseSystem(RidgeSystem):
-    """The system over some rows of a Gram matrix, by a Cholesky factor."""
+    """The system over some rows of a Gram matrix, by a Cholesky factor.
+
+    `accuracy` is the relative error that its leverages may have. Where float32 is sure to meet
+    that, a large factor takes half the time and memory.
+    """
 
     def __init__(
-        self, gram: Gram, rows: Indices, ridge: Floats, fit_intercept: bool, jitter: float = 0.0
+        self,
+        gram: Gram,
+        rows: Indices,
+        ridge: Floats,
+        fit_intercept: bool,
+        jitter: float = 0.0,
+        accuracy: float = 0.0,
     ) -> None:
-        matrix, diagonal = gram.matrix(rows, rows), np.abs(gram.diagonal[rows])
+        self.is_single = suits_single(gram, rows, ridge, accuracy)
+        matrix = gram.matrix(rows, rows, np.float32 if self.is_single else np.float64)
+        diagonal = np.abs(gram.diagonal[rows])
         self.size, self.fit_intercept = len(rows), fit_intercept
         # With sum(a) fixed, a constant added to K changes no a, and can make the matrix definite.
         self._lift = float(diagonal.mean()) if fit_intercept and not ridge.all() else 0.0
         if self._lift:
             matrix += self._lift
+        elif self.is_single:  # far below its rounding, but it keeps out slow subnormal numbers
+            matrix += 1e-10 * float(diagonal.mean())
         self._diagonal = matrix.diagonal().copy()
         linalg.add_to_diagonal(matrix, ridge)
         self._factor = factorise(matrix, diagonal + self._lift, jitter)
@@ -120,7 +147,7 @@ class DenseSystem(RidgeSystem):
 
     def inverse(self) -> Floats:
         """The whole matrix of which `inverse_diagonal` is the diagonal."""
-        root = linalg.whiten(np.eye(self.size), self._factor)
+        root = linalg.whiten(np.eye(self.size, dtype=self._factor.dtype), self._factor)
         inverse = np.zeros_like(root)
         linalg.add_product(inverse, root, root, transpose_b=True)
         return inverse - np.outer(self.divided_ones, self.shares) if self.fit_intercept else inverse
@@ -137,6 +164,7 @@ class DenseSystem(RidgeSystem):
         variance = prior + self._lift
         if self.fit_intercept:
             variance += (1 - cross @ self.divided_ones) ** 2 / self.divided_ones.sum()
+        cross = cross.astype(self._factor.dtype, copy=False)
         return np.maximum(variance - row_squares(linalg.whiten(cross, self._factor)), 0)
 
 
@@ -175,8 +203,8 @@ class LowRankSystem(RidgeSystem):
 
     def divide(self, rhs: Floats) -> Floats:
         features, rows, rank = self._features, self._rows, self._features.rank
-        pull = features.collect(self._curvature * rhs, rows)
-        weights = linalg.cholesky_solve(self._factor[:rank, :rank], pull.T)
+        gradient = features.collect(self._curvature * rhs, rows)
+        weights = linalg.cholesky_solve(self._factor[:rank, :rank], gradient.T)
         return self._curvature * (rhs - features.apply(weights, rows).T)
 
     def inverse_diagonal(self) -> Floats:

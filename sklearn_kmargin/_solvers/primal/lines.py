@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable
 
-from .._utils.arrays import Floats, largest
-from .problem import Costs
+from ..._utils.arrays import Floats, largest
+from ..problem import Costs
 
 
 def root(function: Callable[[float], float], at_zero: float, slack: float) -> float:

@@ -2,37 +2,19 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
-from .._kernels import Features
-from .._utils.arrays import EPS, Floats, Precision
-from .._utils.memory import fits_in_memory
-from .._utils.threads import memory_share
-from .iterative import IterativeSystem
-from .nearby import NearbySystem
-from .problem import Problem, Settings, Solution, Start, Stop
-from .systems import DenseSystem, LowRankSystem, RidgeSystem
+from ..._kernels import Features
+from ..._utils.arrays import EPS, Floats, Precision
+from ..plan import Method
+from ..problem import Problem, Settings, Solution, Start, Stop
+from .iterative import MAX_STEPS, LinearSolver
+from .systems import LowRankSystem, RidgeSystem, suits_single
 
-# Up to here a factorisation is faster than iterations that gain three digits on a cheap kernel.
-_DENSE_ROWS = 2000
-_MAX_STEPS = 1000
-_STEPS_WORTH_NEIGHBOURS = 30
 # Products in float32 can shrink a residual by about this factor before it must be recomputed.
 _SINGLE_GAIN = 1e-4
 _REFINEMENTS = 4
-
-
-def suits_a_factor(problem: Problem, settings: Settings) -> bool:
-    """Whether to factorise the whole matrix."""
-    n = len(problem.y)
-    if settings.with_leverage:  # which needs the factor anyway, whatever `cache_size` says
-        return fits_in_memory(9.0 * n * n / memory_share())
-    digits = math.log10(max(problem.scale / settings.tol, 1e3))
-    effort = digits / 3 * max(1, problem.gram.work_per_entry / 50)
-    is_faster = n <= _DENSE_ROWS * math.sqrt(effort) or n**3 / 3 <= settings.finish_work
-    return is_faster and 16 * n * n <= settings.cache_bytes * memory_share()
 
 
 class Ridges:
@@ -42,8 +24,6 @@ class Ridges:
         boxes = [problem.box for problem in problems if problem.box is not None]
         self.problems, self.problem, self.settings = problems, problems[0], settings[0]
         self.gram, self.rows, self.ridge = self.problem.gram, self.problem.rows, boxes[0].ridge
-        # The other half of the memory is the kernel's own cache.
-        self.n_bytes = self.settings.cache_bytes * memory_share() / 2
         self.tols = np.array([each.tol for each in settings])
         self.shares = self.problem.weight / self.problem.weight.sum()
         # Taking the level out first keeps a large common offset from cancelling later.
@@ -53,20 +33,24 @@ class Ridges:
             self.offsets[:] = 0
         self.targets = targets - self.offsets[:, None]
 
-    def solve(self, starts: Sequence[Start] = ()) -> list[Solution]:
+    def solve(self, method: Method, starts: Sequence[Start] = ()) -> list[Solution]:
         """Raises `Unbounded` if the matrix turns out not to be positive definite."""
-        features = self.gram.features
+        features, fit_intercept = self.gram.features, self.problem.fit_intercept
+        n_bytes = self.settings.own_bytes
         system: RidgeSystem
-        if features is not None and features.rank < len(self.rows):
-            fit_intercept = self.problem.fit_intercept
-            system = LowRankSystem(features, self.rows, 1 / self.ridge, fit_intercept, self.n_bytes)
+        if method is Method.CONJUGATE_GRADIENTS:
+            return self.iteratively(LinearSolver(self.gram, fit_intercept, n_bytes, 0), starts)
+        if method is Method.NORMAL_EQUATIONS and features is not None:
+            system = LowRankSystem(features, self.rows, 1 / self.ridge, fit_intercept, n_bytes)
             solutions = self.in_features(features, system)
-        elif suits_a_factor(self.problem, self.settings):
-            system = DenseSystem(self.gram, self.rows, self.ridge, self.problem.fit_intercept)
-            solutions = self.directly(system)
         else:
-            return self.iteratively(starts)
-        if self.settings.with_leverage and len(self.rows) > self.problem.fit_intercept:
+            accuracy = min(self.tols / [each.scale for each in self.problems]) / 4
+            solver = LinearSolver(self.gram, fit_intercept, n_bytes, math.inf, accuracy)
+            is_single = suits_single(self.gram, self.rows, self.ridge, accuracy)
+            goals = (0.05 if is_single else 1e-3) * self.tols
+            found = solver.solve(self.rows, self.ridge, self.targets, goals)
+            system, solutions = solver.system, self.solutions(found.coef, found.product, 0.0, 1)
+        if self.settings.with_leverage and len(self.rows) > fit_intercept:
             leverage = system.leverage(self.ridge)
             for solution in solutions:
                 solution.leverage = leverage
@@ -82,18 +66,6 @@ class Ridges:
         level = self.level(residual)
         return residual - level[:, None], level
 
-    def directly(self, system: DenseSystem) -> list[Solution]:
-        coef = system.solve_each(self.targets)[0]
-        values, before = system.kernel_product(coef), np.inf
-        for _ in range(_REFINEMENTS):  # which a factor needs if it took jitter
-            residual = self.residuals(coef, values)[0]
-            sizes = np.abs(residual).max(axis=1)
-            if not ((sizes > 1e-6 * self.tols) & (sizes < before / 2)).any():
-                break
-            coef = coef + system.solve_each(residual)[0]
-            values, before = system.kernel_product(coef), sizes
-        return self.solutions(coef, values, 0.0, 1)
-
     def in_features(self, features: Features, system: LowRankSystem) -> list[Solution]:
         """Newton steps in the weights, which stay accurate where the rows' coefficients cancel."""
         rank, count = features.rank, len(self.targets)
@@ -103,10 +75,10 @@ class Ridges:
         )
         for n_steps in range(1, 2 + _REFINEMENTS):
             coef = (self.targets - fitted) / self.ridge
-            pull = features.collect(coef, self.rows) - weights[:, :rank]
+            gradient = features.collect(coef, self.rows) - weights[:, :rank]
             if system.fit_intercept:
-                pull = np.column_stack([pull, coef.sum(axis=1)])
-            step = system.divide_weights(pull.T).T
+                gradient = np.column_stack([gradient, coef.sum(axis=1)])
+            step = system.divide_weights(gradient.T).T
             change = (features.apply(step.T[:rank], self.rows) + step.T[rank:].sum(axis=0)).T
             weights, fitted = weights + step, fitted + change
             violations = 2 * np.abs(change).max(axis=1)
@@ -121,14 +93,6 @@ class Ridges:
             solutions.append(Solution(*found, stop, violation, 1, weights[i, :rank]))
         return solutions
 
-    @cached_property
-    def iterative_system(self) -> IterativeSystem:
-        is_brief = (self.settings.max_iter or _MAX_STEPS) < _STEPS_WORTH_NEIGHBOURS
-        nearby = NearbySystem(
-            self.gram, self.ridge, self.problem.fit_intercept, self.n_bytes, not is_brief
-        )
-        return IterativeSystem(self.gram, self.rows, self.ridge, nearby)
-
     def begin(self, starts: Sequence[Start]) -> tuple[Floats, Floats]:
         """The best multiple of each start, and its values."""
         coef = np.array([start.coef for start in starts])
@@ -142,13 +106,13 @@ class Ridges:
         lengths = np.einsum("ti,ti->t", coef, self.targets) / np.where(bends > 0, bends, np.inf)
         return lengths[:, None] * coef, lengths[:, None] * values
 
-    def iteratively(self, starts: Sequence[Start]) -> list[Solution]:
+    def iteratively(self, solver: LinearSolver, starts: Sequence[Start]) -> list[Solution]:
         """Conjugate gradients in float32, restarted from residuals in float64."""
         gram, tols = self.gram, self.tols
         coef, values = self.begin(starts)
         dtype: Precision = np.float32 if gram.allows_single else np.float64
         doubts, before = np.zeros(len(coef)), np.full(len(coef), np.inf)
-        n_steps, max_steps = 0, self.settings.max_iter or _MAX_STEPS
+        n_steps, max_steps = 0, self.settings.max_iter or MAX_STEPS
         # Behind the pace that would just meet max_iter, the caller had better try another way.
         pace = (
             math.log(max(self.problem.scale / tols[0], 1)) / max_steps
@@ -169,8 +133,14 @@ class Ridges:
             self.settings.tick(f"violation {2 * sizes[0] / self.problem.scale:.1e}")
             gain = _SINGLE_GAIN if dtype is np.float32 else 1e-13
             goals = np.maximum(0.4 * tols, gain * sizes)[is_open]
-            step = self.iterative_system.descend(
-                residual[is_open], goals, dtype, max_steps - n_steps, pace=pace
+            step = solver.solve(
+                self.rows,
+                self.ridge,
+                residual[is_open],
+                goals,
+                dtype,
+                max_steps - n_steps,
+                pace=pace,
             )
             coef[is_open] += step.coef
             values[is_open] += step.product

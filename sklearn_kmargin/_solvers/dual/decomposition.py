@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._utils.arrays import Floats, Indices, Precision, largest
-from .._utils.threads import WORK_PER_CALL, checkpoint, memory_share
-from ..losses._forms import Box
+from ..._utils.arrays import Floats, Indices, Precision, largest
+from ..._utils.threads import WORK_PER_CALL, checkpoint, memory_share
+from ...losses._forms import Box
+from ..problem import Problem, Settings, Solution, Start, Stop, Unbounded
 from . import _active_set, _smo, _working_set
 from ._active_set import Outcome
-from .problem import Problem, Settings, Solution, Start, Stop, Unbounded
 from .residuals import Residuals
 
 _SMALL_BLOCK, _LARGE_BLOCK = 1024, 2048
@@ -87,7 +87,7 @@ class _Decomposition:
         self.may_factorise = True
 
     def view(self, rows: Indices, leniency: float = 1.0) -> _View:
-        """A gross row's own rounding errors count in its favour, or with -1 against it."""
+        """An outlying row's own rounding errors count in its favour, or with -1 against it."""
         coef = self.residuals.coef
         slopes, top, bottom = _smo.slopes(self.box, coef, self.residuals.gradient, rows)
         rise, fall = slopes[0], slopes[1]
@@ -128,7 +128,7 @@ class _Decomposition:
             moved = self.improve(view, max(0.9 * tol, 4 * rounding))
             self.n_rounds, goal = self.n_rounds + 1, 0.9 * tol
             self.settings.tick(f"violation {view.violation / self.problem.scale:.1e}")
-            # One gross target can make up nearly all of the objective, and hide every gain.
+            # One outlying target can make up nearly all of the objective, and hide every gain.
             size = min(abs(residuals.objective), self.problem.scale * np.abs(residuals.coef).sum())
             if not watch.advancing(view.violation, residuals.objective, size, moved):
                 if not residuals.use_double():
@@ -151,9 +151,9 @@ class _Decomposition:
         )
         # A block must hold the free rows' degrees of freedom, or its steps undo each other.
         # A larger one slows each step, which pays only when the products are the larger cost.
-        is_worth_it = (
-            len(view.rows) > 4 * self.block_size and self.gram.work_per_entry < _COSTLY_ENTRY
-        )
+        linear = self.gram.linear_part  # whose entries only a block computes
+        work = self.gram.work_per_entry + (linear.rank if linear else 0)
+        is_worth_it = len(view.rows) > 4 * self.block_size and work < _COSTLY_ENTRY
         if 3 * n_free > self.next_size and is_worth_it:
             self.next_size = self.block_size
         return view.rows[chosen]

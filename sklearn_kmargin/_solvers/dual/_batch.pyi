@@ -1,5 +1,5 @@
-from .._utils.arrays import Floats, Indices, Mask
-from ..losses._forms import Box
+from ..._utils.arrays import Floats, Indices, Mask
+from ...losses._forms import Box
 
 def solve_all(
     matrix: Floats,

@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from .._kernels import Features
-from .._utils.arrays import Floats, Indices, largest
-from .._utils.threads import memory_share
-from .newton_step import Point
-from .problem import Problem, Settings
-from .systems import LowRankSystem
+from ..._kernels import Features
+from ..._utils.arrays import Floats, Indices, largest
+from ..linear.systems import LowRankSystem
+from ..problem import Problem, Settings
+from .step import Point
 
 # The Hessian of a sample of rows preconditions the whole. It is all rows if that is this cheap.
 _EXACT_HESSIAN_WORK = 4e9
@@ -22,7 +21,7 @@ _ITERATION_RANK = 50
 class FeatureSpace:
     def __init__(self, problem: Problem, features: Features, settings: Settings) -> None:
         self.problem, self.features = problem, features
-        self.n_bytes = settings.cache_bytes * memory_share() / 2
+        self.n_bytes = settings.own_bytes
         self.sample_size = max(
             _SAMPLE_PER_FEATURE * features.rank, _EXACT_HESSIAN_WORK / (features.rank**2 + 1)
         )
@@ -78,12 +77,12 @@ class FeatureSpace:
         with_intercept = self.problem.fit_intercept and len(curved) > 0
         system = self.preconditioner(curved, curvature, with_intercept)
 
-        def pull_back(coef: Floats, rows: Indices, weights: Floats) -> Floats:
+        def gradient(coef: Floats, rows: Indices, weights: Floats) -> Floats:
             total = features.collect(coef, rows) + weights
             return np.append(total, coef.sum()) if with_intercept else total
 
         # Conjugate gradients on (weights, intercept), until the fitted values stop moving.
-        residual = pull_back(wanted[support], support, -point.weights)
+        residual = gradient(wanted[support], support, -point.weights)
         x, direction = np.zeros(len(residual)), np.zeros(len(residual))
         change = np.zeros(len(wanted))
         energy_before, error, goal = math.inf, 0.0, 0.0
@@ -105,7 +104,7 @@ class FeatureSpace:
                 goal = max(accuracy / 20, 0.03 * error)
             if error <= goal:
                 break
-            residual = residual - length * pull_back(force, curved, direction[:rank])
+            residual = residual - length * gradient(force, curved, direction[:rank])
 
         if iteration > _SLOW_ITERATIONS:
             # The preconditioner has missed rare rows. Spend as much on the next as this one lost.

@@ -1,4 +1,4 @@
-from .._utils.arrays import Floats, Mask
+from ..._utils.arrays import Floats, Mask
 
 def choose(
     rise: Floats, fall: Floats, top: float, bottom: float, level: float, size: int, seed: int

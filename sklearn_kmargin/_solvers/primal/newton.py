@@ -10,15 +10,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._utils.arrays import Floats, largest
-from .._utils.threads import checkpoint
-from .interior import InteriorPoint, suits_the_interior
+from ..._utils.arrays import Floats, largest
+from ..._utils.threads import checkpoint
+from ..optimality import is_optimal
+from ..plan import Method
+from ..problem import Problem, Settings, Solution, Start, Stop, Unbounded
+from .features import FeatureSpace
+from .interior import InteriorPoint
 from .lines import intercept_room, root
-from .newton_features import FeatureSpace
-from .newton_rows import RowSpace
-from .newton_step import Point, Space
-from .optimality import is_optimal
-from .problem import Problem, Settings, Solution, Start, Stop, Unbounded
+from .rows import RowSpace
+from .step import Point, Space
 
 _MAX_STEPS = 1000
 _PLAIN_STEPS = 60  # after which a cost that claims to be smooth is smoothed anyway
@@ -31,20 +32,27 @@ _SMOOTH_TRIAL, _WARM_TRIAL = 12, 3
 _NEAR_SMOOTHING = 1e-4  # the share of the first smoothing that suits a start near the optimum
 
 
-def solve_primal(problem: Problem, settings: Settings, start: Start | None) -> Solution:
+def solve_primal(
+    problem: Problem, settings: Settings, start: Start | None, method: Method
+) -> Solution:
     features = problem.gram.features
     space: Space
-    if features is not None and features.rank < len(problem.y):
+    if features is not None and method is not Method.NEWTON_IN_ROWS:
         space = FeatureSpace(problem, features, settings)
     else:
         space = RowSpace(problem, settings)
     with np.errstate(over="ignore", invalid="ignore"):  # trial steps may overflow a steep cost
-        return _Newton(problem, settings, space, start).run()
+        return _Newton(problem, settings, space, start, method).run()
 
 
 class _Newton:
     def __init__(
-        self, problem: Problem, settings: Settings, space: Space, start: Start | None
+        self,
+        problem: Problem,
+        settings: Settings,
+        space: Space,
+        start: Start | None,
+        method: Method,
     ) -> None:
         self.problem, self.settings, self.space = problem, settings, space
         flat = Start(np.zeros(len(problem.y)), problem.centre)
@@ -58,7 +66,7 @@ class _Newton:
         power = problem.loss._lowest_power()
         self.smoothing = self.first_smoothing() * 400 ** (1 - power) if power < 2 else 0.0
         self.trial_steps: float = math.inf
-        if suits_the_interior(problem):
+        if method is Method.INTERIOR_POINT:
             self.trial_steps = _SMOOTH_TRIAL if power >= 2 else _WARM_TRIAL if start else 0
 
     def begin(self, start: Start) -> Point:
@@ -195,8 +203,9 @@ class _Newton:
             return 0.0
 
         def slope(length: float) -> float:
-            pull = self.wanted(fitted + length * change)[0] @ change
-            return float(along + length * across - pull)
+            return float(
+                along + length * across - self.wanted(fitted + length * change)[0] @ change
+            )
 
         return root(slope, float(at_zero), 0.05)
 

@@ -1,6 +1,6 @@
-"""The centre and unit of the predictions, for a cost that does not predict y itself.
+"""The centre and unit of the predictions, for a user's cost that does not predict y itself.
 
-Poisson deviance, say, predicts log y. The mean of y is then a start at which the cost overflows,
+A Poisson deviance, say, predicts log y. The mean of y is then a start at which the cost overflows,
 and a tolerance in units of y is no tolerance at all.
 """
 
@@ -10,7 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .problem import Problem, Settings
+from ...losses._links import Link
+from ..problem import Problem, Settings
 
 _FARTHEST = 1e100
 
@@ -22,6 +23,8 @@ def in_own_units(problem: Problem, settings: Settings) -> tuple[Problem, Setting
     def slope(constant: float) -> float:
         return float(share @ derivative(y, np.full(len(y), constant)))
 
+    if problem.loss._link is not Link.IDENTITY:  # the caller knows the units then
+        return problem, settings
     with np.errstate(all="ignore"):
         if _is_least_near_the_targets(problem) or math.isnan(at_zero := slope(0.0)):
             return problem, settings

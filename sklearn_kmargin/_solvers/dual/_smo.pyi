@@ -1,6 +1,6 @@
-from .._kernels._tiles import Block
-from .._utils.arrays import Floats, Indices
-from ..losses._forms import Box
+from ..._kernels._tiles import Block
+from ..._utils.arrays import Floats, Indices
+from ...losses._forms import Box
 
 def slopes(
     box: Box, coef: Floats, gradient: Floats, rows: Indices

@@ -1,20 +1,13 @@
 """Squared error at every lam from one eigendecomposition."""
 
-import math
-
 import numpy as np
-from scipy.linalg import eigh
 
-from .._utils.arrays import Floats
-from ..losses._forms import Box
-from .optimality import is_optimal
-from .problem import Problem, Solution, Stop
+from ..._utils.arrays import Floats
+from ..._utils.linalg import eigh
+from ...losses._forms import Box
+from ..optimality import is_optimal
+from ..problem import Problem, Solution, Stop
 from .systems import RidgeSystem
-
-
-def is_ridge(box: Box | None) -> bool:
-    """Whether the cost is a plain parabola."""
-    return box is not None and not box.epsilon and box.upper[0] == -box.lower[0] == math.inf
 
 
 class Spectrum:
@@ -23,7 +16,7 @@ class Spectrum:
     def __init__(self, problem: Problem) -> None:
         root = np.sqrt(problem.weight)
         self.matrix = problem.gram.matrix(problem.rows, problem.rows)
-        self.values, vectors = eigh(root[:, None] * self.matrix * root, driver="evd")
+        self.values, vectors = eigh(root[:, None] * self.matrix * root)
         self.vectors = root[:, None] * vectors
         self.squares = self.vectors**2
 

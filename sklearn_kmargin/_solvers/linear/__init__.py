@@ -1,0 +1,1 @@
+"""The system (K + diag(ridge)) a + b = r, and plain squared error, which is no more than that."""

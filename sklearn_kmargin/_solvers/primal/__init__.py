@@ -1,0 +1,1 @@
+"""Any convex cost, by Newton's method."""
