@@ -88,7 +88,7 @@ def target_means(
         return (sums / (np.bincount(own, own_weight, n_labels + 1) + _SMOOTHING)).T.copy()
 
     values = np.empty_like(Y)
-    for known, held in supervision.splits():
+    for known, held in supervision.splits(in_turn=True):
         values[held] = means(known)[bins[held]]
     return means(slice(None)), values
 

@@ -276,7 +276,9 @@ class TableEncoder(Saved, TransformerMixin, BaseEstimator):
             words = tf_idf(text, reading.labels[text["input"]])
             texts.append((words, reading.places(text["input"])))
             if supervision and len(outputs := text["mean_outputs"]):
-                text["slopes"], means = word_model(*texts[-1], len(outputs), supervision)
+                has_levels = any(each["input"] == text["input"] for each in self._categories_)
+                how = len(outputs), supervision, has_levels
+                text["slopes"], means = word_model(*texts[-1], *how)
                 cross_fitted.append((outputs, means))
         X = self._rows(reading.values, reading.rows, places, texts)
         for outputs, means in cross_fitted:

@@ -77,7 +77,7 @@ def folded(label: str) -> str:
     if text in TRUTH_VALUES:
         return str(TRUTH_VALUES[text])
     if whole := _WHOLE.fullmatch(text):
-        return whole[1] + whole[2]
+        return "0" if whole[2] == "0" else whole[1] + whole[2]
     if _DECIMAL.fullmatch(text) and abs(number := float(text)) < _LARGEST_SINGLE:
         return str(int(number)) if number.is_integer() else repr(float(np.float32(number)))
     with suppress(ValueError):

@@ -23,7 +23,7 @@ Formulas: TypeAlias = dict[str, dict[str, Floats]]
 # Steps, levels and words may each take so many columns, and on long tables so many entries.
 _COLUMNS, _ENTRIES = 384, 2**24
 _MOST_STEPS = 16
-_MOST_WORDS = 256
+_MOST_WORDS = 128
 # A label has an axis if one row in so many has it. Long tables still have room for so many axes.
 _AXIS_ROWS, _FEWEST_AXES = 128, 64
 # The columns that a category's other labels share, and the most that its targets get.

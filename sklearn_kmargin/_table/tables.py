@@ -147,6 +147,8 @@ def as_table(X: Any) -> Table:
     """X with two dimensions, rows and columns, and its entries as they were."""
     if isinstance(X, Table):
         return X
+    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(X, arrow.RecordBatch):
+        X = arrow.table(X)
     X = nw.from_native(X, pass_through=True)
     if isinstance(X, nw.LazyFrame):
         raise TypeError("X is a lazy frame. Compute it first, as polars does with collect().")

@@ -70,7 +70,7 @@ def word_columns(text: Text, X: Matrix) -> Floats:
 
 
 def word_model(
-    X: Matrix, places: Indices, n_targets: int, supervision: Supervision
+    X: Matrix, places: Indices, n_targets: int, supervision: Supervision, in_turn: bool
 ) -> tuple[Floats, Floats]:
     """A ridge regression's slopes, and its values for the training rows, learnt without them.
 
@@ -85,6 +85,6 @@ def word_model(
         return found.reshape(n_targets, -1).T.copy()
 
     values = np.empty_like(Y)
-    for known, held in supervision.splits():
+    for known, held in supervision.splits(in_turn):
         values[held] = X[held] @ slopes(known)
     return slopes(np.ones(len(Y), bool)), values

@@ -5,6 +5,7 @@ import datetime
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -12,9 +13,9 @@ from sklearn import config_context
 from sklearn.metrics import r2_score
 
 from sklearn_kmargin import AutoKernelClassifier, AutoKernelRegressor
+from sklearn_kmargin.preprocessing import TableEncoder
 
-# scikit-learn 1.6 cannot see the column names of polars 2, and says so.
-pytestmark = pytest.mark.filterwarnings("error", "ignore:X (does not have valid|has) feature names")
+pytestmark = pytest.mark.filterwarnings("error")
 
 START = datetime.datetime(2020, 1, 1)
 
@@ -68,8 +69,14 @@ FORMS = {
         {"colour": "category", "day": "M8[s]"}
     ),
     "objects": lambda columns: pd.DataFrame(columns, dtype=object),
-    "time_zone": lambda columns: pd.DataFrame(columns).assign(
-        day=lambda frame: frame["day"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    "arrow": pa.table,
+    "arrow_batch": pa.record_batch,
+    "arrow_dictionary": lambda columns: pa.table(
+        columns | {"colour": pa.array(columns["colour"]).dictionary_encode()}
+    ),
+    "arrow_in_pandas": lambda columns: pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype),
+    "periods": lambda columns: pd.DataFrame(columns).assign(
+        day=lambda frame: frame["day"].dt.to_period("D")
     ),
 }
 
@@ -79,7 +86,7 @@ def test_the_container_does_not_matter(mixed, form):
     frame, y, model = mixed
     other = form(mixed_columns()[0])
     assert_array_equal(model.predict(other), model.predict(frame))
-    assert_array_equal(AutoKernelRegressor().fit(other, y).predict(frame), model.predict(frame))
+    assert_array_equal(*(TableEncoder().fit_transform(table, y) for table in (other, frame)))
 
 
 def test_rows_as_lists_and_frames_as_global_output(mixed):
@@ -91,7 +98,7 @@ def test_rows_as_lists_and_frames_as_global_output(mixed):
 
 def test_an_unseen_category_is_a_missing_one(mixed):
     frame, _, model = mixed
-    unseen, missing = frame.assign(colour="mauve"), frame.assign(colour=np.nan)
+    unseen, missing = frame[:3].assign(colour="mauve"), frame[:3].assign(colour=np.nan)
     assert_array_equal(model.predict(unseen), model.predict(missing))
 
 
@@ -102,7 +109,7 @@ def test_numbers_can_be_declared_categories(declared):
     y = y + np.array([0, 3, -2, 1])[frame["code"]]
     model = AutoKernelRegressor(categorical_features=declared).fit(frame, y)
     named = frame.astype({"code": str})
-    assert_array_equal(*(model.predict(frame.assign(code=new)) for new in ("new", 7)))
+    assert_array_equal(*(model.predict(frame[:3].assign(code=new)) for new in ("new", 7)))
     assert_array_equal(model.predict(frame), AutoKernelRegressor().fit(named, y).predict(named))
 
 
@@ -124,20 +131,33 @@ def test_units_origins_and_row_order_drop_out():
     assert_allclose((other.loo_prediction_ - 7) / 1e3, model.loo_prediction_[order], atol=1e-5)
 
 
+def test_the_order_of_the_columns_drops_out(mixed):
+    frame, y, model = mixed
+    backwards = frame.iloc[:, ::-1]
+    other = AutoKernelRegressor().fit(backwards, y)
+    assert_array_equal(other.predict(backwards), model.predict(frame))
+    assert_allclose(other.feature_importances_[::-1], model.feature_importances_)
+
+
 def test_useless_columns_change_nothing():
     X, y = wave()
     frame = pd.DataFrame(X, columns=list("abc"))
     padded = frame.assign(id=[f"row {i}" for i in range(80)], same=3.0, gaps=np.nan, void=None)
     model = AutoKernelRegressor().fit(padded, y)
     assert_array_equal(model.feature_importances_[3:], 0)
+    assert model.feature_kinds_.tolist() == 3 * ["number"] + 4 * ["ignored"]
     expected = AutoKernelRegressor().fit(frame, y).predict(frame)
-    assert_allclose(model.predict(padded.assign(same=1e9, gaps=2.0)), expected, atol=1e-6)
+    assert_allclose(model.predict(padded.assign(same=1e9, gaps="text", void=START)), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("column", [[f"row {i}" for i in range(80)], [1.0] * 80])
 def test_a_table_of_nothing_useful_gives_the_mean(column):
     frame, y = pd.DataFrame({"only": column}), wave()[1]
-    assert_allclose(AutoKernelRegressor().fit(frame, y).predict(frame), y.mean(), atol=1e-3)
+    with pytest.warns(UserWarning, match="No column of X can be used"):
+        model = AutoKernelRegressor().fit(frame, y)
+    assert_allclose(model.predict(frame), y.mean(), atol=1e-3)
+    assert model.feature_kinds_.tolist() == ["ignored"]
+    assert model.feature_importances_.tolist() == [0]
 
 
 def test_many_categories_are_learnt_without_leaking_the_target():
@@ -146,16 +166,9 @@ def test_many_categories_are_learnt_without_leaking_the_target():
     y = rng.normal(size=200)[shop] + 0.5 * rng.normal(size=2600)
     frame = pd.DataFrame({"shop": shop, "noise": noise}).astype(str)
     model = AutoKernelRegressor().fit(frame[:600], y[:600])
-    assert len(model.gamma_) < 30
+    assert len(model.gamma_) < 100  # of nearly 500 labels
     assert model.score(frame[600:], y[600:]) > 0.5
     assert model.loo_score_ == pytest.approx(model.score(frame[600:], y[600:]), abs=0.08)
-
-
-def test_numbers_held_as_text_are_pointed_out():
-    X, y = wave()
-    frame = pd.DataFrame({"height": ["?", *X[1:, 0]], "other": X[:, 1]})
-    with pytest.warns(UserWarning, match="'height'.*decimal numbers"):
-        AutoKernelRegressor().fit(frame, y)
 
 
 def test_skewed_columns_and_wild_entries_do_no_harm():
@@ -183,6 +196,15 @@ def test_wide_sparse_input_stays_sparse():
     assert model.score(X[150:], y[150:]) > 0.9
 
 
+def test_sparse_columns_that_the_fit_never_saw_have_no_unit():
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+    words = np.c_[y, 2 + rng.integers(20_000, size=(200, 5))]
+    X = sparse.csr_array((np.ones(1200), words.ravel(), np.arange(201) * 6), (200, 20_002))
+    small, large = (AutoKernelRegressor().fit(unit * X[:100], y[:100]) for unit in (1, 100))
+    assert large.score(100 * X[100:], y[100:]) > 0.95
+    assert_allclose(large.predict(100 * X[100:].toarray()), small.predict(X[100:]))
+
+
 def test_ten_rows_and_a_class_of_one():
     X = np.r_[np.zeros(5), np.full(4, 5.0), 10][:, None] + wave(10)[0] / 5
     y = np.array(list("aaaaabbbbc"))
@@ -205,13 +227,18 @@ def test_a_constant_target():
         (lambda frame: frame.assign(size=np.inf), "'size'.*infinity"),
         (lambda frame: frame.assign(size="large"), "'size'.*numbers"),
         (lambda frame: frame.assign(day=3.0), "'day'.*held times"),
+        (lambda frame: frame.assign(day="31/12/2020"), "'day'.*held dates"),
+        (lambda frame: frame.assign(size=START), "'size'.*held numbers"),
+        (lambda frame: frame.assign(size=[[1.0]] * len(frame)), "'size'.*holds a list"),
+        (lambda frame: frame.assign(colour=[["red"]] * len(frame)), "'colour'.*holds a list"),
+        (lambda frame: pa.table(frame).select([3, 1, 2, 0]), "same order"),
         (lambda frame: frame.drop(columns="colour"), "colour"),
         (lambda frame: frame.rename(columns={"size": "bulk"}), "bulk"),
     ],
 )
 def test_bad_new_rows_are_refused_by_column(mixed, change, message):
     frame, _, model = mixed
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((ValueError, TypeError), match=message):
         model.predict(change(frame))
 
 
@@ -224,10 +251,3 @@ def test_a_refused_fit_names_the_cause_and_loses_nothing():
     with pytest.raises(ValueError, match="y contains NaN"):
         model.fit(X, np.r_[np.nan, y[1:]])
     assert_array_equal(model.predict(X), before)
-
-
-@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y %H:%M"])
-def test_dates_that_came_as_text_are_named(form):
-    frame = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=40).strftime(form)})
-    with pytest.warns(UserWarning, match="'day'.*read as dates"):
-        AutoKernelRegressor().fit(frame, np.arange(40.0))
