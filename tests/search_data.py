@@ -19,20 +19,6 @@ WEIGHT = _rng.uniform(0.2, 3, size=60)
 GROUPS = np.arange(60) % 7
 
 
-def wave(n, seed=0):
-    rng = np.random.default_rng(seed)
-    rows = rng.normal(size=(n, 3))
-    return rows, np.sin(2 * rows[:, 0]) + 0.3 * rng.normal(size=n)
-
-
-def clouds(n_first, n_second, distance, seed=0):
-    """Two normal classes of five features."""
-    y = np.repeat([0, 1], [n_first, n_second])
-    rows = np.random.default_rng(seed).normal(size=(len(y), 5))
-    rows[:, 0] += distance * y
-    return rows, y
-
-
 def scores(search):
     return search.cv_results_["mean_test_score"]
 

@@ -22,6 +22,7 @@ from .._estimators.access import (
     replace_kernel,
 )
 from .._estimators.pipelines import split_pipeline
+from .._estimators.routing import RequestsWeights
 from .._utils.arrays import Floats
 from .._utils.checks import Note, check_flag, check_option, check_verbose, warn
 from .._utils.jobs import check_n_jobs
@@ -45,7 +46,7 @@ from .winner import PassesOnWinner
 _SCALES = ("lam", "gamma", "linear_weight")
 
 
-class PathSearch(Saved, PassesOnWinner, MetaEstimatorMixin, BaseEstimator, ABC):
+class PathSearch(Saved, PassesOnWinner, RequestsWeights, MetaEstimatorMixin, BaseEstimator, ABC):
     """A subclass gives the criterion, and may change the walk, the folds and the warnings."""
 
     estimator: BaseEstimator

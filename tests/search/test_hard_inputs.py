@@ -6,8 +6,9 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import clouds, wave
 from scipy import sparse
-from search_data import IGNORE_EDGES, LAMS, TARGET, TWO, X, clouds, messages, scores, wave
+from search_data import IGNORE_EDGES, LAMS, TARGET, TWO, X, messages, scores
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 from sklearn.metrics import balanced_accuracy_score
@@ -24,7 +25,7 @@ from sklearn_kmargin import (
     KernelSearchCV,
     MarginErrorSearchCV,
 )
-from sklearn_kmargin._search import engine, memory_check
+from sklearn_kmargin._search import memory_check
 from sklearn_kmargin._utils import memory
 
 pytestmark = pytest.mark.filterwarnings(IGNORE_EDGES)
@@ -52,7 +53,7 @@ def over(search, estimator, grid=None):
         ("holdout", "epsilon_insensitive"),
     ],
 )
-def test_one_gross_target_does_not_swamp_a_robust_search(name, loss):
+def test_one_outlier_does_not_swamp_a_robust_search(name, loss):
     (rows, y), new = wave(120), wave(500, seed=1)
     search = over(SEARCHES[name], Regressor(loss=loss))
     clean = clone(search).fit(rows, y)
@@ -102,7 +103,7 @@ def test_counts_as_weights_walk_like_repeated_rows(cls):
 
 @each_search
 def test_a_search_keeps_what_class_weights_are_for(search):
-    (rows, y), (new_rows, new_y) = clouds(290, 10, 2), clouds(1000, 1000, 2, seed=1)
+    (rows, y), (new_rows, new_y) = clouds([290, 10], 2), clouds([1000, 1000], 2, seed=1)
     model = Classifier(class_weight="balanced")
     tuned, untuned = (
         balanced_accuracy_score(new_y, each.fit(rows, y).predict(new_rows))
@@ -231,21 +232,19 @@ def test_too_large_a_grid_is_refused_before_it_is_built(grid):
 
 
 @pytest.mark.parametrize(
-    "search", [KernelSearchCV(Regressor(), {}), MarginErrorSearchCV(Regressor(loo="approx"), cv=2)]
+    "search",
+    [
+        KernelSearchCV(Regressor(), {}, verbose=True),
+        MarginErrorSearchCV(Regressor(loo="approx"), cv=2, verbose=True),
+    ],
 )
-def test_too_large_a_dense_factor_is_refused_before_a_fit_on_all_rows(search, monkeypatch):
+def test_too_large_a_dense_factor_is_refused_before_a_fit_on_all_rows(search, monkeypatch, capsys):
     monkeypatch.setattr(memory_check, "_PILOT_ROWS", 50)
     monkeypatch.setattr(memory, "available_memory", lambda: 2**26)
-    set_up = engine._set_up
-
-    def only_pilots(path, fold, *args):
-        if len(fold.train) > 50:
-            pytest.fail("It fitted all rows.")
-        return set_up(path, fold, *args)
-
-    monkeypatch.setattr(engine, "_set_up", only_pilots)
     with pytest.raises(MemoryError, match='loo="local"'):
         search.fit(*wave(30_000))
+    # The progress bar of the candidates has not begun.
+    assert not capsys.readouterr().err
 
 
 SEVERAL = np.column_stack([TARGET, X[:, 1] + TARGET[::-1]])

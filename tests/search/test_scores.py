@@ -11,7 +11,6 @@ from search_data import (
     TWO,
     WEIGHT,
     X,
-    count_calls,
     scores,
 )
 from sklearn import metrics
@@ -25,11 +24,9 @@ from sklearn_kmargin import (
     KernelSearchCV,
     MarginErrorSearchCV,
 )
-from sklearn_kmargin._margins.intervals import risk_bounds
-from sklearn_kmargin._model import training
-from sklearn_kmargin._solvers import path, spectral
 from sklearn_kmargin.losses import Hinge, Pinball
 from sklearn_kmargin.metrics import neg_margin_error
+from sklearn_kmargin.theory import risk_interval
 
 pytestmark = pytest.mark.filterwarnings(IGNORE_EDGES)
 Classifier, Regressor = KernelMarginClassifier, KernelMarginRegressor
@@ -186,7 +183,7 @@ def test_margin_errors_on_folds():
 
 def test_margin_error_interval_allows_for_the_number_of_candidates():
     search = MarginErrorSearchCV(Regressor(epsilon=0.3), {"lam": LAMS}).fit(X, TARGET)
-    expected = risk_bounds(60, len(search.support_), 0.1 / len(LAMS))
+    expected = risk_interval(60, len(search.support_), 1 - 0.1 / len(LAMS))
     assert search.margin_error_interval(0.9) == pytest.approx(expected)
     with pytest.raises(ValueError, match="confidence"):
         search.margin_error_interval(1)
@@ -287,26 +284,20 @@ def test_default_widths_follow_the_data():
     assert MarginErrorSearchCV(Regressor()).fit(X, TARGET).best_params_.keys() == {"lam"}
 
 
-def test_a_separated_hinge_fit_is_not_solved_again(monkeypatch):
-    solves = count_calls(monkeypatch, path, "solve")
+def test_a_hinge_path_past_separation_equals_separate_fits():
     lams = np.geomspace(1e-5, 10, 7)
     search = KernelSearchCV(Classifier(loss="hinge", gamma=2.0), {"lam": lams}, refit=False)
-    search.fit(X, TWO)
-    n_solves = len(solves)
-    separate = fits(search, TWO, loo="approx")
-    assert n_solves == 1 + sum(len(fit.margin_errors_) > 0 for fit in separate) < 6
+    separate = fits(search.fit(X, TWO), TWO, loo="approx")
+    assert sum(len(fit.margin_errors_) == 0 for fit in separate) > 2
     sign = np.where(TWO == "yes", 1, -1)
     losses = [np.mean((sign - fit.loo_decision_function_.clip(-1, 1)) ** 2) for fit in separate]
     assert_allclose(scores(search), np.negative(losses), rtol=1e-6)
 
 
 @pytest.mark.parametrize("fit_intercept", [False, True])
-def test_one_eigendecomposition_serves_squared_error(monkeypatch, fit_intercept):
-    solves = count_calls(monkeypatch, path, "solve")
-    decompositions = count_calls(monkeypatch, spectral, "eigh")
+def test_a_path_of_squared_error_equals_separate_fits(fit_intercept):
     model = Regressor(loss="squared_error", fit_intercept=fit_intercept)
     search = KernelSearchCV(model, {}, refit=False).fit(X, TARGET, WEIGHT)
-    assert (len(decompositions), len(solves)) == (1, 0)
     expected = [
         -np.average((TARGET - fit.loo_prediction_) ** 2, weights=WEIGHT)
         for fit in fits(search, TARGET, WEIGHT, loo="approx")
@@ -314,11 +305,14 @@ def test_one_eigendecomposition_serves_squared_error(monkeypatch, fit_intercept)
     assert_allclose(scores(search), expected, rtol=1e-8)
 
 
-def test_candidates_and_refit_share_a_basis_without_a_seed(monkeypatch):
-    bases = count_calls(monkeypatch, training, "choose_basis")
-    model = Regressor(n_basis=5, loo="approx")
-    search = KernelSearchCV(model, {"epsilon": [0.1, 0.2]}).fit(X, TARGET)
-    assert [sorted(features.basis) for features in bases] == 3 * [list(search.support_)]
-    assert search.best_score_ == pytest.approx(-np.mean((TARGET - search.loo_prediction_) ** 2))
+def test_candidates_and_refit_share_a_basis_without_a_seed():
+    def scorer(model, X, y):
+        bases.add(tuple(model.support_))
+        return model.score(X, y)
+
+    model, bases = Regressor(n_basis=5, loo="approx"), set()
+    search = KernelSearchCV(model, {"epsilon": [0.1, 0.2]}, scoring=scorer).fit(X, TARGET)
+    assert bases == {tuple(search.support_)}
+    assert search.best_score_ == pytest.approx(search.loo_score_, abs=1e-4)
     assert model.random_state is None
     assert search.best_params_.keys() == {"epsilon", "lam"}

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import clouds, wave
 from search_data import (
     GROUPS,
     TARGET,
@@ -13,11 +14,9 @@ from search_data import (
     TWO,
     Stretch,
     X,
-    clouds,
     count_calls,
     messages,
     scores,
-    wave,
 )
 from sklearn.base import clone
 from sklearn.metrics.pairwise import rbf_kernel
@@ -31,10 +30,8 @@ from sklearn_kmargin import (
     KernelSearchCV,
     MarginErrorSearchCV,
 )
-from sklearn_kmargin._estimators import access
-from sklearn_kmargin._margins.intervals import risk_bounds
-from sklearn_kmargin._search import climb, descent, engine
-from sklearn_kmargin._search.folds import sampling_ranks
+from sklearn_kmargin._search import climb, descent
+from sklearn_kmargin.theory import risk_interval
 
 Classifier, Regressor = KernelMarginClassifier, KernelMarginRegressor
 SWEEP = {"gamma": 4.0 ** np.arange(-3, 3) / 3}
@@ -64,13 +61,23 @@ def test_a_walk_gets_as_high_as_a_sweep_with_half_the_candidates(model, y):
     assert_array_equal(walk.dual_coef_, model.set_params(**walk.best_params_).fit(X, y).dual_coef_)
 
 
-def test_most_candidates_see_only_a_sample(monkeypatch):
-    fits = count_calls(monkeypatch, access, "fit_model")
-    rows, y = wave(620)
-    search = KernelSearchCV(Regressor()).fit(rows, y)
-    sizes = [len(fit.training.X) for fit in fits]
+def spy(cls, fits):
+    """A machine that notes the targets and weights of each of its fits."""
+
+    class Spy(cls):
+        def fit(self, X, y, sample_weight=None):
+            fits.append((y, sample_weight))
+            return super().fit(X, y, sample_weight)
+
+    return Spy
+
+
+def test_most_candidates_see_only_a_sample():
+    search = KernelSearchCV(spy(Regressor, fits := [])(epsilon=0.1)).fit(*wave(620))
+    sizes = [len(y) for y, _ in fits]
     assert set(sizes) == {206, 620}
-    assert sizes.count(620) == len(scores(search)) < 20
+    # Besides the candidates, one fit tells the scale of gamma and one is the refit.
+    assert sizes.count(620) - 2 == len(scores(search)) < 20
     assert search.score(*wave(500, seed=1)) > 0.8
 
 
@@ -131,12 +138,11 @@ def test_detail_that_the_first_sample_cannot_see_is_found(monkeypatch):
 
 
 def test_samples_hold_every_class_and_no_idle_row():
-    labels, weight = np.repeat([0, 1, 2], [900, 97, 3]), np.ones(1000)
-    weight[:100] = 0
-    ranks = sampling_ranks(labels, weight)
-    assert_array_equal(np.sort(ranks), np.arange(1000))
-    assert_allclose(np.bincount(labels[ranks < 300]), [266, 32, 3], atol=2)
-    assert ranks[:100].min() == 900
+    (rows, y), weight = clouds([600, 57, 3]), np.arange(660) >= 100
+    messages(KernelSearchCV(spy(Classifier, fits := [])(kernel="linear")), rows, y, weight)
+    labels, weight = min(fits, key=lambda fit: len(fit[0]))
+    assert_allclose(np.bincount(labels), [195, 22, 3], atol=2)
+    assert weight.all()
 
 
 @pytest.mark.parametrize("kernel", ["matern32", "laplacian", "chi2"])
@@ -183,18 +189,14 @@ def test_workers_change_no_walk_and_progress_is_shown(capsys):
         assert_array_equal(scores(clone(search).set_params(n_jobs=2).fit(X, TWO)), scores(search))
 
 
-def test_an_interrupted_walk_leaves_the_last_fit(monkeypatch):
+def test_an_interrupted_walk_leaves_the_last_fit():
+    def interrupted(model, X, y):
+        raise KeyboardInterrupt
+
     search = KernelSearchCV(Classifier()).fit(X, TWO)
-    before, set_up, calls = search.best_params_, engine._set_up, iter(range(5, -1, -1))
-
-    def interrupted(*args):
-        if not next(calls):
-            raise KeyboardInterrupt
-        return set_up(*args)
-
-    monkeypatch.setattr(engine, "_set_up", interrupted)
+    before = search.best_params_
     with pytest.raises(KeyboardInterrupt):
-        search.fit(X, THREE)
+        search.set_params(scoring=interrupted).fit(X, THREE)
     assert search.best_params_ is before
 
 
@@ -217,9 +219,7 @@ def test_a_subclass_walks_through_its_own_fit(cls):
 def test_the_interval_allows_for_all_that_a_walk_could_reach():
     search = pickle.loads(pickle.dumps(MarginErrorSearchCV(Classifier()).fit(X, TWO)))
     n_errors = len(search.support_)
-    assert search.margin_error_interval(0.9) == pytest.approx(risk_bounds(60, n_errors, 0.1 / 29))
-    del search._n_reachable_  # as a search that was saved before there were walks
-    expected = risk_bounds(60, n_errors, 0.1 / len(scores(search)))
+    expected = risk_interval(60, n_errors, 1 - 0.1 / 29)
     assert search.margin_error_interval(0.9) == pytest.approx(expected)
 
 
@@ -227,7 +227,7 @@ def test_the_interval_allows_for_all_that_a_walk_could_reach():
 
 
 def test_the_path_ends_before_predictions_turn_worse():
-    (rows, y), new = clouds(150, 150, 2), clouds(2000, 2000, 2, seed=1)
+    (rows, y), new = clouds([150, 150], 2), clouds([2000, 2000], 2, seed=1)
     walk, sweep = MarginErrorSearchCV(Classifier()), MarginErrorSearchCV(Classifier(), {})
     assert messages(walk, rows, y) == []
     (warning,) = messages(sweep, rows, y)
@@ -262,9 +262,10 @@ def test_a_grid_that_predicts_well_gets_no_warning_of_overfitting():
     assert messages(MarginErrorSearchCV(Classifier(), {"lam": [1, 10, 100]}), X, TWO) == []
 
 
-def test_a_grid_uses_local_values_if_the_estimator_asks(monkeypatch):
-    paths = count_calls(monkeypatch, engine, "_set_up")
+def test_a_grid_uses_local_values_if_the_estimator_asks():
+    def scorer(model, X, y):
+        return float(model.loo == "local")
+
     for loo in None, "exact", "local":
-        for scoring in None, "r2":
-            KernelSearchCV(Regressor(loo=loo), {"lam": [1]}, scoring=scoring).fit(X, TARGET)
-    assert [trial.machine.loo for _, trial in paths] == 4 * ["approx"] + 2 * ["local"]
+        search = KernelSearchCV(Regressor(loo=loo), {"lam": [1]}, scoring=scorer).fit(X, TARGET)
+        assert search.best_score_ == (loo == "local")

@@ -1,6 +1,7 @@
 """The searches within scikit-learn: Pipelines, kinds of input, metadata, workers, conventions."""
 
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError, UnsetMetadataPassedError
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Ridge
 from sklearn.metrics import accuracy_score, make_scorer, r2_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
@@ -240,13 +242,26 @@ def test_routed_weights_act_as_unrouted_ones(search):
     with config_context(enable_metadata_routing=True):
         over(search, Regressor()).fit(X, TARGET)
         with pytest.raises(UnsetMetadataPassedError):
-            over(search, Regressor()).fit(X, TARGET, WEIGHT)
+            over(search, Regressor().set_fit_request(sample_weight=None)).fit(X, TARGET, WEIGHT)
         for routed in (
             over(search, Regressor().set_fit_request(sample_weight=True)),
             over(search, Regressor()).set_fit_request(sample_weight=True),
         ):
             outer = make_pipeline("passthrough", routed).fit(X, TARGET, sample_weight=WEIGHT)
             assert_same(outer[-1], plain, X, X)
+
+
+@pytest.mark.parametrize("has_requests", [False, True])
+@config_context(enable_metadata_routing=True)
+def test_weights_are_requested_by_default_if_scikit_learn_does_so(has_requests):
+    search = over(KernelSearchCV(None), Regressor())
+    if has_requests:
+        search.set_fit_request(groups=True)
+    is_default = bool(Ridge().get_metadata_routing().consumes("fit", ["sample_weight"]))
+    with nullcontext() if is_default else pytest.raises(UnsetMetadataPassedError):
+        make_pipeline("passthrough", search).fit(X, TARGET, sample_weight=WEIGHT)
+        expected = Regressor(search.best_lam_).fit(X, TARGET, WEIGHT)
+        assert_allclose(search.predict(X), expected.predict(X))
 
 
 @pytest.mark.parametrize("routing", [False, True])
@@ -292,6 +307,10 @@ def test_the_winner_is_passed_on_and_saved():
         search.predict_interval(X, 0.8), model.predict_interval(scaler.transform(X), 0.8)
     )
     assert_array_equal(
+        search.predict_quantiles(X, [0.2, 0.7]),
+        model.predict_quantiles(scaler.transform(X), [0.2, 0.7]),
+    )
+    assert_array_equal(
         search.predict(X, return_std=True), search.best_estimator_.predict(X, return_std=True)
     )
     assert (search.loo_score_, model.loo) == (model.loo_score_, "exact")
@@ -299,3 +318,10 @@ def test_the_winner_is_passed_on_and_saved():
     assert not hasattr(search, "classes_")
     search.set_params(refit=False).fit(X, TARGET)
     assert not any(hasattr(search, name) for name in ("predict", "support_", "best_estimator_"))
+
+
+def test_sets_are_passed_on_by_class_too():
+    search = KernelSearchCV(Classifier(loo="approx"), {"lam": [1.0]}).fit(X, THREE)
+    by_class = search.best_estimator_.predict_set(X, 0.8, per_class=True)
+    assert_array_equal(search.predict_set(X, 0.8, per_class=True), by_class)
+    assert (search.predict_set(X, 0.8) != by_class).any()
