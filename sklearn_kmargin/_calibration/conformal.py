@@ -21,19 +21,26 @@ def calibrating_rows(weight: Floats, leave_out: LeaveOut) -> Indices:
     return (is_like_new if is_like_new.any() else is_live).nonzero()[0]
 
 
-def design_effect(values: Floats, leave_out: LeaveOut) -> float:
-    """How many of these rows are worth one independent row, since those of a group are alike.
+def _group_size(leave_out: LeaveOut) -> float:
+    """The size of the average row's group."""
+    if leave_out.labels is None or not len(leave_out.labels):
+        return 1.0
+    return float(np.bincount(leave_out.labels)[leave_out.labels].mean())
 
-    It is Kish's 1 + (m - 1) rho for groups of m rows, with the intraclass correlation of the ranks.
-    """
-    if leave_out.labels is None:
-        return 1.0
-    _, groups, sizes = np.unique(leave_out.labels, return_inverse=True, return_counts=True)
+
+def intraclass_correlation(values: Floats, leave_out: LeaveOut) -> float:
+    """How alike two values of one group or stretch are, by their ranks: from 0 to 1."""
+    if leave_out.labels is None or not 1 < (size := _group_size(leave_out)) < len(values):
+        return 0.0
     ranks = rankdata(values) - (len(values) + 1) / 2
-    if len(sizes) < 2 or not ranks.any():
-        return 1.0
-    between = np.sum(np.bincount(groups, ranks) ** 2) / (ranks @ ranks)
-    return float(np.clip(between * len(sizes) / (len(sizes) - 1), 1, sizes @ sizes / len(values)))
+    between = np.sum(np.bincount(leave_out.labels, ranks) ** 2) / (ranks @ ranks or 1.0)
+    # The groups' sums are taken about their own mean, which uses up the share of one group.
+    return float(np.clip((between / (1 - size / len(values)) - 1) / (size - 1), 0, 1))
+
+
+def design_effect(values: Floats, leave_out: LeaveOut) -> float:
+    """How many of these rows are worth one independent row (Kish, "Survey Sampling")."""
+    return 1 + (_group_size(leave_out) - 1) * intraclass_correlation(values, leave_out)
 
 
 class Ranking(NamedTuple):

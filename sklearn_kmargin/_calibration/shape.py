@@ -49,7 +49,9 @@ class Shape(NamedTuple):
     def quantiles(self, predicted: Floats, levels: Floats) -> Floats:
         """A new residual falls below the k-th of n others with probability k / (n + 1)."""
         n_independent = len(self.residuals) / self.design_effect
-        if min(levels.min(), 1 - levels.max()) * (n_independent + 1) < 1 - 1e-9:
+        if (
+            min(levels.min(), 1 - levels.max()) * (n_independent + 1) < 0.5 - 1e-9
+        ):  # twice the misses
             Ranking(*self[:3]).warn_of_few(f"quantiles from {levels.min():g} to {levels.max():g}")
         found = np.zeros((len(predicted), len(levels)))
         for tent in np.eye(len(self.knots)):

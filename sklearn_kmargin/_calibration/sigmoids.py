@@ -11,6 +11,8 @@ _LEAST_SLOPE = 1e-3
 _FEW_ROWS, _LOST_RECALL = 10, 0.1
 # The intercept's recoil matters from this share of the spread of the fitted values.
 _RECOIL = 0.25
+# Values are in units of the margin, and what differs by less than this differs by rounding.
+_NOISE = 1e-7
 
 
 def calibrate(left_out: Floats, fitted: Floats, y: Floats, weight: Floats) -> tuple[float, float]:
@@ -21,7 +23,7 @@ def calibrate(left_out: Floats, fitted: Floats, y: Floats, weight: Floats) -> tu
     """
 
     def recall(log_odds: Floats) -> float:
-        is_right = y * log_odds > 0
+        is_right = y * log_odds > _NOISE
         return float(is_right[y > 0].mean() + is_right[y < 0].mean()) / 2
 
     slope, offset = fit_sigmoid(left_out, y, weight)
@@ -52,9 +54,10 @@ def fit_sigmoid(values: Floats, y: Floats, weight: Floats) -> tuple[float, float
     """
     positive = y > 0
     n_positive, n_negative = np.count_nonzero(positive), np.count_nonzero(~positive)
-    spread = float(np.median(np.abs(values))) if len(values) else 0.0
-    if not spread:
+    sizes = np.abs(values)
+    if not (sizes > _NOISE).any():
         return 1.0, 0.0
+    spread = float(np.median(sizes[sizes > _NOISE]))
     if not (n_positive and n_negative):
         # The other class had one row. The border stays, and a typical row gets Platt's target.
         return float(np.log(len(y) + 1)) / spread, 0.0
@@ -68,6 +71,8 @@ def fit_sigmoid(values: Floats, y: Floats, weight: Floats) -> tuple[float, float
 
     mean = weight @ target
     flat = np.array([_LEAST_SLOPE, np.log(mean / (1 - mean))])
+    if np.ptp(values) <= _NOISE:
+        return float(flat[0] / spread), float(flat[1])
     parameters = flat * [0, 1]
     for _ in range(100):
         p = expit(design @ parameters)

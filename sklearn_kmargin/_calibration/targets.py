@@ -8,7 +8,7 @@ from .._kernels import Kernel
 from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import check_number, check_option
 from .._utils.leave_out import LeaveOut
-from .conformal import CALIBRATION_ROWS, Ranking, calibrating_rows
+from .conformal import CALIBRATION_ROWS, Ranking, calibrating_rows, intraclass_correlation
 from .horizon import Horizon
 from .local_scale import LocalScale, fit_local_scale
 from .shape import Shape
@@ -169,7 +169,8 @@ def calibrate_targets(
         limits = _lower_limit(live, has_trend), -_lower_limit(-live, has_trend)
         horizon = None
         if has_trend and times is not None:
-            horizon = Horizon.of(times[weight > 0], leave_out.take(weight > 0))
+            correlation = intraclass_correlation(scaled, among[1])
+            horizon = Horizon.of(times[weight > 0], leave_out.take(weight > 0), correlation)
         scaled_sizes = Ranking.of(np.abs(scaled), *among)
         targets.append(Residuals(sizes, scale, scaled_sizes, shape, limits, horizon))
     return TargetCalibration(targets, kernel)

@@ -124,7 +124,7 @@ def _groups_argument(estimator: BaseEstimator, leave_out: LeaveOut) -> dict[str,
     if isinstance(estimator, Pipeline):
         name, last = estimator.steps[-1]
         return {f"{name}__{key}": value for key, value in _groups_argument(last, leave_out).items()}
-    if machine_in(estimator) is estimator:
+    if isinstance(estimator, PathSearch) or machine_in(estimator) is estimator:
         return groups_argument(estimator, leave_out)
     return groups_argument(estimator, leave_out.labels)
 
