@@ -21,7 +21,7 @@ _GAP = 4
 def copy_notes(X: Matrix, y: Floats, rows: Indices) -> list[Note]:
     """A warning if many of `rows` repeat others. `y` holds targets or the numbers of classes."""
     keys = np.sort(fingerprints(X, y, rows))
-    if (share := np.count_nonzero(keys[1:] == keys[:-1]) / len(rows)) > 0.25:
+    if (share := float(np.sum(keys[1:] == keys[:-1]) / len(rows))) > 0.25:
         finding = f"{share:.0%} of the rows are copies of other rows"
         cure = "Pass each row once with its count as sample_weight, or keep"
     elif X.ndim == 2 and X.dtype.kind in "biuf" and (share := near_copy_share(X, y, rows)) > 0.5:

@@ -186,14 +186,14 @@ def _linear_weights(
 
 def _centred_sums(terms: Matrix, X: Matrix, origin: Floats | None) -> Floats:
     """terms @ (X - origin), without a copy of X."""
-    total, used = np.zeros((terms.shape[0], X.shape[1])), np.unique(terms.indices)
+    total = np.zeros((terms.shape[0], X.shape[1]))
     if sparse.issparse(X):
         total += (terms @ X).toarray()
         if origin is not None:
             full = origin.nonzero()[0]
             total[:, full] = _centred_sums(terms, X[:, full].toarray(), origin[full])
         return total
-    terms = terms.tocsc()
-    for part in chunks(len(used), 2**20 / max(X.shape[1], 1)):
-        total += terms[:, used[part]] @ (X[used[part]] - (0.0 if origin is None else origin))
+    for part in chunks(len(X), 2**22 / max(X.shape[1], 1)):
+        own = terms if part.stop - part.start == len(X) else terms[:, part]
+        total += own @ (X[part] - (np.zeros(X.shape[1]) if origin is None else origin))
     return total
