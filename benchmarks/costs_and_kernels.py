@@ -63,6 +63,29 @@ def linear(folder):
         print_row(name, seconds[name], seconds["LinearSVC"] / seconds[name], f"{objective:.4f}")
 
 
+def linear_part(folder):
+    """12,000 generated rows of 30 features, with 420 steps in a linear part over without them"""
+    n, d, rng = 12_000, 30, np.random.default_rng(0)
+    plain = rng.normal(size=(n, d))
+    y = np.sin(plain[:, 0] * plain[:, 1]) + (plain[:, 2:12] > 0.3) @ rng.normal(0, 0.5, 10)
+    y += 0.5 * rng.normal(size=n)
+    knots = np.quantile(plain, np.linspace(0, 1, 15))
+    steps = ((plain[..., None] - knots[:-1]) / np.diff(knots)).clip(0, 1).reshape(n, -1)
+    X, gamma = np.hstack([plain, steps]), np.repeat([0.1, 0.002, 0], [2, d - 2, steps.shape[1]])
+    print_row("cost", "seconds", "fit", "predict", "one row")
+    for loss in "squared_error", "squared_hinge", "log_loss":
+        is_target = loss == "squared_error"
+        cls = KernelMarginRegressor if is_target else KernelMarginClassifier
+        make = partial(cls, loss=loss, kernel="matern32")
+        pairs = (make(gamma=gamma[:d]), plain), (make(gamma=gamma, linear_weight=0.01), X)
+        target = y if is_target else y > np.median(y)
+        calls = [{i: partial(m.fit, Z, target) for i, (m, Z) in enumerate(pairs)}]
+        for rows in slice(4000), slice(1):
+            calls.append({i: partial(m.predict, Z[rows]) for i, (m, Z) in enumerate(pairs)})
+        seconds = [race(runs)[0] for runs in calls]
+        print_row(loss, seconds[0][1], *(each[1] / each[0] for each in seconds))
+
+
 def ridge_fit(folder, is_ours):
     X, y = load("california", folder)
     options = {"kernel": "rbf", "gamma": 1 / X.shape[1]}
@@ -134,7 +157,5 @@ def symmetric(folder):
 
 
 if __name__ == "__main__":
-    main(
-        __doc__,
-        {part.__name__: part for part in (costs, text, linear, ridge, matern, few_rows, symmetric)},
-    )
+    parts = costs, text, linear, linear_part, ridge, matern, few_rows, symmetric
+    main(__doc__, {part.__name__: part for part in parts})

@@ -43,6 +43,16 @@ def test_every_check_passes(estimator, check):
     check(estimator)
 
 
+@parametrize_with_checks(
+    [KernelMarginRegressor(loss="poisson", linear_weight=0.5)],
+    expected_failed_checks=lambda _: {
+        "check_regressor_multioutput": "It fits negative targets, whatever the tags say."
+    },
+)
+def test_every_check_passes_on_positive_targets(estimator, check):
+    check(estimator)
+
+
 def weight_is_no_repeat(estimator):
     reason = "A row is left out whole, so a weight is not a number of copies."
     return {

@@ -175,7 +175,8 @@ class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]
 
     def _prepare(self, X: Matrix, y: Floats, sample_weight: Floats, groups: Any) -> Training:
         n_values = 0 if is_precomputed(self.kernel) else X.size * (1 + sparse.issparse(X))
-        n_bytes = 12.0 * n_values + 300.0 * X.shape[0]
+        n_parts = 2 if np.count_nonzero(self.linear_weight) else 1  # each has its own scaled X
+        n_bytes = 12.0 * n_parts * n_values + 300.0 * X.shape[0]
         require_memory(n_bytes, "Fitting this data", "Fit on fewer rows.")
         seed = check_random_state(self.random_state).randint(2**31 - 1) if self.n_basis else 0
         options = Options(

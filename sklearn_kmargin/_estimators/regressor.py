@@ -1,11 +1,13 @@
 """The regressor."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils import Tags
 
 from .._calibration import TargetCalibration
 from .._model import Fit, Subproblems, TargetReadout, Targets
@@ -25,6 +27,7 @@ from .inputs import check_targets, output_precision
 from .machine import KernelMachine
 
 TUBE_LOSSES = ("squared_epsilon_insensitive", "epsilon_insensitive", "huber")
+_DEVIANCES = {"poisson": 1, "tweedie": 1.5, "gamma": 2}
 
 
 def _losses(epsilon: float) -> dict[str, Callable[[], Loss]]:
@@ -35,9 +38,7 @@ def _losses(epsilon: float) -> dict[str, Callable[[], Loss]]:
         "absolute_error": lambda: EpsilonInsensitive(0.0),
         "squared_error": SquaredError,
         "pinball": Pinball,
-        "poisson": lambda: Tweedie(power=1),
-        "tweedie": Tweedie,
-        "gamma": lambda: Tweedie(power=2),
+        **{name: partial(Tweedie, power) for name, power in _DEVIANCES.items()},
     }
 
 
@@ -197,6 +198,12 @@ class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[Targ
     def _readout(self) -> TargetReadout:
         loss = self.loss_[0] if isinstance(self.loss_, list) else self.loss_
         return TargetReadout(self._target_range_, self.clip, loss._link)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        is_named = isinstance(self.loss, str) and self.loss in _DEVIANCES
+        tags.target_tags.positive_only = is_named or isinstance(self.loss, Tweedie)
+        return tags
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

@@ -79,7 +79,9 @@ class BuiltIn(NamedTuple):
         """The columns that the kernel reads. X may hold no others already."""
         if self.columns is None or X.shape[1] == len(self.columns):
             return X
-        return X[:, self.columns] if sparse.issparse(X) else X.take(self.columns, axis=1)
+        if sparse.issparse(X) or not X.flags.c_contiguous:  # which `take` would copy whole
+            return X[:, self.columns]
+        return X.take(self.columns, axis=1)
 
     def prepared(self, X: Matrix) -> Matrix:
         """The rows that the form applies to, or an error if the kernel is undefined on X."""

@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 from every_estimator import WITH_CELLS, base_data, for_each, values
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import wave
 from scipy import sparse
-from search_data import wave
 from sklearn.base import clone
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
 from sklearn.kernel_ridge import KernelRidge

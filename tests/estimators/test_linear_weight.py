@@ -6,6 +6,8 @@ import tracemalloc
 import numpy as np
 import pytest
 from every_estimator import values
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
@@ -63,6 +65,16 @@ def assert_equals_precomputed(model, X, y, weight=None, container=np.asarray, at
         for form in np.asarray, sparse.csr_array:
             assert_allclose(values(model, form(NEW[rows])), expected[rows], atol=atol)
     return twin
+
+
+def assert_optimal(model, X, y, tol):
+    """Each coefficient is the cost's slope at some value within `tol` of the fitted one."""
+    coef = np.zeros(len(y))
+    coef[model.support_] = model.dual_coef_[0]
+    fitted = kernel_values(model, X, X) @ coef + model.intercept_[0]
+    for side in -1, 1:
+        slope = model.loss_.derivative(y, fitted + side * tol)
+        assert (side * (slope + model.lam * coef) >= -1e-12).all()
 
 
 def machine(kind, **params):
@@ -136,15 +148,29 @@ def test_fits_in_float32_meet_tol(loss):
     model = machine(KernelMarginClassifier, loss=loss, kernel="matern32", lam=0.05, tol=1e-3)
     X, y = with_targets(model, 1300)
     model.set_params(linear_weight=30 * WEIGHT, cache_size=8).fit(X, y)
-    coef = np.zeros(len(y))
-    coef[model.support_] = model.dual_coef_[0]
-    fitted = kernel_values(model, X, X) @ coef + model.intercept_[0]
-    for side in -1, 1:
-        slope = model.loss_.derivative(2 * y - 1, fitted + side * model.tol)
-        assert (side * (slope + model.lam * coef) >= -1e-12).all()
+    assert_optimal(model, X, 2 * y - 1, model.tol)
     rounded = NEW.astype(np.float32)
     assert values(model, rounded).dtype == np.float32
     assert_allclose(values(model, rounded), values(model, rounded.astype(float)), atol=1e-3)
+
+
+@settings(max_examples=settings().max_examples // 10)
+@given(
+    seed=st.integers(0, 10**6),
+    n=st.sampled_from([3, 10, 60]),
+    d=st.sampled_from([1, 2, 25]),
+    size=st.sampled_from([1e-12, 1e-2, 1.0, 1e4]),
+    loss=st.sampled_from(TARGET_LOSSES),
+    container=st.sampled_from([np.asarray, np.asfortranarray, sparse.csr_matrix]),
+    fit_intercept=st.booleans(),
+)
+def test_any_mix_of_the_two_parts_is_optimal(seed, n, d, size, loss, container, fit_intercept):
+    rng = np.random.default_rng(seed)
+    X, y = rng.standard_normal((n, d)) * (rng.random((n, d)) < rng.random()), rng.standard_normal(n)
+    gamma, weight = rng.random((2, d)) * (rng.random((2, d)) < 0.5)
+    model = machine(KernelMarginRegressor, gamma=gamma, linear_weight=size * weight, tol=1e-3)
+    model.set_params(loss=loss, fit_intercept=fit_intercept).fit(container(X), y)
+    assert_optimal(model, X, y, model.tol * y.std())
 
 
 def test_support_vectors_are_the_margin_errors_of_refits():

@@ -327,3 +327,14 @@ def test_rows_around_the_origin_have_no_linear_boundary():
     X = scale(data(OneClassSVM)[0])
     with pytest.warns(UserWarning, match="surround the origin"):
         assert (OneClassSVM(kernel="linear").fit(X).predict(X) == 1).all()
+
+
+@pytest.mark.parametrize(("n", "nu", "shift"), [(500, 0.02, 0), (500, 0.02, 100), (1500, 0.3, 0)])
+@pytest.mark.parametrize("kernel", ["rbf", "matern12", "precomputed"])
+def test_rounding_the_training_rows_to_float32_makes_no_new_outliers(kernel, n, nu, shift):
+    X = np.random.default_rng(0).standard_normal((n, 4)) + shift
+    X = rbf_kernel(X) if kernel == "precomputed" else X
+    model = OneClassSVM(kernel=kernel, nu=nu).fit(X)
+    flagged = np.flatnonzero(model.predict(X.astype(np.float32)) < 0)
+    assert len(flagged) <= nu * n
+    assert set(flagged) <= set(model.margin_errors_)
