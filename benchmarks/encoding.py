@@ -65,7 +65,9 @@ def scaling():
         peak = tracemalloc.get_traced_memory()[1] / encoded.nbytes
         tracemalloc.stop()
         fit, transform = 1e9 * times / encoded.size
-        print(f"{n_rows:9} {n_columns:7} {encoded.shape[1]:7} {fit:18.0f} {transform:10.0f}", end="")
+        print(
+            f"{n_rows:9} {n_columns:7} {encoded.shape[1]:7} {fit:18.0f} {transform:10.0f}", end=""
+        )
         print(f" {peak:29.1f}")
 
 
@@ -110,9 +112,12 @@ def bikes(path):
     when = table["dteday"] + pd.to_timedelta(table["hr"], "h")
     weather, y = table[["weathersit", "temp", "atemp", "hum", "windspeed"]], table["target"]
     by_hand = {name: getattr(when.dt, name) for name in ("year", "month", "day_of_week", "hour")}
-    for name, X in ("one timestamp", weather.assign(when=when)), ("by hand", weather.assign(**by_hand)):
-        model = AutoKernelRegressor()
-        print(f"bike rentals, {name}: R2 {model.fit(X[:4000], y[:4000]).score(X[4000:], y[4000:]):.3f}")
+    for name, X in (
+        ("one timestamp", weather.assign(when=when)),
+        ("by hand", weather.assign(**by_hand)),
+    ):
+        model = AutoKernelRegressor().fit(X[:4000], y[:4000])
+        print(f"bike rentals, {name}: R2 {model.score(X[4000:], y[4000:]):.3f}")
 
 
 if __name__ == "__main__":

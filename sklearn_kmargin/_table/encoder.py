@@ -32,7 +32,7 @@ from .schema import (
     warn_of_lost_columns,
 )
 from .tables import Table, as_table
-from .words import Text, tf_idf, word_columns, word_model
+from .words import Text, lone_share, tf_idf, word_columns, word_model
 
 # Rows are encoded in pieces of so many values, which stay in the processor's cache.
 _PIECE = 2**17
@@ -201,8 +201,8 @@ class TableEncoder(Saved, TransformerMixin, BaseEstimator):
             values[places[-1] < 0, category["input"]] = np.nan
         for text in self._texts_:
             labels, own = found[text["input"]][1]
-            texts.append((tf_idf(text, labels), own))
-            values[:, text["input"]] = np.where(own < 0, np.nan, 0.0)
+            texts.append((words := tf_idf(text, labels), own))
+            values[:, text["input"]] = np.where(np.diff(words.indptr)[own] > 0, 0.0, np.nan)
         return places, texts
 
     def _rows(
@@ -275,6 +275,7 @@ class TableEncoder(Saved, TransformerMixin, BaseEstimator):
         for text in self._texts_:
             words = tf_idf(text, reading.labels[text["input"]])
             texts.append((words, reading.places(text["input"])))
+            self._schema_["lost"][text["input"]] = lone_share(*texts[-1])
             if supervision and len(outputs := text["mean_outputs"]):
                 has_levels = any(each["input"] == text["input"] for each in self._categories_)
                 how = len(outputs), supervision, has_levels

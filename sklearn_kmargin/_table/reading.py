@@ -188,31 +188,22 @@ def _stays_sparse(table: Table, declared: Mask | None) -> bool:
 def read_table(table: Table, categorical_features: Any, weight: Floats) -> Reading:
     """All rows are read, but only those with weight decide what a column is."""
     declared, (n_rows, n_columns) = _declared(table, categorical_features), table.shape
-    rows, live = np.arange(n_rows), weight > 0
     kinds, forms = np.full(n_columns, "ignored", object), np.full(n_columns, "number", object)
+    rest: Any = np.arange(n_rows), table.names, kinds, forms, {}, {}, categorical_features
     if _stays_sparse(table, declared):
-        X = sparse_matrix(table)
-        seen = X[live]
+        reading = Reading(sparse_matrix(table), *rest)
+        seen = reading.values[weight > 0]
         kinds[seen.indices[seen.data != 0]] = "number"
-        reading = Reading(X, rows, table.names, kinds, forms, {}, {}, categorical_features)
     else:
         require_memory(24.0 * n_rows * n_columns, "Reading this table", "Fit on fewer rows.")
         is_category = [
             table.is_categorical(j) if declared is None else declared[j] for j in range(n_columns)
         ]
-        values, rest = number_matrix(table, np.flatnonzero(~np.array(is_category)).tolist())
-        reading = Reading(values, rows, table.names, kinds, forms, {}, {}, categorical_features)
-        for position in [*rest, *np.flatnonzero(is_category).tolist()]:
+        values, unread = number_matrix(table, np.flatnonzero(~np.array(is_category)).tolist())
+        reading = Reading(values, *rest)
+        for position in sorted([*unread, *np.flatnonzero(is_category).tolist()]):
             _read_column(reading, position, table.entries(position), is_category[position])
-        for position in np.flatnonzero(forms != "label").tolist():
-            column = values[:, position][live]
-            if _varies(column) or 0 < np.isnan(column).sum() < len(column):
-                kinds[position] = "date" if forms[position] == "date" else "number"
-        for position, lone_share, counts in list(_lone_labels(reading.take(live), weight[live])):
-            is_open = not is_category[position]
-            _settle_labels(reading, table, position, lone_share, counts, is_open, declared is None)
-            if len(np.unique(values[:, position][live])) < 2:
-                kinds[position] = "ignored"
+        _decide_kinds(reading, table, declared, weight)
     if not reading.used:
         warn(
             "No column of X can be used: each is constant, empty, or holds a different label in "
@@ -239,8 +230,53 @@ def _read_column(reading: Reading, position: int, entries: Entries, is_category:
         reading.values[:, position] = np.nan
 
 
-def _lone_labels(reading: Reading, weight: Floats) -> Iterator[tuple[int, float, Indices]]:
-    """For each column of labels: the share of rows that are alone with theirs, and their counts.
+def _decide_kinds(reading: Reading, table: Table, declared: Mask | None, weight: Floats) -> None:
+    live, kinds = reading.take(weight > 0), reading.kinds
+    for position in np.flatnonzero(reading.forms != "label").tolist():
+        kinds[position] = _kind_of_numbers(live.column(position), reading.forms[position])
+    for position, counts in dict(_label_counts(live, weight[weight > 0])).items():
+        seen = reading.labels[position][counts > 0]
+        lone_share = np.sum(counts == 1) / max(1, counts.sum())
+        are_identifiers = lone_share > _IDENTIFIER_SHARE
+        if declared is None:
+            # A categorical type is overruled only where its labels would all be dropped.
+            is_open = are_identifiers or not table.is_categorical(position)
+        else:
+            is_open = not declared[position]
+        unread = unread_form(seen, are_identifiers) if is_open else None
+        if is_open and not unread and lone_share > _TEXT_SHARE and is_free_text(seen):
+            kinds[position] = "text"
+        elif is_open and declared is not None:
+            del reading.labels[position]
+            reading.forms[position] = "number"
+            reading.values[:, position] = as_numbers(table.entries(position))
+            kinds[position] = _kind_of_numbers(live.column(position), "number")
+        else:
+            if unread:
+                form, cure = _CURES[unread]
+                warn(
+                    f"Column {table.name(position)} of X holds text, so it is taken as categories, "
+                    f"yet most of them read as {form}. {cure}, or name it in categorical_features."
+                )
+            # New rows will not have the labels that identify a row, so these count as gaps.
+            _keep_labels(reading, position, counts > are_identifiers)
+            kinds[position] = "category" if np.ptp(live.places(position)) else "ignored"
+
+
+def _kind_of_numbers(values: Floats, form: str) -> str:
+    if _varies(values) or 0 < np.isnan(values).sum() < len(values):
+        return "date" if form == "date" else "number"
+    return "ignored"
+
+
+def _keep_labels(reading: Reading, position: int, is_kept: Mask) -> None:
+    renumbered = np.append(np.where(is_kept, is_kept.cumsum() - 1, np.nan), np.nan)
+    reading.values[:, position] = renumbered[reading.places(position)]
+    reading.labels[position] = reading.labels[position][is_kept]
+
+
+def _label_counts(reading: Reading, weight: Floats) -> Iterator[tuple[int, Indices]]:
+    """For each column of labels, how many rows have each.
 
     Copies of a row count once, so that they cannot disguise an identifier.
     """
@@ -259,39 +295,4 @@ def _lone_labels(reading: Reading, weight: Floats) -> Iterator[tuple[int, float,
             if 2 * len(np.unique(others)) < len(distinct):
                 is_repeated = np.bincount(bins, weight, len(labels) + 1)[1:] >= 2
                 counts = np.maximum(counts, 2 * is_repeated)
-        yield position, np.sum(counts == 1) / max(1, counts.sum()), counts
-
-
-def _settle_labels(
-    reading: Reading,
-    table: Table,
-    position: int,
-    lone_share: float,
-    counts: Indices,
-    is_open: bool,
-    allows_categories: bool,
-) -> None:
-    """Decide between text, categories and identifiers. `is_open` if the caller has not said."""
-    labels, are_identifiers = reading.labels[position], lone_share > _IDENTIFIER_SHARE
-    unread = unread_form(labels[counts > 0], are_identifiers) if is_open else None
-    if is_open and not unread and lone_share > _TEXT_SHARE and is_free_text(labels[counts > 0]):
-        reading.kinds[position] = "text"
-        return
-    if is_open and not allows_categories:
-        del reading.labels[position]
-        reading.forms[position] = "number"
-        reading.values[:, position] = as_numbers(table.entries(position))
-        reading.kinds[position] = "number"
-        return
-    if unread:
-        form, cure = _CURES[unread]
-        warn(
-            f"Column {table.name(position)} of X holds text, so it is taken as categories, yet "
-            f"most of them read as {form}. {cure}, or name it in categorical_features."
-        )
-    # New rows will not have the labels that identify a row, so these count as gaps.
-    is_kept = counts > are_identifiers
-    renumbered = np.append(np.where(is_kept, is_kept.cumsum() - 1, np.nan), np.nan)
-    reading.values[:, position] = renumbered[reading.places(position)]
-    reading.labels[position] = labels[is_kept]
-    reading.kinds[position] = "category"
+        yield position, counts

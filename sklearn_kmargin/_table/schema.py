@@ -102,17 +102,27 @@ def read_numbers(table: Table, schema: Schema) -> Floats:
     return values
 
 
+def _blurred(entries: Entries, labels: Floats, places: Indices, category: Category) -> Floats:
+    """The labels that are numbers now, and could stand for more than one."""
+    if len(category["keys"]) < len(category["labels"]) and "label" not in entries.forms():
+        keys = np.array([folded(label) for label in labels], object)
+        owners = np.append(category["key_places"], 0)[places_in(category["keys"], keys)]
+        if (owners < 0).any():
+            return labels[owners < 0]
+    if entries.values.dtype.kind != "f":
+        return labels[:0]
+    unseen = labels[places < 0]
+    return unseen[np.abs(unseen.astype(float)) >= 2 ** (np.finfo(entries.values.dtype).nmant + 1)]
+
+
 def read_places(entries: Entries, found: Labelled, category: Category) -> Indices:
     """The place of each row's label among the category's, or -1."""
     places = recognised(category, found.labels)
-    if len(category["keys"]) < len(category["labels"]) and "label" not in entries.forms():
-        keys = np.array([folded(label) for label in found.labels], object)
-        owners = np.append(category["key_places"], 0)[places_in(category["keys"], keys)]
-        if (owners < 0).any():
-            warn(
-                f"Column {entries.name} of X no longer holds text, so "
-                f"{found.labels[owners < 0][0]} could be several known labels. Read it as text."
-            )
+    if len(blurred := _blurred(entries, found.labels, places, category)):
+        warn(
+            f"Column {entries.name} of X holds numbers that have lost what told its labels apart, "
+            f"such as leading zeros or last digits: {blurred[0]} is one. Read it as text."
+        )
     for word, share in category["gap_words"].items() if (found.places < 0).any() else ():
         is_missed = not category["has_gaps"] or share * len(found.places) >= _EXPECTED_ROWS
         if is_missed and word not in found.labels:

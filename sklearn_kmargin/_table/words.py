@@ -63,6 +63,12 @@ def tf_idf(text: Text, labels: Floats) -> Matrix:
     return normalize(X, copy=False)
 
 
+def lone_share(X: Matrix, places: Indices) -> float:
+    """The share of rows with no word that another has, and so of new rows with no known word."""
+    is_shared = np.bincount(places % X.shape[0], minlength=X.shape[0]) @ (X > 0) > 1
+    return float(np.mean((X @ is_shared)[places] == 0))
+
+
 def word_columns(text: Text, X: Matrix) -> Floats:
     """From rows of `tf_idf`."""
     values = X[:, text["common"]].toarray()

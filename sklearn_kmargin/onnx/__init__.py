@@ -30,10 +30,11 @@ def register_converters() -> None:
     gets NaN scores, and a label that means nothing.
 
     A frame has one input for each column. For the self-tuning estimators, feed a missing number as
-    NaN, a missing string as any string that the fit never saw, and a time as seconds (from 1970).
+    NaN, a missing string as ``""``, and a time as seconds (from 1970, in UTC if it has a zone).
 
-    Callable kernels cannot be exported, nor can cells that hold a Pipeline or another library's
-    estimator. Intervals, prediction sets and posterior deviations are not part of the graph.
+    Callable kernels and columns of free text cannot be exported, nor can cells that hold a Pipeline
+    or another library's estimator. Intervals, prediction sets and posterior deviations are not part
+    of the graph. See :doc:`/export` for scikit-learn's meta-estimators.
 
     Examples
     --------

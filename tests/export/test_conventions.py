@@ -192,9 +192,14 @@ def test_refusals_name_their_cause():
 
 
 def test_a_model_too_large_for_a_file_is_refused(monkeypatch):
+    size = to_onnx(svm.SVR().fit(X, y), X).ByteSize()
     monkeypatch.setattr("sklearn_kmargin.onnx._graph._LARGEST_BYTES", 500)
     with pytest.raises(ValueError, match=r"2 GiB.*n_basis"):
         to_onnx(svm.SVR().fit(X, y), X)
+    monkeypatch.setattr("sklearn_kmargin.onnx._graph._LARGEST_BYTES", size)
+    to_onnx(svm.SVR().fit(X, y), X)
+    with pytest.raises(ValueError, match="2 GiB"):
+        to_onnx(VotingRegressor([(name, svm.SVR()) for name in "abc"]).fit(X, y), X)
 
 
 def test_a_missing_extra_is_named(monkeypatch):

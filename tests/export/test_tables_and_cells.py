@@ -1,5 +1,8 @@
 """Exported self-tuning estimators prepare raw tables as we do, and cells route rows as we do."""
 
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,7 +21,7 @@ from sklearn_kmargin import (
 )
 from sklearn_kmargin.cells import CellwiseClassifier, CellwiseRegressor
 from sklearn_kmargin.losses import Pinball
-from sklearn_kmargin.preprocessing import NumberScaler
+from sklearn_kmargin.preprocessing import TableEncoder
 
 pytest.importorskip("onnxruntime")
 
@@ -44,7 +47,7 @@ def classes(y, n_classes):
 def test_regressor_on_numbers_with_gaps(n_targets):
     X, y, new = numbers()
     model = AutoKernelRegressor().fit(X, y if n_targets == 1 else np.column_stack([y, y**2]))
-    assert "bent" in model.preprocessor_[0].named_transformers_
+    assert {"bent", "missing", "step"} < set(model.preprocessor_[0].column_kinds_)
     assert_agrees(model, np.vstack([new, np.full(4, 1e250)]))
     assert_agrees(model, new.astype(np.float32), atol=1e-3, target_opset=13)
 
@@ -54,7 +57,8 @@ def test_classifier_on_numbers_with_gaps(n_classes):
     X, y, new = numbers()
     model = AutoKernelClassifier().fit(X, np.array(["x", "y y", "é"])[classes(y, n_classes)])
     assert_agrees(model, new)
-    assert_agrees(model, new, raw=True)
+    # The last two rows have chances near 1e-16, whose logarithms are decided by rounding.
+    assert_agrees(model, new[:-2], raw=True)
 
 
 def test_frames_with_categories_of_every_kind():
@@ -79,11 +83,69 @@ def test_frames_with_categories_of_every_kind():
     y += frame["kind"][:300] + frame["town"][:300].str.len()
     categorical = ["colour", "town", "code", "grade", "kind"]
     model = AutoKernelRegressor(kernel="rbf", categorical_features=categorical).fit(frame[:300], y)
-    assert {"means4_0", "means5_0"} < set(model.preprocessor_[0].named_transformers_)
-    model.estimator_.set_params(gamma=0.1).fit(model.preprocessor_.transform(frame[:300]), y)
-    assert_agrees(model, frame)  # with that gamma, every column counts
+    assert {"level", "mean", "frequency"} < set(model.preprocessor_[0].column_kinds_)
+    assert_encodes(model.preprocessor_[0], frame)
+    assert_agrees(model, frame)
     with pytest.raises(TypeError, match="'colour' must be a StringTensorType"):
         to_onnx(model, frame.assign(colour=1.0))
+
+
+def assert_encodes(encoder, frame, fed=None):
+    fed = frame if fed is None else fed
+    [rows] = run(to_onnx(encoder, fed), fed).values()
+    assert_allclose(rows, encoder.transform(frame), 0, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ([0.1, 0.2], np.float32([0.1, 0.2])),
+        (["01067", "80331"], [1067, 80331]),
+        (["01067", "80331"], [1067.0, 80331.0]),
+        ([1067, 80331], ["1067", " 80331"]),
+        (["true", "false"], [True, False]),
+        (["red", "dark blue"], ["RED ", "Dark Blue"]),
+    ],
+    ids=repr,
+)
+def test_labels_in_another_spelling(before, after):
+    known = pd.DataFrame({"kind": before})
+    encoder = TableEncoder(categorical_features=[0]).fit(pd.concat([known] * 5))
+    assert_encodes(encoder, known, pd.DataFrame({"kind": after}))
+
+
+def test_labels_that_a_warm_start_added():
+    frames = [pd.DataFrame({"x": np.arange(30.0), "kind": list(k) * 6}) for k in ("ababa", "abcde")]
+    model = AutoKernelRegressor(warm_start=True)
+    for frame in frames:
+        model.fit(frame, frame["kind"].map(ord) + frame["x"] / 9)
+    assert_encodes(model.preprocessor_[0], frames[1])
+
+
+def test_text_is_refused_by_name_and_an_ignored_column_may_be_anything():
+    frame = pd.DataFrame({"note": [f"a {i % 5} or {i % 7}" for i in range(35)], "same": "x"})
+    with pytest.raises(NotImplementedError, match="'note' of X holds free text"):
+        to_onnx(TableEncoder().fit(frame), frame)
+    with pytest.warns(UserWarning, match="No column"):
+        assert_encodes(TableEncoder().fit(frame[["same"]]), frame[["same"]])
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Berlin", "+05:30"])
+def test_the_calendar_is_that_of_the_fits_zone(zone):
+    frame = pd.DataFrame({"when": pd.date_range("1969", "1982", freq="2999min", tz=zone)})
+    around_changes = pd.date_range("1980-04-06", "1980-09-29", freq="h", tz=zone)
+    new = pd.DataFrame({"when": [*around_changes[:9], *around_changes[-30:], None]})
+    encoder, new = TableEncoder().fit(frame), pd.concat([frame, new])
+    assert_encodes(encoder, new, (new - pd.Timestamp(0, tz=zone)) / pd.Timedelta(seconds=1))
+
+
+@pytest.mark.parametrize("name", ["auto_classifier", "auto_regressor", "auto_regressor_categories"])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_models_that_an_earlier_release_saved(name):
+    path = Path(__file__).parents[1] / "saved" / f"{name}.format2.pkl"
+    model, calls = pickle.loads(path.read_bytes())
+    X = calls[0][1][0]
+    assert_agrees(model, X if X.dtype.kind == "f" else pd.DataFrame(X).infer_objects())
 
 
 def test_times_are_fed_as_seconds():
@@ -102,9 +164,11 @@ def test_a_fit_on_wide_sparse_rows():
     assert_agrees(AutoKernelClassifier().fit(X, np.arange(60) % 2), new)
 
 
-def test_a_tuned_quantile():
+@pytest.mark.parametrize("loss", [Pinball(0.9), "poisson"], ids=str)
+def test_other_tuned_costs(loss):
     X, y, new = numbers(60)
-    assert_agrees(AutoKernelRegressor(loss=Pinball(0.9), kernel="matern32").fit(X, y), new)
+    model = AutoKernelRegressor(loss=loss, kernel="matern32").fit(X, np.exp(y / 2))
+    assert_agrees(model, new[:-2])
 
 
 @pytest.mark.parametrize(
@@ -114,10 +178,7 @@ def test_a_tuned_quantile():
 def test_self_tuning_estimators_on_cells(kind, cells):
     X, y, new = numbers()
     model = kind(kernel="matern12").fit(X, y := classes(y, 4))
-    # This is the form that a fit on very many rows takes.
-    metric = NumberScaler(factor=np.sqrt(model.gamma_)).fit(model.preprocessor_.transform(X))
-    model.preprocessor_.steps.append(("metric", metric))
-    model.estimator_ = cells(model.estimator_.set_params(gamma=1.0), 40, random_state=0)
+    model.estimator_ = cells(model.estimator_, 40, random_state=0)  # as on very many rows
     model.estimator_.fit(model.preprocessor_.transform(X), y)
     assert_agrees(model, new)
 

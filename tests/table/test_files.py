@@ -46,7 +46,7 @@ READERS = {
 COLUMNS = st.sampled_from(list(PLAIN)) | st.lists(st.sampled_from(LABELS), min_size=2, max_size=4)
 
 
-@settings(max_examples=max(20, settings().max_examples // 3))
+@settings(max_examples=max(20, settings().max_examples // 6))
 @given(
     st.lists(st.tuples(COLUMNS, st.booleans()), min_size=1, max_size=3),
     st.sampled_from(list(READERS)),

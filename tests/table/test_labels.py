@@ -65,8 +65,10 @@ def test_labels_that_the_fit_told_apart_stay_apart():
     rows = encoder.transform(shop(["red", "Red", "1", "01", "RED"], 1))
     levels = rows[:, encoder.column_kinds_ == "level"]
     assert_array_equal(levels @ levels.T, np.diag([1, 1, 1, 1, 0]))
-    with pytest.warns(UserWarning, match="'kind'.*several known labels"):
+    with pytest.warns(UserWarning, match="'kind'.*leading zeros"):
         encoder.transform(shop([1, 1]))
+    with pytest.warns(UserWarning, match="'kind'.*last digits"):
+        fitted([7, 2**53 + 1]).transform(shop([7.0, 2.0**53]))
 
 
 @pytest.mark.parametrize(

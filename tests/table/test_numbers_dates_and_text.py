@@ -91,7 +91,9 @@ def hours(zone):
     return pd.DataFrame({"when": pd.date_range("2021-03", "2021-11-15", freq="7h", tz=zone)})
 
 
-@pytest.mark.parametrize("zone", ["Asia/Tokyo", "Europe/Berlin", "dateutil/Europe/Berlin", "-03:30"])
+@pytest.mark.parametrize(
+    "zone", ["Asia/Tokyo", "Europe/Berlin", "dateutil/Europe/Berlin", "-03:30"]
+)
 def test_dates_are_read_on_the_clocks_of_the_fit(zone):
     frame = hours(zone)
     clocks = frame.assign(when=frame["when"].dt.tz_localize(None))
@@ -159,11 +161,13 @@ def test_text_does_as_well_as_a_pipeline_made_by_hand():
     assert model.feature_kinds_.tolist() == ["text", "number"]
     assert model.score(X[500:], y[500:]) > by_hand - 0.01
     assert model.loo_score_ == pytest.approx(model.score(X[500:], y[500:]), abs=0.05)
-    assert len(model.predict(X[:2].assign(text=None))) == 2
+    assert_array_equal(*(model.predict_proba(X[:2].assign(text=new)) for new in (None, "Que?")))
+    with pytest.warns(UserWarning, match="'text'.*20 of 20 rows"):
+        model.predict(X[:20].assign(text="In another language"))
 
 
 @pytest.mark.parametrize("glue", [" ", ""], ids=["spaced", "unspaced"])
 def test_text_alone_is_enough(glue):
     X, y = messages(500, glue)
-    X = X[["text"]]
+    X = X[["text"]].astype(str if glue else "category")
     assert AutoKernelClassifier().fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.75

@@ -147,7 +147,9 @@ def test_useless_columns_change_nothing():
     assert_array_equal(model.feature_importances_[3:], 0)
     assert model.feature_kinds_.tolist() == 3 * ["number"] + 4 * ["ignored"]
     expected = AutoKernelRegressor().fit(frame, y).predict(frame)
-    assert_allclose(model.predict(padded.assign(same=1e9, gaps="text", void=START)), expected, atol=1e-6)
+    assert_allclose(
+        model.predict(padded.assign(same=1e9, gaps="text", void=START)), expected, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("column", [[f"row {i}" for i in range(80)], [1.0] * 80])
