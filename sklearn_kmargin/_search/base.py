@@ -38,6 +38,7 @@ from .kernel_table import KernelTable
 from .lattice import Lattice, Survey
 from .memory_check import require_room_for_approx
 from .metadata import Metadata, distribute, has_own_requests
+from .screening import sweep
 from .steps import fit_head, learns_from_targets, machine_of
 from .units import cost_unit, warn_of_unlike_units
 from .winner import PassesOnWinner
@@ -218,7 +219,7 @@ class PathSearch(Saved, PassesOnWinner, RequestsWeights, MetaEstimatorMixin, Bas
         with progress(self.verbose, "search", "fits", n_fits or None) as tick:
             engine = replace(engine, tick=tick)
             if grid.params:
-                return grid.in_order(engine.run(grid.paths, self._criterion(engine))), _SCALES
+                return sweep(grid, engine, self._criterion(engine), self.rule == "one_se"), _SCALES
             survey, edges = self._walk(grid, engine.sharing_head(self.estimator))
             if self.rule == "one_se":
                 survey.reach_one_error_above()

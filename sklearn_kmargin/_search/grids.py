@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import groupby
 from statistics import geometric_mean
 from typing import Any, TypeAlias
 
@@ -73,7 +74,7 @@ class Grid:
         self.lam_key = f"{self.prefix}lam"
         self.params: list[Setting] = []
         self.paths: list[Path] = []
-        self._members: list[list[int]] = []  # each path's positions in `params`
+        self._places: list[int] = []  # each candidate's place in `paths`
         self._tables: list[tuple[Setting, KernelTable | None]] = []
         self._table_bytes = 0
 
@@ -92,11 +93,10 @@ class Grid:
                 if key not in paths:
                     paths[key] = len(self.paths)
                     self.paths.append(Path(self.configured(setting), []))
-                    self._members.append([])
                 path = self.paths[paths[key]]
                 for lam in given or (default_lams * self.lam_unit(path.estimator)).tolist():
                     path.lams.append(lam)
-                    self._members[paths[key]].append(len(self.params))
+                    self._places.append(paths[key])
                     self.params.append(dict(sorted({**setting, self.lam_key: lam}.items())))
         if not self.params:
             raise ValueError("param_grid has no candidates.")
@@ -105,12 +105,16 @@ class Grid:
         """One for each path; before a walk, the one that it starts from."""
         return [path.estimator for path in self.paths] or [self.estimator]
 
-    def in_order(self, by_path: Sequence[Any]) -> list[Any]:
-        """What is listed path after path, in the order of `params`."""
-        return [by_path[index] for index in np.concatenate(self._members).argsort()]
+    def paths_through(self, candidates: Sequence[int]) -> tuple[list[Path], list[int]]:
+        """Paths of these candidates alone, and the candidates in the order in which they come."""
+        order, paths = sorted(candidates, key=self._places.__getitem__), []
+        for place, members in groupby(order, self._places.__getitem__):
+            lams = [self.params[index][self.lam_key] for index in members]
+            paths.append(Path(self.paths[place].estimator, lams))
+        return paths, order
 
     def path_of(self, candidate: int) -> Path:
-        return next(p for p, m in zip(self.paths, self._members, strict=True) if candidate in m)
+        return self.paths[self._places[candidate]]
 
     def estimator_of(self, candidate: int) -> BaseEstimator:
         lam = self.params[candidate][self.lam_key]

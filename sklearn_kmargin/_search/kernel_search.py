@@ -30,9 +30,10 @@ class KernelSearchCV(PathSearch):
     """Choose the candidate whose leave-one-out predictions score best, at one fit each.
 
     The predictions are pooled and scored together, so R squared and the area under the ROC curve
-    work too. They are approximate: for a given grid those of ``loo="approx"``, which needs a dense
-    matrix of the support vectors, unless the estimator has ``loo="local"``; for a walk always
-    those of ``"local"``, which works at any size.
+    work too. They are approximate. A given grid uses those of ``loo="approx"``, which needs a dense
+    matrix of the support vectors; beyond 2,000 rows only for the candidates that may win, and
+    ``"local"`` for those that are clearly behind. A walk, or an estimator with ``loo="local"``,
+    uses local values throughout, which work at any size.
 
     Parameters
     ----------

@@ -30,7 +30,7 @@ from sklearn_kmargin import (
     KernelSearchCV,
     MarginErrorSearchCV,
 )
-from sklearn_kmargin._search import climb, descent
+from sklearn_kmargin._search import climb, descent, screening
 from sklearn_kmargin.theory import risk_interval
 
 Classifier, Regressor = KernelMarginClassifier, KernelMarginRegressor
@@ -269,3 +269,28 @@ def test_a_grid_uses_local_values_if_the_estimator_asks():
     for loo in None, "exact", "local":
         search = KernelSearchCV(Regressor(loo=loo), {"lam": [1]}, scoring=scorer).fit(X, TARGET)
         assert search.best_score_ == (loo == "local")
+
+
+@pytest.mark.filterwarnings("ignore:The best")
+@pytest.mark.parametrize("rule", ["best", "one_se"])
+@pytest.mark.parametrize("local_error", [0.0, 0.08])
+def test_local_values_serve_only_candidates_that_cannot_win(monkeypatch, rule, local_error):
+    def scorer(model, X, y):
+        kinds[model.gamma, model.lam] = model.loo
+        return (
+            model.score(X, y) - local_error * (model.loo == "local") * (1 + (model.lam > 0.1)) / 2
+        )
+
+    grid, kinds = {"lam": [0.03, 0.3, 1, 3, 30], "gamma": [0.01, 0.3, 1.0]}, {}
+    search = KernelSearchCV(Regressor(), grid, scoring=scorer, rule=rule)
+    whole = clone(search).fit(*wave(120))
+    assert set(kinds.values()) == {"approx"}
+    monkeypatch.setattr(screening, "_FACTOR_ROWS", 100)
+    search.fit(*wave(120))
+    assert search.best_params_ == whole.best_params_
+    assert search.best_score_ == pytest.approx(whole.best_score_)
+    is_dense = np.array(
+        [kinds[p["gamma"], p["lam"]] == "approx" for p in whole.cv_results_["params"]]
+    )
+    assert 0 < is_dense.sum() < 8
+    assert_allclose(scores(search)[is_dense], scores(whole)[is_dense], atol=1e-8)
