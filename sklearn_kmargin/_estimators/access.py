@@ -104,12 +104,14 @@ def has_own_fit(machine: KernelMachine) -> bool:
 
 def groups_argument(machine: BaseEstimator, groups: Any) -> dict[str, Any]:
     """The keyword that gives `groups` to the machine's `fit`, which in a subclass may lack it."""
-    if groups is None:
-        return {}
+    is_by_rows = isinstance(groups, LeaveOut) and groups.labels is None
+    is_subclass = isinstance(machine, KernelMachine) and has_own_fit(machine)
+    if groups is None or (is_by_rows and is_subclass):
+        return {}  # a subclass may have a use of its own for that name
     parameters = inspect.signature(machine.fit).parameters.values()
     if any(each.name == "groups" or each.kind is each.VAR_KEYWORD for each in parameters):
         return {"groups": groups}
-    if isinstance(groups, LeaveOut) and groups.labels is None:
+    if is_by_rows:
         return {}
     raise TypeError(
         f"{type(machine).__name__}.fit must take groups, and pass them to its base class's fit."

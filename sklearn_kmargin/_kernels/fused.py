@@ -251,11 +251,8 @@ class DotProductGram(FusedGram):
         return self._sources.rows if self._rows is None else self._sources.rows[self._rows]
 
     def as_features(self) -> Features:
-        return (
-            self._sources.features
-            if self._rows is None
-            else RowsOf(self._sources.features, self._rows)
-        )
+        every = self._sources.features
+        return every if self._rows is None else RowsOf(every, self._rows)
 
     def take(self, rows: Indices) -> Self:
         part = super().take(rows)

@@ -58,7 +58,7 @@ double tile_error(int isa, km::Formula formula, bool sparse, bool symmetric) {
     std::vector<double> product(n), mirror(n), sums(128);
     std::vector<T> strip(128 * (d + 2));
     std::vector<int32_t> slots(d);
-    const km::Job job{formula, rows, rows, nullptr, 0, data.coef.data(), product.data(), 1, symmetric};
+    const km::Job job{formula, rows, rows, nullptr, 0, false, data.coef.data(), product.data(), 1, symmetric};
     const km::Scratch scratch{strip.data(), sums.data(), slots.data(), symmetric ? mirror.data() : nullptr};
     for (int first = 0; first < n; first += km::strip_width<T>(isa)) km::run_strip<T>(isa, job, first, scratch);
 
