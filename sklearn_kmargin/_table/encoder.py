@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.preprocessing import label_binarize, scale
 from sklearn.utils import Tags, check_array, check_consistent_length
-from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils.arrays import Floats, Indices, Matrix, chunks
@@ -60,8 +59,8 @@ class TableEncoder(Saved, TransformerMixin, BaseEstimator):
     sources_ : ndarray of shape (n_features_out,)
         For each encoded column, the position of the column that it comes from.
     column_kinds_ : ndarray of shape (n_features_out,)
-        What each is: "number", "bent", "missing", "step", "level", "mean", "frequency", "cycle",
-        "harmonic" or "word".
+        What each is: "number", "bent", "missing", "step", "jump", "level", "mean", "frequency",
+        "cycle", "harmonic" or "word".
     joint_groups_, linear_groups_ : ndarray of shape (n_features_out,)
         Encoded columns with the same number share a `gamma`, or a `linear_weight`. Those with -1
         get none.
@@ -92,7 +91,8 @@ class TableEncoder(Saved, TransformerMixin, BaseEstimator):
         X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
             Training rows.
         y : array-like of shape (n_samples,) or (n_samples, n_targets), default=None
-            Classes or targets. With them, text and large categories get their mean target too.
+            Classes or targets. With them, text and large categories get their mean target too,
+            and numbers the thresholds at which the target jumps.
 
         Returns
         -------
@@ -121,7 +121,7 @@ class TableEncoder(Saved, TransformerMixin, BaseEstimator):
             table = as_table(X)
             weight, supervision = np.ones(table.shape[0]), None
             reading = read_table(table, self.categorical_features, weight)
-            if y is not None and reading.labels:
+            if y is not None:
                 check_consistent_length(weight, y)
                 rng = np.random.default_rng(0)
                 supervision = Supervision.of(_as_columns(y), weight, LeaveOut(), rng)
@@ -288,11 +288,12 @@ class TableEncoder(Saved, TransformerMixin, BaseEstimator):
 
 
 def _as_columns(y: Any) -> Floats:
-    """Classes or targets, told apart as by scikit-learn's TargetEncoder."""
-    if type_of_target(y, "y") in ("binary", "multiclass"):
-        return label_binarize(y, classes=np.unique(y))
-    Y = check_array(y, ensure_2d=False, input_name="y").reshape(len(y), -1)
-    return scale(Y)
+    """A column for each target, or for each class if y holds labels or a few integers."""
+    y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+    classes, places = np.unique(y, return_inverse=True)
+    if y.ndim == 1 and y.dtype.kind != "f" and (y.dtype.kind in "OSU" or len(classes) <= 32):
+        return label_binarize(places, classes=np.arange(len(classes)))
+    return scale(y.reshape(len(y), -1).astype(np.float64))
 
 
 def _groups(outputs: list[Output], is_used: Floats) -> Indices:

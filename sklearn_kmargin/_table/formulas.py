@@ -37,6 +37,7 @@ _WAYS: dict[str, Callable[[Floats, Terms], Floats]] = {
     "number": _number,
     "bent": _bent,
     "step": _step,
+    "jump": lambda x, terms: np.heaviside(x - terms["threshold"], 0.0),
     "wave": _wave,
     "missing": lambda x, terms: np.isnan(x),
 }

@@ -11,6 +11,7 @@ from .categories import Category, directions, log_frequencies, unit_counts, with
 from .dates import cycles_in
 from .folds import Supervision
 from .hashing import content_order
+from .jumps import find_jumps
 from .numbers import is_constant
 from .reading import Reading
 from .scaling import bent_warp, knots, straight_warp
@@ -69,7 +70,7 @@ class _Planner:
     def formula(self, way: str, source: int, output: Indices, **terms: float) -> None:
         self.formulas[way].append({"input": source, "output": output[0], **terms})
 
-    def add_number(self, position: int, n_steps: int) -> None:
+    def add_number(self, position: int, n_steps: int, thresholds: list[float]) -> None:
         """The column as it is, and a skewed one bent as well: the tuning chooses between the two.
 
         A missing value becomes the mean, and sets a flag that has a scale of its own.
@@ -93,14 +94,19 @@ class _Planner:
             fill = np.mean((sample.clip(low, high) - low) / (high - low))
             output = self.new(position, "step", [f"_step{index}"])
             self.formula("step", position, output, low=low, high=high, fill=fill)
-        for cycle in cycles_in(values) if self.reading.kinds[position] == "date" else ():
+        for index, threshold in enumerate(thresholds):
+            output = self.new(position, "jump", [f"_jump{index}"])
+            fill = np.mean(sample > threshold)
+            self.formula("jump", position, output, threshold=threshold, fill=fill)
+        if self.reading.kinds[position] == "date":
+            self.add_calendar(position, values)
+
+    def add_calendar(self, position: int, seconds: Floats) -> None:
+        for cycle in cycles_in(seconds):
             for order in range(1, cycle.n_harmonics + 1):
                 for wave, shift in (("sin", 0.0), ("cos", 0.25)):
-                    kind, name = (
-                        "harmonic" if order > 1 else "cycle",
-                        f"_{cycle.name}_{wave}{order}",
-                    )
-                    output = self.new(position, kind, [name], cycle.name)
+                    kind = "harmonic" if order > 1 else "cycle"
+                    output = self.new(position, kind, [f"_{cycle.name}_{wave}{order}"], cycle.name)
                     terms = {"tick": cycle.tick, "period": cycle.period, "order": order}
                     self.formula("wave", position, output, shift=shift, **terms)
 
@@ -176,14 +182,17 @@ def lay_out(reading: Reading, supervision: Supervision | None) -> Layout:
     n_shared = int(np.clip(budget // max(1, len(levels)), *_SHARED_COLUMNS))
     n_steps = min(_MOST_STEPS, budget // max(1, len(used) - len(counts)))
 
-    for position in _ordered(reading, supervision):
+    ordered = _ordered(reading, supervision)
+    numbers = [position for position in ordered if position not in counts]
+    jumps = find_jumps(reading, numbers, supervision) if supervision else []
+    for position in ordered:
         if position in levels:
             planner.add_category(position, levels[position], least, n_shared)
         if position in texts:
             n_words = min(budget, _MOST_WORDS) // len(texts)
             planner.add_text(position, counts[position], n_words, n_shared)
         if position not in counts:
-            planner.add_number(position, n_steps)
+            planner.add_number(position, n_steps, [at for j, at in jumps if j == position])
     return planner.finish()
 
 

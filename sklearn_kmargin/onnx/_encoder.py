@@ -58,6 +58,8 @@ def _computed(way: str, x: Tensor, terms: Terms) -> Tensor:
     terms = {name: values.astype(np.float64) for name, values in terms.items()}
     if way == "step":
         result = ((x - terms["low"]) / (terms["high"] - terms["low"])).clip(0.0, 1.0)
+    elif way == "jump":
+        result = (x > terms["threshold"]).cast()
     elif way == "wave":
         rounds = (x / terms["tick"]).floor() / terms["period"]
         phase = (rounds - rounds.floor()) * terms["order"] + terms["shift"]

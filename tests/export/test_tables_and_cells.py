@@ -114,6 +114,14 @@ def test_labels_in_another_spelling(before, after):
     assert_encodes(encoder, known, pd.DataFrame({"kind": after}))
 
 
+def test_jumps():
+    X = np.random.default_rng(0).random((600, 2))
+    encoder = TableEncoder().fit(X, 1.0 * (X[:, 0] > 0.3))
+    X[::9] = np.nan
+    assert "jump" in encoder.column_kinds_
+    assert_encodes(encoder, X)
+
+
 def test_labels_that_a_warm_start_added():
     frames = [pd.DataFrame({"x": np.arange(30.0), "kind": list(k) * 6}) for k in ("ababa", "abcde")]
     model = AutoKernelRegressor(warm_start=True)

@@ -64,6 +64,42 @@ def test_steps_rise_from_0_to_1_between_quantiles():
     assert (encoder.joint_groups_[encoder.column_kinds_ == "step"] == -1).all()
 
 
+@pytest.mark.parametrize("n", [1500, 20_000])
+def test_jumps_are_placed_between_the_rows_on_either_side(n):
+    rng = np.random.default_rng(0)
+    X = rng.random((n, 3))
+    X[:, 2] = X[:, 0] + 0.1 * X[:, 2]  # it all but shares the first column's jump
+    truth = np.c_[X[:, 0] > 0.37, X[:, 1] > 0.2, X[:, 1] > 0.9]
+    y = truth @ [1, -2, 1] + np.sin(6 * X[:, 0]) + 0.1 * rng.normal(size=n)
+    rows = (encoder := TableEncoder()).fit_transform(X, y)
+    found = rows[:, encoder.column_kinds_ == "jump"]
+    assert sorted(found.sum(axis=0)) == sorted(truth.sum(axis=0))
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        lambda x, rng: rng.normal(size=len(x)),
+        lambda x, rng: rng.standard_cauchy(len(x)),
+        lambda x, rng: rng.random(len(x)) < 0.02,
+        lambda x, rng: np.sin(20 * x) + 0.01 * rng.normal(size=len(x)),
+        lambda x, rng: np.abs(x - 0.4),
+    ],
+    ids=["noise", "outliers", "rare_class", "steep", "kink"],
+)
+def test_other_targets_get_no_jumps(target):
+    for rng in map(np.random.default_rng, range(4)):
+        X = rng.random((2000, 5))
+        assert "jump" not in TableEncoder().fit(X, target(X[:, 0], rng)).column_kinds_
+
+
+def test_differences_between_groups_are_no_jumps():
+    rng, groups = np.random.default_rng(0), np.arange(600) % 30
+    X, y = rng.random((30, 2))[groups], rng.normal(size=30)[groups] + rng.normal(0, 0.01, 600)
+    model = AutoKernelRegressor(kernel="rbf").fit(X, y, groups=groups)
+    assert "jump" not in model.preprocessor_[0].column_kinds_
+
+
 COUNTS = list(range(0, 500, 10))
 
 
