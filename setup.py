@@ -25,7 +25,10 @@ int main() {
     for (int i = 0; i < 64; i++) thread[i] = omp_get_max_threads();
     #pragma omp parallel for schedule(dynamic) num_threads(2)
     for (long long i = 0; i < 64; i++) thread[i] += omp_get_thread_num();
-    return thread[0] < 1;
+    double total = 0;
+    #pragma omp parallel num_threads(2) reduction(+ : total)
+    total += omp_get_wtime();
+    return thread[0] < 1 || total < 0;
 }
 """
 

@@ -21,20 +21,32 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      # Homebrew's libomp needs the runner's own macOS, while this one runs from macOS 11 on.
-      # It must be no older than the compiler, which setup.py checks.
+      # The version that scikit-learn's wheels bundle. Later ones export weak symbols, which macOS
+      # merges with those of any other copy, such as PyTorch's, and then threads crash. Clang 19
+      # and later call one function that it lacks, and that is empty in later versions.
       - name: Get OpenMP for Apple's compiler
         if: runner.os == 'macOS'
         run: |
           brew install micromamba
           prefix="$RUNNER_TEMP/openmp"
-          micromamba create --yes --prefix "$prefix" --channel conda-forge llvm-openmp=22
+          micromamba create --yes --prefix "$prefix" --channel conda-forge llvm-openmp=11.1.0
+          echo 'void __kmpc_dispatch_deinit(void *place, int thread) {}' |
+            cc -x c -c -fvisibility=hidden -mmacosx-version-min=12.0 -o "$prefix/deinit.o" -
+          ar rcs "$prefix/lib/libdeinit.a" "$prefix/deinit.o"
           {
             echo "CPPFLAGS=-I$prefix/include"
-            echo "LDFLAGS=-L$prefix/lib -Wl,-rpath,$prefix/lib"
+            echo "LDFLAGS=-L$prefix/lib -Wl,-rpath,$prefix/lib -ldeinit"
           } >> "$GITHUB_ENV"
       - run: python -m pip install "cibuildwheel>=4.4,<5"
       - run: python -m cibuildwheel --output-dir dist
+      # PyTorch has no current wheels for Intel Macs.
+      - name: Run beside PyTorch
+        if: matrix.os == 'macos-latest'
+        env:
+          OMP_NUM_THREADS: "3"
+        run: |
+          python -m pip install torch dist/*-cp313-cp313-*.whl
+          python .github/beside_torch.py
       - uses: actions/upload-artifact@v6
         with:
           name: wheels-${{ matrix.os }}
