@@ -1,6 +1,7 @@
 """Intervals, quantiles, sets and probabilities of the self-tuning estimators, on raw tables.
 
-The folder and the protocols are those of tables.py. All intervals and sets ask for 90%.
+The folder and the protocols are those of tables.py. All intervals and sets ask for 90%. Shuffled
+rows are drawn alike, so they get time_feature=None: calibrated for forecasts, they cover more.
 """
 
 import numpy as np
@@ -28,7 +29,7 @@ def quantiles(folder):
     print_row("table", "below", "above", "crossing", "negative", *map(str, LEVELS))
     ratios = []
     for name, part in shuffled_parts(folder, has_classes=False):
-        model, (X, X_test) = ours(part), for_boosters(part, most_levels=254)
+        model, (X, X_test) = ours(part, time_feature=None), for_boosters(part, most_levels=254)
         found, own = model.predict_quantiles(part.X_test, LEVELS), []
         for level, column in zip(LEVELS, found.T, strict=True):
             peer = HistGradientBoostingRegressor(loss="quantile", quantile=level, random_state=0)

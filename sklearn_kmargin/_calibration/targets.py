@@ -18,7 +18,7 @@ _CACHE_BYTES = 2**25
 _AT_LIMIT = 0.01
 
 
-class Residuals(NamedTuple):
+class ErrorModel(NamedTuple):
     """What is known of one target's residuals. Older formats saved only the first fields."""
 
     sizes: Ranking
@@ -38,7 +38,7 @@ class TargetCalibration(NamedTuple):
     `kernel` matters only if it is a callable or precomputed, so that no other need be kept.
     """
 
-    targets: list[Residuals]
+    targets: list[ErrorModel]
     kernel: Kernel | None = None
 
     def state(self) -> list[list[Any]]:
@@ -49,13 +49,13 @@ class TargetCalibration(NamedTuple):
         def parts(target: list[Any]) -> list[Any]:
             return [part and build(*part) for build, part in zip(_PARTS, target, strict=True)]
 
-        return cls([Residuals(*parts(target)) for target in state], kernel)
+        return cls([ErrorModel(*parts(target)) for target in state], kernel)
 
     @classmethod
     def of_format_2(cls, tables: Floats, adaptive: list[Any] | None) -> "TargetCalibration":
-        targets = [Residuals(Ranking(*table)) for table in tables.reshape(-1, *tables.shape[-2:])]
+        targets = [ErrorModel(Ranking(*table)) for table in tables.reshape(-1, *tables.shape[-2:])]
         for j, old in enumerate(adaptive or ()):
-            targets[j] = Residuals(
+            targets[j] = ErrorModel(
                 targets[j].sizes, LocalScale(**old["scale"]), Ranking(*old["table"])
             )
         return cls(targets)
@@ -102,7 +102,7 @@ class TargetCalibration(NamedTuple):
             found.append(np.column_stack([centre - half, centre + half]))
         return _stacked(found, predicted)
 
-    def _scale(self, target: Residuals, X: Matrix, centre: Floats) -> Floats:
+    def _scale(self, target: ErrorModel, X: Matrix, centre: Floats) -> Floats:
         assert target.scale is not None
         return target.scale.at(self.kernel, X, centre, _CACHE_BYTES)
 
@@ -172,5 +172,5 @@ def calibrate_targets(
             correlation = intraclass_correlation(scaled, among[1])
             horizon = Horizon.of(times[weight > 0], leave_out.take(weight > 0), correlation)
         scaled_sizes = Ranking.of(np.abs(scaled), *among)
-        targets.append(Residuals(sizes, scale, scaled_sizes, shape, limits, horizon))
+        targets.append(ErrorModel(sizes, scale, scaled_sizes, shape, limits, horizon))
     return TargetCalibration(targets, kernel)

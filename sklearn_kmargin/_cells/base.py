@@ -2,20 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
-from sklearn.utils import Tags, _safe_indexing, check_random_state, get_tags
+from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from .._estimators.access import machine_in
 from .._estimators.inputs import check_features, check_weights
 from .._estimators.pipelines import through_head
-from .._model.inspection import copy_notes
-from .._utils.arrays import Floats, Indices, Matrix, rows_of
+from .._model.copies import copy_notes
+from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import check_number, check_verbose, warn
 from .._utils.jobs import check_n_jobs
 from .._utils.leave_out import LeaveOut
@@ -24,13 +24,12 @@ from .._utils.progress import progress
 from .._utils.recording import recorded_warnings
 from .._utils.saving import Saved, all_or_nothing
 from .._utils.threads import serial_blas
-from . import groups as grouping
 from . import metadata
 from .clones import (
     Job,
     Local,
-    check_takes_groups,
     fit_clone,
+    has_foreign_search,
     has_steps,
     last_params,
     layers,
@@ -40,6 +39,8 @@ from .clones import (
     uses_left_out,
     warn_once_each,
 )
+from .data import CheckedRows, FitData
+from .groups import stand_ins
 from .heaps import Cell, runs_of
 from .margins import differs, gather_margins
 from .partition import Partition, are_alike, split
@@ -47,27 +48,6 @@ from .partition import Partition, are_alike, split
 _OPTIONAL_METHODS = ("decision_function", "predict_proba", "margin_error")
 # With fewer rows than this, in all or of some class, a search may fail through no fault of its own.
 _SCARCE_ROWS = 20
-
-
-class Rows(NamedTuple):
-    """X as numbers, and as the clones get it."""
-
-    values: Matrix
-    frame: Any  # the caller's data frame, if a Pipeline may want its column names
-
-    def take(self, rows: Indices) -> Any:
-        return self.values[rows] if self.frame is None else _safe_indexing(self.frame, rows)
-
-
-class Data(NamedTuple):
-    """All that `fit` was given."""
-
-    rows: Rows
-    y: Floats
-    weight: Floats
-    is_weighted: bool  # whether the clones get the weights
-    leave_out: LeaveOut
-    routed: dict[str, Any]  # all of the clones' keyword arguments, if metadata is routed
 
 
 def _has(estimator: BaseEstimator, method: str) -> bool:
@@ -109,7 +89,7 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         """Note what all cells must agree on, and return the rows that count."""
 
     @abstractmethod
-    def _group_sizes(self, y: Floats) -> Indices:
+    def _class_sizes(self, y: Floats) -> Indices:
         """The number of a cell's rows: in all, or in each class that it has."""
 
     @abstractmethod
@@ -127,9 +107,9 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         """The left-out values of a cell's rows, from its clone's if it has a clone."""
 
     @abstractmethod
-    def _store_left_out(self, data: Data, cells: list[Cell]) -> None: ...
+    def _store_left_out(self, data: FitData, cells: list[Cell]) -> None: ...
 
-    def _prepared(self, cells: list[Cell], data: Data) -> list[Cell]:
+    def _prepared(self, cells: list[Cell], data: FitData) -> list[Cell]:
         return cells
 
     def _cell_params(self, y: Floats) -> dict[str, Any]:
@@ -171,8 +151,10 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         """
         with all_or_nothing(self):
             self._check_parameters()
-            data = self._check_data(X, y, sample_weight, groups, params)
-            y, weight = data.y, data.weight
+            inputs = self._check_rows(X, reset=True)
+            y = self._check_targets(y, inputs.values.shape[0])
+            data = FitData.of(self, inputs, y, sample_weight, groups, params)
+            weight = data.weight
             rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
             cells = self._cut(data, rng, may_merge=not params and data.leave_out.labels is None)
             cells = self._prepared(cells, data)
@@ -184,14 +166,16 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
             models = [model for model in self.estimators_ if model is not None] or [self.estimator]
             self._methods_ = [m for m in _OPTIONAL_METHODS if all(_has(e, m) for e in models)]
             if "margin_error" in self._methods_:
-                margins = gather_margins(self.estimators_, cells, data.rows.take, y, weight)
+                margins = gather_margins(self.estimators_, cells, data.X.take, y, weight)
                 self.support_, self.margin_errors_, self.train_margin_error_ = margins[:3]
                 if not np.isnan(margins.loo_rate):
                     self.loo_margin_error_, self.loo_margin_error_bounds_ = margins[3:]
             self._store_left_out(data, cells)
-            if groups is None and uses_left_out(self.estimator):
+            # What counts is the copies' share of all rows. Clones that we cannot reach warn anyway.
+            are_reached = not (data.routed or has_foreign_search(self.estimator))
+            if groups is None and are_reached and uses_left_out(self.estimator):
                 codes = np.unique(y, return_inverse=True)[1] if is_classifier(self) else y
-                for note in copy_notes(data.rows.values, codes, weight.nonzero()[0]):
+                for note in copy_notes(data.X.values, codes, weight.nonzero()[0]):
                     warn(*note)
         return self
 
@@ -206,28 +190,14 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         check_n_jobs(self.n_jobs)
         check_verbose(self.verbose)
 
-    def _check_rows(self, X: Any, *, reset: bool) -> Rows:
+    def _check_rows(self, X: Any, *, reset: bool) -> CheckedRows:
         values = check_features(self, X, reset=reset)
-        return Rows(values, X if hasattr(X, "columns") and has_steps(self.estimator) else None)
+        return CheckedRows(
+            values, X if hasattr(X, "columns") and has_steps(self.estimator) else None
+        )
 
-    def _check_data(self, X: Any, y: Any, weight: Any, groups: Any, params: dict[str, Any]) -> Data:
-        rows = self._check_rows(X, reset=True)
-        y = self._check_targets(y, rows.values.shape[0])
-        leave_out = LeaveOut.of_groups(groups, len(y))
-        labels = leave_out.labels if groups is leave_out else groups
-        owner = type(self).__name__
-        given, routed = metadata.weight_and_routed(owner, self.estimator, weight, labels, params)
-        weight = check_weights(given, len(y))
-        if leave_out.labels is not None and not routed:
-            check_takes_groups(self.estimator)
-            if not np.ptp(leave_out.labels[weight > 0]):
-                raise ValueError(
-                    "All rows with weight lie in one group. Without it there is nothing to fit."
-                )
-        return Data(rows, y, weight, given is not None, leave_out, routed)
-
-    def _cut(self, data: Data, rng: np.random.Generator, may_merge: bool) -> list[Cell]:
-        X, y, weight = data.rows.values, data.y, data.weight
+    def _cut(self, data: FitData, rng: np.random.Generator, may_merge: bool) -> list[Cell]:
+        X, y, weight = data.X.values, data.y, data.weight
         metric, model = metric_of(self.estimator, X.shape[1]), layers(self.estimator)[-1]
         with serial_blas():
             partition, cells = split(X, self._encode(y, weight), self.cell_size, rng, metric)
@@ -244,7 +214,7 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
 
         return [planned(rows) for rows in cells]
 
-    def _fit_cells(self, data: Data, cells: list[Cell], rng: np.random.Generator) -> list[Local]:
+    def _fit_cells(self, data: FitData, cells: list[Cell], rng: np.random.Generator) -> list[Local]:
         y = data.y
         verbose = params_named(self.estimator, "verbose")
         seeded = params_named(self.estimator, "random_state")
@@ -256,25 +226,15 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         ]
 
         def job(cell: int) -> Job:
-            rows, has_one_basis_row, runs, targets = cells[cell]
+            rows, part = cells[cell].rows, data.part(cells[cell])
             params = dict.fromkeys(verbose, False) | dict.fromkeys(unseeded, seeds[cell])
             params |= self._cell_params(y[rows])
-            if has_one_basis_row:
+            if cells[cell].has_one_basis_row:
                 params |= last_params(self.estimator, n_basis=1, solver="auto")
-            given = rows if runs is None else runs.firsts
-            X, own, weight = data.rows.take(given), y[rows], None
-            if runs is not None:
-                own, weight = runs.y, runs.weight
-            elif data.is_weighted:
-                weight = data.weight[rows]
-            own = own if targets is None else targets
-            leave_out, fewest = grouping.within(data.leave_out, rows), self._group_sizes(own).min()
+            fewest = self._class_sizes(part.y).min()
             if data.leave_out.labels is not None:
                 fewest = min(fewest, len(np.unique(data.leave_out.labels[rows])))
-            passed = data.routed if runs is None else {}
-            routed = {name: rows_of(value, rows, len(y)) for name, value in passed.items()}
-            is_scarce = not is_whole and fewest < _SCARCE_ROWS
-            return Job(self.estimator, params, X, own, weight, leave_out, routed, is_scarce)
+            return Job(self.estimator, params, part, not is_whole and fewest < _SCARCE_ROWS)
 
         is_shown = self.verbose or any(verbose.values())
         with (
@@ -308,41 +268,41 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
             return bool(getattr(self._models()[0], "loo", None))
         return all(hasattr(model, attribute) for model in self._models())
 
-    def _fill_left_out(self, out: Floats, attribute: str, data: Data, cells: list[Cell]) -> None:
+    def _fill_left_out(self, out: Floats, attribute: str, data: FitData, cells: list[Cell]) -> None:
         """Fill `out` from the clones' `attribute`, and for rows that no clone has by predicting."""
         is_unused, partition = np.ones(len(out), bool), Partition(**self._partition_)
         for index, cell in enumerate(cells):
             rows, local, is_unused[cell.rows] = cell.rows, self._local(index), False
             if local.model is None and len(rows) == 1:  # without it, there would be no such cell
-                [(other, _)] = partition.route(data.rows.values, rows, partition.sibling(~index))
-                out[rows] = self._answer(self._local(other), data.rows.take(rows))
+                [(other, _)] = partition.route(data.X.values, rows, partition.sibling(~index))
+                out[rows] = self._answer(self._local(other), data.X.take(rows))
                 continue
             own = None if local.model is None else getattr(layers(local.model)[-1], attribute)
             own = None if own is None else cell.spread(own)
             out[rows] = self._cell_left_out(local, own, data.y[rows], data.leave_out.take(rows))
         if is_unused.any():
-            self._gather(data.rows, self._answer, out, is_unused.nonzero()[0])
+            self._gather(data.X, self._answer, out, is_unused.nonzero()[0])
         all_rows = [cell.rows for cell in cells]
-        if pairs := list(grouping.stand_ins(data.leave_out, partition, all_rows, self.cell_size)):
+        if pairs := list(stand_ins(data.leave_out, partition, all_rows, self.cell_size)):
             extra = self._prepared([Cell(teachers) for _, teachers in pairs], data)
             with recorded_warnings():  # these clones are not kept
                 fitted = self._fit_cells(data, extra, np.random.default_rng(0))
             for (rows, _), local in zip(pairs, fitted, strict=True):
-                out[rows] = self._answer(local, data.rows.take(rows))
+                out[rows] = self._answer(local, data.X.take(rows))
 
     # ---- Using the fit. ----
 
-    def _check_new(self, X: Any) -> Rows:
+    def _check_new(self, X: Any) -> CheckedRows:
         check_is_fitted(self, "estimators_")
         return self._check_rows(X, reset=False)
 
-    def _route(self, data: Rows, among: Indices | None = None) -> list[tuple[int, Indices]]:
+    def _route(self, data: CheckedRows, among: Indices | None = None) -> list[tuple[int, Indices]]:
         rows = np.arange(data.values.shape[0]) if among is None else among
         return list(Partition(**self._partition_).route(data.values, rows))
 
     def _gather(
         self,
-        data: Rows,
+        data: CheckedRows,
         answer: Callable[[Local, Any], Floats],
         out: Floats,
         among: Indices | None = None,

@@ -16,9 +16,10 @@ from .._utils.arrays import Floats, Indices, Mask, Matrix
 from .._utils.checks import check_flag, check_number
 from .._utils.leave_out import LeaveOut
 from .._utils.saving import public
-from .base import Cellwise, Data, clones_have
+from .base import Cellwise, clones_have
 from .classes import View, log_scores
 from .clones import Local, params_named
+from .data import FitData
 from .docstrings import with_shared_docs
 from .groups import lost_classes
 from .heaps import Cell
@@ -86,7 +87,7 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
         self._is_live_ = is_live
         return (is_live[labels] & (weight > 0)).nonzero()[0]
 
-    def _group_sizes(self, y: Floats) -> Indices:
+    def _class_sizes(self, y: Floats) -> Indices:
         return np.unique(y, return_counts=True)[1]
 
     def _is_settled(self, y: Floats) -> bool:
@@ -128,7 +129,7 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
         lost = lost_classes(leave_out, np.searchsorted(self.classes_, y))
         return view.left_out(own, lost, has_probabilities)
 
-    def _store_left_out(self, data: Data, cells: list[Cell]) -> None:
+    def _store_left_out(self, data: FitData, cells: list[Cell]) -> None:
         y, weight = data.y, data.weight
         self._n_lone_ = np.array([self._count_lone(data, cell.rows) for cell in cells])
         if not self._clones_leave_out("loo_decision_function_"):
@@ -143,7 +144,7 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
             scores, labels, self._is_live_, weight, data.leave_out, has_probabilities
         ).state()
 
-    def _count_lone(self, data: Data, rows: Indices) -> int:
+    def _count_lone(self, data: FitData, rows: Indices) -> int:
         """The rows of a cell whose class it would not have seen without them."""
         labels = np.unique(data.y[rows], return_inverse=True)[1]
         lost = lost_classes(data.leave_out.take(rows), labels)

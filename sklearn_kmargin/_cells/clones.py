@@ -38,17 +38,22 @@ class Local(NamedTuple):
         return self.constant if self.model is None else self.model.predict(X)
 
 
-class Job(NamedTuple):
-    """All that a worker is sent for one cell."""
-
-    estimator: BaseEstimator
-    params: dict[str, Any]
+class CellData(NamedTuple):
     X: Any
     y: Floats
     weight: Floats | None
     leave_out: LeaveOut
     routed: dict[str, Any]  # all of fit's keyword arguments, if metadata is routed
-    is_scarce: bool  # so few rows, of a class, or groups, that a search may be unable to split them
+
+
+class Job(NamedTuple):
+    """All that a worker is sent for one cell."""
+
+    estimator: BaseEstimator
+    params: dict[str, Any]
+    data: CellData
+    # So few rows, rows of a class, or groups, that a search may be unable to split them.
+    is_scarce: bool
 
 
 def _is_search(estimator: BaseEstimator) -> bool:
@@ -119,6 +124,10 @@ def uses_left_out(estimator: BaseEstimator) -> bool:
     return bool(is_searched or getattr(machine, "loo", None) or getattr(machine, "probability", 0))
 
 
+def has_foreign_search(estimator: BaseEstimator) -> bool:
+    return any(_is_search(each) and not isinstance(each, PathSearch) for each in layers(estimator))
+
+
 def _groups_argument(estimator: BaseEstimator, leave_out: LeaveOut) -> dict[str, Any]:
     """What takes the groups to the outermost search, or else to the model, without routing."""
     if isinstance(estimator, Pipeline):
@@ -132,13 +141,12 @@ def _groups_argument(estimator: BaseEstimator, leave_out: LeaveOut) -> dict[str,
 def check_takes_groups(estimator: BaseEstimator) -> None:
     """Groups that were passed must not be ignored in silence."""
     *outer, model = layers(estimator)
-    searches = [each for each in outer if _is_search(each)]
-    if not (searches or has_fit_parameter(model, "groups")):
+    if not (any(map(_is_search, outer)) or has_fit_parameter(model, "groups")):
         raise TypeError(f"groups were given, but {type(model).__name__}.fit takes none.")
-    if searches and not isinstance(searches[0], PathSearch) and uses_left_out(model):
+    if has_foreign_search(estimator) and uses_left_out(model):
         warn(
-            f"{type(searches[0]).__name__} gives groups to its splitter alone, so the "
-            "leave-one-out values, intervals and probabilities go by rows. Use KernelSearchCV."
+            "This search gives groups to its splitter alone, so the leave-one-out values, "
+            "intervals and probabilities go by rows. Use KernelSearchCV."
         )
 
 
@@ -165,16 +173,17 @@ def _still_routed(plain: BaseEstimator, routed: dict[str, Any]) -> dict[str, Any
     return {name: routed[name] for name in wanted} if isinstance(plain, Pipeline) else {}
 
 
-def _fitted(estimator: BaseEstimator, job: Job) -> tuple[BaseEstimator, list[Note]]:
-    model = clone(estimator)
-    with recorded_warnings() as notes, serial_blas():
-        if job.routed:
-            model.fit(job.X, job.y, **job.routed)
-        else:
-            named = {} if job.weight is None else {_weight_name(model): job.weight}
-            named |= _groups_argument(model, job.leave_out)
-            with config_context(**({"enable_metadata_routing": False} if named else {})):
-                model.fit(job.X, job.y, **named)
+def _fitted(estimator: BaseEstimator, data: CellData) -> tuple[BaseEstimator, list[Note]]:
+    model, named = clone(estimator), dict(data.routed)
+    if not named:
+        named = {} if data.weight is None else {_weight_name(model): data.weight}
+        named |= _groups_argument(model, data.leave_out)
+    elif data.leave_out.labels is not None and "groups" not in named:
+        layers(model)[-1].set_fit_request(groups=True)  # no part asked, but the caller gave them
+        named["groups"] = data.leave_out.labels
+    routing = {"enable_metadata_routing": bool(data.routed)} if named else {}
+    with recorded_warnings() as notes, serial_blas(), config_context(**routing):
+        model.fit(data.X, data.y, **named)
     return model, notes
 
 
@@ -187,7 +196,7 @@ def fit_clone(job: Job, tick: Tick) -> tuple[BaseEstimator, list[Note]]:
 def _fitted_or_plain(job: Job) -> tuple[BaseEstimator, list[Note]]:
     estimator = clone(job.estimator).set_params(**job.params)
     try:
-        return _fitted(estimator, job)
+        return _fitted(estimator, job.data)
     except ValueError as error:
         if not (job.is_scarce and any(map(_is_search, layers(estimator)))):
             raise
@@ -196,7 +205,7 @@ def _fitted_or_plain(job: Job) -> tuple[BaseEstimator, list[Note]]:
             f"the search's estimator as it is. The search said: {error}"
         )
     plain = _without_searches(estimator)
-    model, notes = _fitted(plain, job._replace(routed=_still_routed(plain, job.routed)))
+    model, notes = _fitted(plain, job.data._replace(routed=_still_routed(plain, job.data.routed)))
     return model, [(message, FitFailedWarning), *notes]
 
 

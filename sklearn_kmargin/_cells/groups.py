@@ -19,12 +19,6 @@ def _may_teach(leave_out: LeaveOut, labels: Indices, label: int) -> Mask:
     return labels < label if is_forecast else labels != label
 
 
-def within(leave_out: LeaveOut, rows: Indices) -> LeaveOut:
-    """What a clone leaves out. If it has one group only, that can only be single rows."""
-    own = leave_out.take(rows)
-    return own if own.labels is None or np.ptp(own.labels) else LeaveOut()
-
-
 def stand_ins(
     leave_out: LeaveOut, partition: Partition, cells: list[Indices], size: int
 ) -> Iterator[tuple[Indices, Indices]]:

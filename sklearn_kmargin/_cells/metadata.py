@@ -53,9 +53,10 @@ def weight_and_routed(
     own = {
         name: value for name, value in zip(_OWN, (weight, groups), strict=True) if value is not None
     }
-    if not (params or get_routing_for_object(estimator).consumes("fit", own)):
+    requested = get_routing_for_object(estimator).consumes("fit", own)
+    if not (params or requested):
         return weight, {}
-    params |= own
+    params |= {name: value for name, value in own.items() if name != "groups" or name in requested}
     router = _fit_router(owner, estimator)
     router.validate_metadata(method="fit", params=params)
     routed = router.route_params(caller="fit", params=params)["estimator"]["fit"]

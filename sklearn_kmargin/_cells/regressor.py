@@ -20,8 +20,9 @@ from .._utils.parallel import run_each
 from .._utils.saving import public
 from .._utils.threads import serial_blas
 from ..losses._links import Link
-from .base import Cellwise, Data, Rows
+from .base import Cellwise
 from .clones import Local, layers, metric_of
+from .data import CheckedRows, FitData
 from .docstrings import with_shared_docs
 from .heaps import Cell
 from .widths import Widths
@@ -71,19 +72,19 @@ class CellwiseRegressor(RegressorMixin, Cellwise):
     def _encode(self, y: Floats, weight: Floats) -> Indices:
         return weight.nonzero()[0]
 
-    def _group_sizes(self, y: Floats) -> Indices:
+    def _class_sizes(self, y: Floats) -> Indices:
         return np.array([len(y)])
 
     def _is_settled(self, y: Floats) -> bool:
         return len(y) == 1
 
-    def _has_log_link(self, data: Data) -> bool:
+    def _has_log_link(self, data: FitData) -> bool:
         machine = machine_in(layers(self.estimator)[-1])
         return (
             machine is not None and targets_of(machine, data.y, data.weight).loss._link is Link.LOG
         )
 
-    def _prepared(self, cells: list[Cell], data: Data) -> list[Cell]:
+    def _prepared(self, cells: list[Cell], data: FitData) -> list[Cell]:
         """Under a log link, a cell without one positive target predicts half of a usual one."""
         y, weight = data.y, data.weight
         are_zero = [~y[cell.rows].any(axis=0) for cell in cells]
@@ -106,10 +107,10 @@ class CellwiseRegressor(RegressorMixin, Cellwise):
     ) -> Floats:
         return y if own is None else own
 
-    def _store_left_out(self, data: Data, cells: list[Cell]) -> None:
+    def _store_left_out(self, data: FitData, cells: list[Cell]) -> None:
         if not self._clones_leave_out("loo_prediction_"):
             return
-        X, y, weight, values = data.rows.values, data.y, data.weight, np.empty(data.y.shape)
+        X, y, weight, values = data.X.values, data.y, data.weight, np.empty(data.y.shape)
         self._fill_left_out(values, "loo_prediction_", data, cells)
         self.loo_prediction_, live = values, weight > 0
         self.loo_score_ = float(r2_score(y[live], values[live], sample_weight=weight[live]))
@@ -129,7 +130,7 @@ class CellwiseRegressor(RegressorMixin, Cellwise):
             tables = self._widths_.pop("tables")
             self._calibration_ = TargetCalibration.of_format_2(tables, None).state()
 
-    def _predict(self, data: Rows) -> Floats:
+    def _predict(self, data: CheckedRows) -> Floats:
         out = np.empty((data.values.shape[0], *self._constants_.shape[1:]), data.values.dtype)
         return self._gather(data, Local.predict, out)
 
@@ -195,7 +196,7 @@ class CellwiseRegressor(RegressorMixin, Cellwise):
         link = getattr(loss[0] if isinstance(loss, list) else loss, "_link", None)
         return ends.clip(min=0) if link is Link.LOG else ends
 
-    def _intervals_by_cell(self, data: Rows, coverage: float) -> Floats:
+    def _intervals_by_cell(self, data: CheckedRows, coverage: float) -> Floats:
         shape = self._constants_.shape[1:]
         half_widths = Widths(**self._widths_).by_cell(coverage).reshape(-1, *shape)
         least_rows = round(_MISSES_TO_CALIBRATE / (1 - coverage))

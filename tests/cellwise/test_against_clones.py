@@ -8,6 +8,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import samples
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
@@ -37,9 +38,7 @@ GRID = {"lam": [0.1, 1.0]}
 
 
 def wave(n=300, n_features=2, seed=0):
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(n, n_features))
-    return X, np.sin(2 * X[:, 0]) + 0.1 * rng.normal(size=n)
+    return samples.wave(n, n_features, noise=0.1, seed=seed)
 
 
 def moons(n=300, seed=0):

@@ -105,6 +105,16 @@ def test_groups_are_routed_to_the_cells_only_on_request():
     assert asked < 0.6 < 0.9 < plain
 
 
+@pytest.mark.parametrize("kind", ["groups", "time"])
+def test_groups_reach_the_clones_beside_routed_weights(kind):
+    (X, y, groups), weight = patients(40, 0), np.linspace(1, 2, 200)
+    groups = groups if kind == "groups" else LeaveOut.of_times(1.0 * groups)
+    expected = regressor(RIDGE).fit(X, y, weight, groups).loo_prediction_
+    with config_context(enable_metadata_routing=True):
+        model = regressor(clone(RIDGE).set_fit_request(sample_weight=True))
+        assert_allclose(model.fit(X, y, weight, groups).loo_prediction_, expected)
+
+
 def test_groups_are_not_ignored_in_silence():
     X, y, groups = patients(40, 0)
     with pytest.raises(TypeError, match=r"Ridge\.fit takes none"):

@@ -1,4 +1,4 @@
-"""Cells on hard inputs: identical rows, wide sparse rows, gross targets, metadata and workers."""
+"""Cells on hard inputs: identical rows, wide sparse rows, outliers, metadata and workers."""
 
 import pickle
 import threading
@@ -174,7 +174,7 @@ def test_cuts_follow_one_gamma_a_feature(kernel, form):
 
 
 @pytest.mark.parametrize("loss", ["absolute_error", "huber", "pinball"])
-def test_a_gross_target_harms_neither_its_cell_nor_the_intervals(loss):
+def test_an_outlier_harms_neither_its_cell_nor_the_intervals(loss):
     (X, y), (X_new, y_new) = wave(400), wave(1000, seed=1)
     model = regressor(KernelMarginRegressor(loss=loss, loo="approx"), 200)
     clean, wild = clone(model).fit(X, y), clone(model).fit(X, np.append(y[:-1], 1e8))
@@ -269,8 +269,10 @@ def test_groups_reach_a_search_and_unclaimed_metadata_is_refused(routing):
         model.fit(X, y, groups=groups, colour=groups)
     with pytest.raises(UnsetMetadataPassedError, match="StandardScaler"):
         regressor(requesting(None, True)).fit(X, y, weights(300))
-    with config_context(enable_metadata_routing=False), pytest.raises(TypeError, match="routing"):
-        model.fit(X, y, groups=groups)
+    with config_context(enable_metadata_routing=False):
+        assert model.fit(X, y, groups=groups).estimators_[2].best_score_ == alone.best_score_
+        with pytest.raises(TypeError, match="routing"):
+            model.fit(X, y, colour=groups)
 
 
 @pytest.mark.parametrize("routes_further", [False, True])
@@ -327,3 +329,16 @@ def test_dask_workers_give_the_same_warnings(client, estimator):  # noqa: F811
     assert (at_home := caught())
     with parallel_config(backend="dask"):
         assert caught(n_jobs=-1) == at_home
+
+
+class Unsendable(DummyRegressor):
+    def __reduce__(self):
+        raise AssertionError("A fitted cell was sent to a worker.")
+
+
+def test_predictions_stay_at_home_under_dask(client):  # noqa: F811
+    X, y = wave()
+    model = regressor(Unsendable()).fit(X, y)
+    expected = model.predict(X)
+    with parallel_config(backend="dask"):
+        assert_array_equal(model.predict(X), expected)
