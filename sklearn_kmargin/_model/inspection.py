@@ -1,4 +1,4 @@
-"""A look at the training data and at a kernel that the user supplied, before any fit."""
+"""A look at a kernel that the user supplied, before any fit."""
 
 import numpy as np
 
@@ -6,7 +6,6 @@ from .._kernels import Gram, Kernel
 from .._margins.centring import centred, looks_semidefinite
 from .._utils.arrays import Floats, Matrix, largest, spaced
 from .._utils.checks import Note
-from .copies import copy_notes as copy_notes
 
 # A user's kernel values may have been rounded. Their errors can add up to this share of them.
 _ROUNDING = 1e-3

@@ -9,11 +9,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
+from .._calibration import log_probabilities, probabilities, winners
 from .._estimators import KernelMarginClassifier
 from .._estimators.access import model_of
 from .._estimators.inputs import check_labels
 from .._model import ClassReadout, Fit
-from .._model.readout import log_probabilities, probabilities, winners
 from .._utils.arrays import Floats, Matrix
 from .._utils.checks import Note, check_flag, check_option
 from .._utils.docstrings import fill_docstring
