@@ -11,7 +11,7 @@ import numpy as np
 from .._utils.arrays import Floats, Indices
 
 # The share of a typical residual by which left-out values may be off, as root mean squares.
-ACCURACY = 0.05
+_ACCURACY = 0.05
 
 
 def in_proportion(sizes: Floats, count: int) -> Indices:
@@ -27,16 +27,16 @@ def still_doubtful(
     residuals: Callable[[], float],
     n_checks: int,
 ) -> Indices:
-    """The positions that need a refit after the checks, the most doubtful first.
+    """No positions if the checks pass. Otherwise all that are left, the most doubtful first.
 
     All sizes are sums of squares. `moves` has each step's, `refit` replaces some steps and returns
     their errors, and `residuals` measures the values as they stand.
     """
-    if moves.sum() <= ACCURACY**2 * residuals():
+    if moves.sum() <= _ACCURACY**2 * residuals():
         return np.empty(0, np.int64)
     sample, repeats = np.unique(in_proportion(moves, n_checks), return_counts=True)
     share = np.average(refit(sample) / moves[sample], weights=repeats)
     others = np.delete(np.arange(len(moves)), sample)
-    if share * moves[others].sum() <= ACCURACY**2 * residuals():
+    if share * moves[others].sum() <= _ACCURACY**2 * residuals():
         return others[:0]
     return others[np.argsort(-moves[others], kind="stable")]

@@ -19,6 +19,7 @@ from .._utils.arrays import Floats, Indices, chunks
 from .._utils.leave_out import LeaveOut
 from .._utils.memory import fits_in_memory
 from .._utils.threads import WORK_PER_CALL
+from .one_step import jitter
 
 # Small groups are handled together, in batches of about this many rows.
 _BATCH_ROWS = 256
@@ -53,14 +54,14 @@ class GroupSystem(DenseSystem):
     """
 
     def __init__(
-        self, gram: Gram, ridge: Floats, scheme: LeaveOut, fit_intercept: bool, jitter: float = 0.0
+        self, gram: Gram, ridge: Floats, scheme: LeaveOut, fit_intercept: bool, accuracy: float
     ) -> None:
         assert scheme.labels is not None
         rows, self._labels = np.isfinite(ridge).nonzero()[0], scheme.labels
         own, is_time = scheme.labels[rows], scheme.kind == "time"
         self.rows = rows = rows[np.argsort(own, kind="stable") if is_time else _by_size(own)]
         self._gram, self._ridge = gram, ridge
-        super().__init__(gram, rows, ridge[rows], fit_intercept, jitter)
+        super().__init__(gram, rows, ridge[rows], fit_intercept, jitter(ridge), accuracy)
         self._is_forecast = scheme.like_new_rows(gram.size) & is_time
         stepped = self._labels[rows[~self._is_forecast[rows]]]
         self._blocks = [(part, self._block(part, size)) for part, size in _batches(stepped)]
@@ -75,8 +76,11 @@ class GroupSystem(DenseSystem):
         if not fits_in_memory(8.0 * size * (self.size + 2 * size)):
             return None
         # A unit vector's solution is zero above its own position.
-        roots: Floats = np.eye(part.stop - part.start, self.size - part.start)
+        roots: Floats = np.eye(
+            part.stop - part.start, self.size - part.start, dtype=self._factor.dtype
+        )
         linalg.whiten(roots, self._factor[part.start :, part.start :])
+        roots = roots.astype(np.float64, copy=False)
         blocks: Floats = np.zeros((len(roots) // size, size, size))
         if len(blocks) == 1:
             linalg.add_product(blocks[0], roots, roots, transpose_b=True)
@@ -151,13 +155,14 @@ class GroupSystem(DenseSystem):
         rows, gram, labels = self.rows, self._gram, self._labels
         level = float(target[rows] @ self.shares) if self.fit_intercept else 0.0
         values, coef = target - level, np.zeros(gram.size)
-        whitened = linalg.whiten(np.stack([values[rows], np.ones(self.size)]), self._factor)
         coef[rows], intercept = self.solve(values[rows])
         values[rows] -= self._ridge[rows] * coef[rows]
         others = (np.isinf(self._ridge) & ~self._is_forecast).nonzero()[0]
         values[others] = gram.product(coef[rows], rows, others) + intercept
         values += self.changes(coef)
 
+        sides = np.stack([target[rows] - level, np.ones(self.size)], axis=1)
+        whitened = linalg.triangular_solve(self._factor, sides).T
         # The factor's leading part is the factor of the earlier rows alone.
         for stretch in np.unique(labels[self._is_forecast]):
             held, n_earlier = (labels == stretch).nonzero()[0], labels[rows].searchsorted(stretch)

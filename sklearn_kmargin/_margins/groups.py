@@ -3,7 +3,7 @@
 Squared error has them exactly from one factor. Other costs are refitted where there are few groups,
 and always for stretches of time: one step from the full fit would keep the support vectors that
 the later labels chose. Many groups get one step each, and a few are refitted to check the steps.
-Where those are off, or may have no factor, all groups are refitted, several together if need be.
+Where those are off, or may have no factor, all are refitted, several together if need be.
 """
 
 from contextlib import suppress
@@ -20,7 +20,7 @@ from .centring import definite_form
 from .checks import still_doubtful
 from .group_refits import GroupRefits
 from .group_steps import GroupSystem, changes_in_features
-from .one_step import JITTER, factor_bytes, flexibility, require_room_for_loo, with_floor
+from .one_step import accuracy, factor_bytes, flexibility, require_room_for_loo, with_floor
 from .refits import affordable_refits
 
 # Any problem gets this many refits. At a few thousand rows they cost about as much as one factor.
@@ -49,7 +49,7 @@ class LeftOutGroups:
         settings: Settings,
     ) -> None:
         assert scheme.labels is not None
-        self._solutions, self._stack, self._tol = solutions, solutions.stack, settings.tol
+        self._solutions, self._stack, self._settings = solutions, solutions.stack, settings
         self._gram, self._rows = gram, rows
         names, self._labels = np.unique(scheme.labels, return_inverse=True)
         self._own, self._count = self._labels[rows], len(names)
@@ -82,7 +82,8 @@ class LeftOutGroups:
         """The values of one step, or None if that is to have no factor."""
         stack, solutions, labels = self._stack, self._solutions, self._labels
         gram, is_plain = definite_form(self._gram, stack.fit_intercept), is_ridge(stack.box)
-        ridges = [flexibility(stack.problem(i), solutions[i], self._tol) for i in range(len(stack))]
+        tol, error = self._settings.tol, accuracy(stack, self._settings)
+        ridges = [flexibility(stack.problem(i), solutions[i], tol) for i in range(len(stack))]
         most = max(int(np.sum(np.isfinite(ridge))) for ridge in ridges)
         size = most if gram.features is None else min(most, gram.features.rank + 1)
         if (self._scheme.kind == "time" and size < most) or not solutions.is_regular.all():
@@ -105,14 +106,14 @@ class LeftOutGroups:
                 values[:, index] += changes_in_features(
                     gram.features, with_floor(ridge, gram), coef, labels, stack.fit_intercept
                 )
-            elif is_plain:
-                system = self.system or GroupSystem(gram, ridge, self._scheme, stack.fit_intercept)
-                self.system = system if len(stack) == 1 else None
-                values[:, index] = system.ridge_values(y)
             else:
-                jitter = 0.0 if ridge.all() else JITTER
-                system = GroupSystem(gram, ridge, self._scheme, stack.fit_intercept, jitter)
-                values[:, index] += system.changes(coef)
+                system = self.system or GroupSystem(
+                    gram, ridge, self._scheme, stack.fit_intercept, error
+                )
+                self.system = system if is_plain and len(stack) == 1 else None
+                values[:, index] = (
+                    system.ridge_values(y) if is_plain else values[:, index] + system.changes(coef)
+                )
 
         with suppress(Unbounded):  # an indefinite kernel, which refits can cope with
             run_each(step, range(len(stack)), n_rows=size, n_bytes=factor_bytes(size))

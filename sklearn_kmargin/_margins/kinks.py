@@ -1,9 +1,8 @@
 """Leave-one-out values where the cost has a kink, or bends nearly as sharply.
 
-The one-step formula lets the rows on the kink absorb any change, and no other row. That fails if
-they are few, or pin down every direction of the model. A second step, with the kink spread over
-the rows near it, errs in other ways. If the two disagree, rows are refitted, the most doubtful
-first, while a budget of work lasts. Any that are left over get the second step's value.
+A Newton step lets the rows on the kink absorb any change, and no other row. That fails if they are
+few, or pin down every direction of the model. So the kink is spread over the rows near it, and
+if a check finds the steps off, the most doubtful rows are refitted, within a budget.
 """
 
 import math
@@ -13,80 +12,55 @@ import numpy as np
 from .._solvers import Problem, Settings, Solution, slopes
 from .._utils.arrays import Floats, Indices, Mask, chunks
 from .._utils.progress import silent
+from ..losses._forms import Box
 from .centring import definite_form
+from .checks import still_doubtful
 from .neighbourhoods import greatest
-from .one_step import CHEAP_ROWS, flexibility, leverages_for
-from .refits import solved_values
+from .one_step import Steps, flexibility, steps
+from .refits import affordable_refits, solved_values
 from .removals import Removals
 
-# Refits of a problem this small cost no more than finding out whether it needs them.
-_SMALL_PROBLEM = 256
-# A step is erratic if it rests on fewer curved rows than this, unless they are a third of all.
-_FEW_CURVED = 64
-# The kink is spread until half as many rows again are curved, and at least this many more.
-_LEAST_JOINING = 8
-# Shares of a typical residual: by which the two steps may differ, and by which an erratic step
-# may move the values, before rows are refitted.
-_DISAGREEMENT, _ERRATIC_MOVE = 0.1, 0.02
-# One move whose square is this share of all squared residuals has most likely overshot.
-_OUTSIZE = 0.05
-# The budget of the homotopy, in multiplications.
-_LEAST_WORK, _WORK_PER_ROW = 3e8, 3e5
-# Rows that it cannot follow go to the solver: this many, or as many as have this many entries.
-_MOST_SOLVES, _SOLVED_ENTRIES = 128, 2_000_000
-# A refit moves only the rows near the kink: the free ones, and at least this many on each side.
-_NEAR_ROWS, _BATCH_ROWS = 128, 256
+# The rows beside a kink that can take up a change: it is spread over them, and refits move them.
+_NEAR_ROWS = 64
+_CHECKS = 8
+# A problem this small is refitted whole. A larger one may spend on refits about as many
+# multiplications as its fit did, or as a fit of a few thousand rows does.
+_SMALL_PROBLEM, _WORK_PER_ROW, _LEAST_WORK = 256, 5e4, 1e8
 
 
 def stepped_values(
-    problem: Problem, solution: Solution, leverage: Floats, movable: Mask, settings: Settings
-) -> Floats:
-    """The values of one Newton step with this `leverage`, mended where it cannot be trusted."""
-    coef, box = solution.coef, problem.box
-    values = solution.fitted - coef * leverage
-    is_bounded = box is not None and box.is_bounded
-    if (problem.loss.differentiable and not is_bounded) or not (solution.is_regular and coef.any()):
-        return values
-    ridge = flexibility(problem, solution, settings.tol)
-    curved = np.isfinite(ridge)
-    n_curved = np.count_nonzero(curved)
-    is_erratic = n_curved < min(_FEW_CURVED, len(coef) / 3)
-    moves = np.abs(coef * leverage)
-    overshoots = moves.max() ** 2 > _OUTSIZE * np.sum((problem.y - values) ** 2)
-    is_smooth = problem.loss.differentiable and not (is_erratic or overshoots)
-    if is_smooth and np.median((leverage - ridge)[curved]) < 0:  # the ridges bear most of a change
-        return values
-    if n_curved > CHEAP_ROWS and problem.gram.features is None:
-        return values
+    problem: Problem, solution: Solution, movable: Mask, settings: Settings, factor_rows: float
+) -> Steps:
+    """The values of one Newton step, with refits in the place of those that cannot be trusted."""
+    coef, box, is_smooth = solution.coef, problem.box, problem.loss.differentiable
+    ridge, is_bounded = flexibility(problem, solution, settings.tol), box and box.is_bounded
+    if (is_smooth and not is_bounded) or not (solution.is_regular and coef.any()):
+        return steps(problem, solution, ridge + solution.shift, settings, factor_rows)
+    if is_sharp := not is_smooth or np.isfinite(ridge).sum() < min(_NEAR_ROWS, len(coef) / 3):
+        ridge = _softened(problem, solution, ridge)
+    found, rows = steps(problem, solution, ridge, settings, factor_rows), movable.nonzero()[0]
+    values, weight, refits = (
+        found.values,
+        problem.weight[rows],
+        _Refits(problem, solution, settings),
+    )
 
-    def softly() -> Floats:
-        soft = _softened(problem, solution, ridge)
-        return solution.fitted - coef * leverages_for(problem, coef, soft, settings, CHEAP_ROWS)
+    def refit(places: Indices) -> Floats:
+        stepped, refitted = values[rows[places]], refits.values(rows[places])
+        values[rows[places]] = np.where(np.isnan(refitted), stepped, refitted)
+        return weight[places] * (values[rows[places]] - stepped) ** 2
 
-    if box is not None and len(coef) <= _SMALL_PROBLEM:
-        rows, second = movable.nonzero()[0], None
-    else:
-        second = softly()
-        doubt = np.abs(second - values) * movable
-        typical = min(_rms(problem, problem.y - second), float(np.std(solution.fitted)))
-        is_doubtful = _rms(problem, doubt) > _DISAGREEMENT * typical or (
-            is_erratic and _rms(problem, second - solution.fitted) > _ERRATIC_MOVE * typical
+    if box and is_sharp and len(coef) <= _SMALL_PROBLEM:
+        refit(np.arange(len(rows)))
+        return found
+    # Where the intercept is an interval, any removal may send it to an end.
+    moves = np.abs(values - solution.fitted)[rows] + np.ptp(solution.intercept_range or 0)
+    refit(
+        still_doubtful(
+            weight * moves**2, refit, lambda: weight @ (problem.y - values)[rows] ** 2, _CHECKS
         )
-        # With no curved row, every removal moves the intercept in a way that no step foresees.
-        if n_curved and not (is_doubtful or overshoots):
-            return values
-        rows = movable.nonzero()[0]
-        rows = rows[np.argsort(-(doubt + moves)[rows], kind="stable")]
-
-    refitted = _refitted(problem, solution, rows, settings)
-    if (is_left := np.isnan(refitted)).any():
-        refitted[is_left] = (softly() if second is None else second)[rows[is_left]]
-    values[rows] = refitted
-    return values
-
-
-def _rms(problem: Problem, values: Floats) -> float:
-    return math.sqrt(np.average(values**2, weights=problem.weight))
+    )
+    return found
 
 
 def _softened(problem: Problem, solution: Solution, ridge: Floats) -> Floats:
@@ -103,10 +77,9 @@ def _softened(problem: Problem, solution: Solution, ridge: Floats) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
             return 2 * width / np.fmin(high - low, most).clip(min=0)
 
-    n_at_kink = int(np.count_nonzero(np.isfinite(ridge) if problem.box else ridge == 0))
-    n_joining = min(max(n_at_kink // 2, _LEAST_JOINING), max(1, (len(coef) - n_at_kink) // 2))
+    n_joining = np.clip(np.count_nonzero(ridge > ridge.min()) // 4, 1, _NEAR_ROWS)
     narrow, wide = 1e-9 * problem.scale, 4 * problem.scale
-    for _ in range(10):
+    while wide > 1.05 * narrow:
         width = math.sqrt(narrow * wide)
         if np.count_nonzero(secant(width) < ridge / 2) < n_joining:
             narrow = width
@@ -115,43 +88,55 @@ def _softened(problem: Problem, solution: Solution, ridge: Floats) -> Floats:
     return secant(wide)
 
 
-def _refitted(problem: Problem, solution: Solution, rows: Indices, settings: Settings) -> Floats:
-    """The values of as many of `rows` as the budget allows, first to last; then NaN."""
-    values = np.full(len(rows), np.nan)
-    if problem.box is not None:
-        values = solution.fitted[rows] + _changes(problem, solution, rows, settings.tol)
-    left = np.isnan(values).nonzero()[0][
-        : min(_MOST_SOLVES, _SOLVED_ENTRIES // len(problem.y) ** 2)
-    ]
-    values[left], _ = solved_values(problem, solution, rows[left], settings, silent)
-    return values
+class _Refits:
+    """Refits without one row each, for as long as one budget lasts."""
 
-
-def _changes(problem: Problem, solution: Solution, rows: Indices, tol: float) -> Floats:
-    box, coef, changes = problem.box, solution.coef, np.full(len(rows), np.nan)
-    assert box is not None
-    gradient = box.target - box.ridge * coef - solution.fitted
-    rise, fall = slopes(box, coef, gradient, problem.rows)[0]
-    # A fit that stopped at tol is the very optimum for targets that differ by that much.
-    gradient -= np.maximum(rise, 0) + np.minimum(fall, 0)
-    n_free = int(np.count_nonzero(is_free := rise == fall))
-    count = n_free + max(_NEAR_ROWS, n_free)
-    near = np.union1d(*(greatest(np.where(is_free, np.inf, s), count) for s in (rise, -fall)))
-    gram = definite_form(problem.gram, problem.fit_intercept)
-    budget = max(_LEAST_WORK, _WORK_PER_ROW * len(coef))
-    for part in chunks(len(rows), _BATCH_ROWS):
-        members = np.union1d(near, rows[part])
-        if len(members) > 2 * CHEAP_ROWS or len(members) ** 2 * (20 + n_free / 4) > budget:
-            break
-        removals = Removals(
-            gram.take(members),
-            box.take(members),
-            coef[members],
-            gradient[members],
-            problem.fit_intercept,
-            max(tol, 1e-8 * problem.scale),
+    def __init__(self, problem: Problem, solution: Solution, settings: Settings) -> None:
+        self._problem, self._solution, self._settings, n = (
+            problem,
+            solution,
+            settings,
+            len(problem.y),
         )
-        positions = members.searchsorted(rows[part])
-        changes[part] = removals.changes(positions, budget=budget)
-        budget -= removals.work
-    return changes
+        self._is_small = n <= _SMALL_PROBLEM
+        self._work = math.inf if self._is_small else max(_LEAST_WORK, _WORK_PER_ROW * n)
+        # At a kink a solver takes as long as it does elsewhere on several times the rows.
+        is_solved = self._is_small or problem.box is None
+        self._n_solves = affordable_refits(np.array([4 * n])) if is_solved else 0
+
+    def values(self, rows: Indices) -> Floats:
+        """Those of as many of `rows` as can be afforded, first to last; then NaN."""
+        problem, solution, values = self._problem, self._solution, np.full(len(rows), np.nan)
+        if problem.box is not None and len(rows):
+            values = solution.fitted[rows] + self._changes(problem.box, rows)
+        left = np.isnan(values).nonzero()[0][: self._n_solves]
+        self._n_solves -= len(left)
+        values[left], _ = solved_values(problem, solution, rows[left], self._settings, silent)
+        return values
+
+    def _changes(self, box: Box, rows: Indices) -> Floats:
+        """By the homotopy, in which only the rows near the kink may move."""
+        problem, coef, changes = self._problem, self._solution.coef, np.full(len(rows), np.nan)
+        gradient = box.target - box.ridge * coef - self._solution.fitted
+        rise, fall = slopes(box, coef, gradient, problem.rows)[0]
+        # A fit that stopped at tol is the very optimum for targets that differ by that much.
+        gradient -= np.maximum(rise, 0) + np.minimum(fall, 0)
+        n_free = int(np.count_nonzero(is_free := rise == fall))
+        count = len(coef) if self._is_small else n_free + max(_NEAR_ROWS, n_free)
+        near = np.union1d(*(greatest(np.where(is_free, np.inf, s), count) for s in (rise, -fall)))
+        gram = definite_form(problem.gram, problem.fit_intercept)
+        for part in chunks(len(rows), len(near)):
+            members = np.union1d(near, rows[part])
+            if 3 * Removals.setup_work(len(members), n_free) > self._work:
+                break
+            removals = Removals(
+                gram.take(members),
+                box.take(members),
+                coef[members],
+                gradient[members],
+                problem.fit_intercept,
+                max(self._settings.tol, 1e-8 * problem.scale),
+            )
+            changes[part] = removals.changes(members.searchsorted(rows[part]), budget=self._work)
+            self._work -= removals.work
+        return changes

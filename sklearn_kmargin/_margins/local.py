@@ -1,219 +1,148 @@
-"""Leverages in time and memory that are linear in the rows.
+"""Leverages in time and memory that are linear in the rows, with a measure of their error.
 
-A row's leverage is the variance that a Gaussian process leaves at it, given the other curved rows
-with their ridges as noise. The kernel is split into a low-rank part that all rows share, and a
-remainder. Far rows speak only about the shared part, and their remainder counts as noise (Snelson
-and Ghahramani, "Local and global sparse Gaussian process approximations"). A row whose remainder
-matters gets a neighbourhood too, within which the kernel is exact.
+They come from an approximate inverse. Conjugate gradients then find the true leverages of a few
+rows, drawn by how much they matter. The mean ratio corrects all the others, and the scatter around
+it is the error that remains. Where that is large, the effort is raised.
 """
 
-from contextlib import suppress
-from typing import NamedTuple
+import math
 
 import numpy as np
 
-from .._kernels import BasisFeatures, Features, Gram, LinearFeatures, pivoted_cholesky
+from .._kernels import Gram
 from .._solvers import Unbounded
-from .._utils import linalg
-from .._utils.arrays import Floats, Indices, Precision, chunks, row_squares
-from .._utils.parallel import run_each
-from .neighbourhoods import greatest, neighbourhoods
+from .._utils.arrays import Floats, Indices, Mask, Precision
+from .._utils.memory import fits_in_memory
+from .checks import in_proportion
+from .neighbourhoods import cosines, greatest
+from .vecchia import Effort, VecchiaInverse
 
-
-class _Effort(NamedTuple):
-    rank: int  # of the shared part
-    n_around: int  # the rows that a cell chooses from
-    n_borrowed: int  # those that it takes
-    jitter: float = 1e-10
-
-
-_EFFORTS = _Effort(64, 2048, 192), _Effort(128, 2048, 256), _Effort(192, 4096, 512)
-# A fit in which one row of the kernel takes this many operations can afford to skip the first.
-_COSTLY_ROW = 4e5
-# The next effort is made if extrapolation takes more than this share off the residuals.
-_DOUBTFUL = 0.18
-# A row needs no neighbourhood if its remainder is at most this share of its residual.
-_NEGLIGIBLE = 0.05
-# Rows outside a neighbourhood repeat each other, so their effect grows only as a logarithm. With
-# this factor, measured on real data, the leverages are seldom too low.
-_NOVELTY = 1.15
-_BLOCK_ROWS = 2048
+# The first effort: the most rank that rows share, and the neighbours of a cell.
+_RANK, _NEIGHBOURS = 96, 192
+# One factor of as many rows as this many neighbourhoods have costs no more than they do.
+_FACTOR_NEIGHBOURHOODS = 6
+# Errors, as shares of the residuals: one that calls for more effort, and one to be reported.
+# They differ from row to row, so they change a score or an interval only by about their square.
+_GOAL, TOLERABLE_ERROR = 0.1, 0.25
+_PROBES = 16
+# True leverages are found among the rows nearest to the probes: as many as this many
+# neighbourhoods have.
+_CHECKED_NEIGHBOURHOODS = 32
+# Conjugate gradients stop when they have about this share of a probe's residual left to find.
+_PRECISION, _MOST_STEPS = 0.02, 40
+# Shares of the kernel's diagonal: the least ridge, and one that stands for infinity.
+_LEAST_RIDGE, _MOST_RIDGE = 1e-10, 1e4
 
 
 def local_leverages(
     gram: Gram, ridge: Floats, coef: Floats, fit_intercept: bool, cache_bytes: float
-) -> Floats:
-    """The leverages of the rows that are curved, with a finite ridge, or have a coefficient."""
-    is_curved = np.isfinite(ridge)
-    rows = (is_curved | (coef != 0)).nonzero()[0]
+) -> tuple[Floats, float] | None:
+    """The leverages of the rows that are curved, with a finite ridge, or have a coefficient.
 
-    def attempt(effort: _Effort) -> tuple[Floats, Floats]:
-        return _Process(gram, ridge, rows, fit_intercept, cache_bytes, effort).leverages()
-
-    def with_effort(effort: _Effort) -> tuple[Floats, Floats]:
-        # A kernel that was made in float32 needs more jitter. An indefinite one shares no part.
-        for jitter in effort.jitter, 1e-6:
-            with suppress(Unbounded):
-                return attempt(effort._replace(jitter=jitter))
-        return attempt(effort._replace(rank=0, jitter=1e-6))
-
-    def residual(leverage: Floats) -> float:
-        return float(np.linalg.norm(coef[is_curved] * (ridge + leverage)[is_curved]))
-
-    is_costly = is_curved.sum() * gram.work_per_entry > _COSTLY_ROW
-    for effort in _EFFORTS[1:] if is_costly else _EFFORTS:
-        found, extrapolated = with_effort(effort)
-        if residual(extrapolated) >= (1 - _DOUBTFUL) * residual(found):
+    Also the error that they put in the left-out residuals, as a share of those. None says that
+    they were off, and that one factor of all curved rows is the better way on.
+    """
+    leverage, rows = np.zeros(gram.size), (np.isfinite(ridge) | (coef != 0)).nonzero()[0]
+    problem = gram.take(rows), ridge[rows], coef[rows], fit_intercept
+    n_curved = np.count_nonzero(np.isfinite(ridge))
+    has_room = 9.0 * n_curved**2 <= cache_bytes and fits_in_memory(9.0 * n_curved**2)
+    # The shared part is held twice.
+    rank = int(np.clip(min(len(rows) / 8, cache_bytes / (32 * len(rows))), 16, _RANK))
+    for times in 1, 3:
+        if times > 1 and has_room and n_curved <= _FACTOR_NEIGHBOURHOODS * times * _NEIGHBOURS:
+            return None
+        effort = Effort(times * rank, times * _NEIGHBOURS)
+        try:
+            leverage[rows], error = _checked(*problem, effort)
+        except Unbounded:  # a slightly indefinite kernel leaves a remainder that is more so
+            leverage[rows], error = _checked(*problem, effort._replace(rank=0))
+        if error <= _GOAL:
             break
-    return extrapolated
+    return None if has_room and error > TOLERABLE_ERROR else (leverage, error)
 
 
-def _factor(matrix: Floats) -> Floats:
-    if matrix.size and not linalg.cholesky(matrix):
-        raise Unbounded
-    return matrix
+def _checked(
+    gram: Gram, ridge: Floats, coef: Floats, fit_intercept: bool, effort: Effort
+) -> tuple[Floats, float]:
+    is_curved, prior = np.isfinite(ridge), np.abs(gram.diagonal)
+    prior = prior + np.median(prior) + 1e-100
+    # A straight row's residual is at least about that of a curved row.
+    typical = np.where(is_curved, ridge, np.median(ridge[is_curved]))
+    ridge = np.where(is_curved, ridge + _LEAST_RIDGE * prior, _MOST_RIDGE * prior)
+
+    def leverages(diagonal: Floats, ridge: Floats) -> Floats:
+        return np.maximum(1 / diagonal.clip(min=1e-100) - ridge, 1e-100)
+
+    n_checked = _CHECKED_NEIGHBOURHOODS * effort.n_neighbours
+    is_small = gram.size <= n_checked
+    inverse = VecchiaInverse(gram, ridge, is_curved, fit_intercept, effort, is_small)
+    found = leverages(inverse.diagonal, ridge)
+    # How much a relative error in each leverage adds to the sum of squared residuals.
+    stakes, total = coef**2 * found * (found + typical), np.sum((coef * (found + typical)) ** 2)
+    if not stakes.sum() > _PRECISION * total:
+        return found, 0.0
+    probes = np.unique(in_proportion(stakes, _PROBES))
+
+    near = np.arange(gram.size) if is_small else _nearest(gram, probes, is_curved, n_checked)
+    if not is_small:
+        del inverse
+        gram = gram.take(near)
+        inverse = VecchiaInverse(gram, ridge[near], is_curved[near], fit_intercept, effort, True)
+    places, own = near.searchsorted(probes), ridge[probes]
+    true = _true_leverages(gram, ridge[near], inverse, places, typical[probes])
+    if true is None:
+        return found, math.inf
+    # Among fewer rows the approximation errs alike, and no leverage is lower.
+    ratios = true / np.maximum(found[probes], leverages(inverse.diagonal[places], own))
+    # The approximation errs on the high side. One standard error keeps the result on it.
+    ratio = min(ratios.mean() + ratios.std() / math.sqrt(_PROBES), max(ratios.mean(), 1.0))
+    corrected = ratio * found
+    corrected[probes], stakes[probes] = ratios * found[probes], 0.0
+    # The correction is itself in doubt: a quarter of it, or all of it if most rows were unseen.
+    doubt = (1 - ratio) * (1 - 0.75 * len(near) / len(found))
+    shares = ((ratios - ratio) ** 2 + doubt**2) * (found / (found + typical))[probes]
+    total = np.sum((coef * (corrected + typical)) ** 2)
+    return corrected, math.sqrt(shares.mean() * stakes.sum() / total)
 
 
-def _shared_part(
-    gram: Gram, curved: Indices, effort: _Effort, rng: np.random.Generator
-) -> Features:
-    nothing = LinearFeatures(np.empty((gram.size, 0)))
-    if not effort.rank:
-        return nothing
-    sample = np.sort(rng.choice(curved, min(len(curved), 16 * effort.rank), replace=False))
-    pivots, _, remainder = pivoted_cholesky(gram.take(sample), effort.rank, rng)
-    basis = sample[pivots]
-    # With a little noise the pivots keep a remainder, by which they too find their neighbours.
-    corner = gram.matrix(basis, basis)
-    linalg.add_to_diagonal(corner, 0.05 * np.median(remainder) + effort.jitter * corner.diagonal())
-    return BasisFeatures(gram, basis, _factor(corner)) if len(basis) else nothing
+def _nearest(gram: Gram, probes: Indices, is_curved: Mask, count: int) -> Indices:
+    """The probes, and equally many of the curved rows nearest to each, in ascending order."""
+    curved, ranks = is_curved.nonzero()[0], np.full(np.count_nonzero(is_curved), np.inf)
+    for nearness in cosines(gram.joint_part, probes, curved, np.float64):
+        best = greatest(nearness, count)
+        best = best[np.argsort(-nearness[best], kind="stable")]
+        ranks[best] = np.minimum(ranks[best], np.arange(len(best)))
+    return np.union1d(probes, curved[greatest(-ranks, count)])
 
 
-class _Process:
-    """The shared part, with what all curved rows say about its weights and the intercept."""
-
-    def __init__(
-        self,
-        gram: Gram,
-        ridge: Floats,
-        rows: Indices,
-        fit_intercept: bool,
-        cache_bytes: float,
-        effort: _Effort,
-    ) -> None:
-        self._gram, self._rows, self._effort = gram, rows, effort
-        self._fit_intercept, self._rng = fit_intercept, np.random.default_rng(0)
-        self._curved, prior = np.isfinite(ridge).nonzero()[0], np.abs(gram.diagonal)
-        floor = effort.jitter * (prior + np.median(prior[self._curved])) + 1e-100
-        self._ridge = ridge + floor
-        self._shared = self._rough = shared = _shared_part(gram, self._curved, effort, self._rng)
-
-        is_stored = 12 * gram.size * shared.rank <= cache_bytes / 4
-        stored = np.zeros((gram.size if is_stored else 0, shared.rank))
-        self._remainder, self._noise = np.zeros(gram.size), np.full(gram.size, np.inf)
-        self._precision = np.diag([1.0] * shared.rank + [0.0] * fit_intercept)
-        for part in chunks(len(rows), _BLOCK_ROWS):
-            some = rows[part]
-            design = self._design(some)
-            remainder = gram.diagonal[some] - row_squares(design[:, : shared.rank])
-            if shared.rank and (remainder < -100 * floor[some]).any():
-                raise Unbounded
-            self._remainder[some] = np.abs(remainder)
-            self._noise[some] = self._ridge[some] + self._remainder[some]
-            self._add_evidence(self._precision, some, design, 1.0)
-            if is_stored:
-                stored[some] = design[:, : shared.rank]
-        # To choose neighbours float32 will do, unless its rounding drowns the remainder.
-        is_coarse = gram.allows_single and np.median(self._remainder[rows]) > 1e-4
-        self._dtype: Precision = np.float32 if is_coarse else np.float64
-        if is_stored:
-            self._shared = LinearFeatures(stored)
-            self._rough = LinearFeatures(stored.astype(self._dtype, copy=False))
-
-    def _design(self, rows: Indices) -> Floats:
-        block = self._shared.block(rows)
-        return np.column_stack([block, np.ones(len(rows))]) if self._fit_intercept else block
-
-    def _add_evidence(self, precision: Floats, rows: Indices, design: Floats, sign: float) -> None:
-        weighted = design / np.sqrt(self._noise[rows])[:, None]
-        linalg.add_gram(precision, weighted, sign, of_columns=True)
-
-    def leverages(self) -> tuple[Floats, Floats]:
-        """As found, and extrapolated to the rows that the neighbourhoods lack."""
-        variance, factor = np.zeros(self._gram.size), _factor(self._precision.copy())
-        for part in chunks(len(self._rows), _BLOCK_ROWS):
-            some = self._rows[part]
-            variance[some] = row_squares(linalg.whiten(self._design(some), factor))
-        own_share = variance / self._noise
-        found = variance / np.maximum(1 - own_share, 0.5) + self._remainder
-        extrapolated = found.copy()
-
-        # A straight row's residual is at least about that of a curved row.
-        is_curved = np.isfinite(self._ridge)
-        ridge = np.where(is_curved, self._ridge, np.median(self._ridge[self._curved]))
-        is_needy = (own_share > 0.5) | (self._remainder > _NEGLIGIBLE * (ridge + found))
-
-        def refine(cell: Indices, around: Indices) -> None:
-            own, straight = cell[is_curved[cell]], cell[~is_curved[cell]]
-            cell = np.append(own, straight)
-            borrowed, unheard = self._most_telling(cell, around[~np.isin(around, own)])
-            with_half, found[cell] = self._within(own, straight, borrowed)
-            # The rows that were not borrowed would lower the leverage as the last ones did.
-            last_fall = np.clip(found[cell] / with_half, 0.5, 1)
-            extrapolated[cell] = found[cell] * last_fall ** np.minimum(
-                _NOVELTY * np.log1p(unheard), 4
-            )
-
-        # The fewer rows are needy, the further each can afford to look.
-        needy = is_needy.nonzero()[0]
-        n_around = int(self._effort.n_around * min(len(self._rows) / (len(needy) + 1), 4))
-        cells = list(neighbourhoods(self._gram, needy, self._curved, n_around, self._rng))
-        run_each(refine, cells, arguments=lambda pair: pair)
-        return found, extrapolated
-
-    def _most_telling(self, cell: Indices, around: Indices) -> tuple[Indices, Floats]:
-        """The rows around a cell that say most about its remainders, in descending order.
-
-        Also how much the others say about each row, over what the second half of these say.
-        """
-        dtype = self._dtype
-        told = self._gram.matrix(cell, around, dtype)
-        own: Floats = self._rough.block(cell).astype(dtype, copy=False)
-        told -= own @ self._rough.block(around).astype(dtype, copy=False).T
-        told *= (self._noise[around] ** -0.5).astype(dtype)
-        np.square(told, out=told)
-        # Each row of the cell has one vote, and a large share of it counts for most.
-        told *= 1 / (told.sum(axis=1, keepdims=True) + np.finfo(dtype).tiny)
-        votes = np.einsum("ij,ij->j", told, told)
-        # At least one row stays far, to hold the intercept.
-        chosen = greatest(votes, max(0, min(self._effort.n_borrowed, len(around) - 1)))
-        chosen = chosen[np.argsort(-votes[chosen], kind="stable")]
-        groups = np.zeros((2, len(around)), dtype)
-        groups[0], groups[0, chosen], groups[1, chosen[len(chosen) // 2 :]] = 1, 0, 1
-        by_others, by_second_half = groups @ told.T
-        return around[chosen], by_others / (by_second_half + 1e-9)
-
-    def _within(self, own: Indices, straight: Indices, borrowed: Indices) -> list[Floats]:
-        """The leverages of a cell's rows, given the first half of the borrowed rows, and all."""
-        n_first = len(borrowed) // 2
-        near = np.concatenate([borrowed[:n_first], own, borrowed[n_first:]])
-        rows, size = np.append(near, straight), len(near)
-        design, far = self._design(rows), self._precision.copy()
-        self._add_evidence(far, near, design[:size], -1.0)
-        # The covariance that the far rows leave: the remainder, and their doubt about the rest.
-        covariance = self._gram.matrix(rows, rows)
-        linalg.add_gram(covariance, design[:, : self._shared.rank], -1.0)
-        linalg.add_gram(covariance, linalg.whiten(design, _factor(far)))
-        linalg.add_to_diagonal(covariance[:size, :size], self._ridge[near])
-        factor = _factor(covariance[:size, :size])
-
-        # A factor's leading part is that of the leading rows, so two sizes cost no more than one.
-        units = linalg.whiten(np.eye(len(own), size - n_first), factor[n_first:, n_first:])
-        cross = linalg.whiten(covariance[size:, :size], factor)
-        return [
-            np.append(
-                1 / row_squares(units[:, : end - n_first]) - self._ridge[own],
-                covariance.diagonal()[size:] - row_squares(cross[:, :end]),
-            ).clip(min=1e-300)
-            for end in (n_first + len(own), size)
-        ]
+def _true_leverages(
+    gram: Gram, ridge: Floats, inverse: VecchiaInverse, probes: Indices, typical: Floats
+) -> Floats | None:
+    """By conjugate gradients on the probes' unit vectors; None if those do not converge."""
+    rows, residual = np.arange(gram.size), np.zeros((gram.size, len(probes)))
+    residual[probes, np.arange(len(probes))] = 1
+    direction = inverse.apply(residual)
+    energy, diagonal = np.einsum("ij,ij->j", residual, direction), np.zeros(len(probes))
+    lengths = np.linalg.norm(direction, axis=0)
+    is_rough = gram.allows_single and all(
+        gram.single_error(one) * length < 1e-3 * size
+        for one, length, size in zip(direction.T, lengths, energy, strict=True)
+    )
+    dtype: Precision = np.float32 if is_rough else np.float64
+    for _ in range(_MOST_STEPS):
+        image = gram.symmetric_product(np.ascontiguousarray(direction.T), rows, dtype).T
+        image += ridge[:, None] * direction
+        bend = np.einsum("ij,ij->j", direction, image)
+        if not (bend[energy > 0] > 0).all():
+            raise Unbounded
+        length = energy / np.maximum(bend, 1e-300)
+        diagonal += length * energy
+        residual -= length * image
+        scaled, before = inverse.apply(residual), energy
+        energy = np.einsum("ij,ij->j", residual, scaled).clip(min=0)
+        # The inverse's diagonal grows to its true value, by about `energy` in the steps to come.
+        upper, lower = (1 / (diagonal + more) - ridge[probes] for more in (0, energy))
+        if np.mean((upper - lower) / (upper + typical)) < _PRECISION:
+            return lower.clip(min=0)
+        direction = scaled + energy / np.maximum(before, 1e-300) * direction
+    return None

@@ -4,13 +4,22 @@ At a kink the curvature is infinite, and the step becomes the span rule (Opper a
 "Gaussian process classification and SVM: mean field results and leave-one-out estimator").
 """
 
-import math
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels import Gram
-from .._solvers import DenseSystem, LowRankSystem, Problem, Settings, Solution, Unbounded
+from .._solvers import (
+    Costs,
+    DenseSystem,
+    LowRankSystem,
+    Problem,
+    Settings,
+    Solution,
+    Unbounded,
+    is_ridge,
+)
 from .._utils.arrays import Floats, chunks
 from .._utils.memory import fits_in_memory, require_memory
 from .._utils.threads import memory_share
@@ -18,10 +27,14 @@ from .centring import centred, definite_form
 from .counts import on_margin, resolution
 from .local import local_leverages
 
-# Keeps repeated rows on a kink from making the system singular; each then stands in for the other.
-JITTER = 1e-11
 # One factor of this many curved rows is as cheap as neighbourhoods.
 CHEAP_ROWS = 1024
+
+
+class Steps(NamedTuple):
+    values: Floats
+    leverage: Floats  # how far each fitted value falls, per unit of coefficient that is taken away
+    error: float  # that neighbourhoods put in the residuals, as a share of those
 
 
 class Indefinite(ValueError):
@@ -38,6 +51,16 @@ def require_room_for_loo(n_rows: int) -> None:
         f"Leave-one-out on {n_rows} support vectors",
         'Use loo="local", which needs no such matrix. Or select with cv=5, or fit with n_basis.',
     )
+
+
+def jitter(ridge: Floats) -> float:
+    """Keeps repeated rows on a kink from making a system singular. Each stands in for the other."""
+    return 0.0 if ridge.all() else 1e-11
+
+
+def accuracy(costs: Costs, settings: Settings) -> float:
+    """The relative error that a factor may have. Only under squared error is a step exact."""
+    return settings.tol / costs.scale * (0.25 if is_ridge(costs.box) else 4)
 
 
 def flexibility(problem: Problem, solution: Solution, tol: float) -> Floats:
@@ -61,31 +84,31 @@ def flexibility(problem: Problem, solution: Solution, tol: float) -> Floats:
     return np.where(ridge < 1e100, ridge, np.inf)
 
 
-def leverages(
-    problem: Problem, solution: Solution, settings: Settings, whole_rows: float = math.inf
-) -> Floats:
-    """How far each fitted value falls, per unit of its row's coefficient that is taken away.
+def steps(
+    problem: Problem, solution: Solution, ridge: Floats, settings: Settings, factor_rows: float
+) -> Steps:
+    """The steps of rows that have this flexibility.
 
-    Beyond `whole_rows` curved rows they come from neighbourhoods, and not from one factor.
+    Beyond `factor_rows` curved rows the leverages come from neighbourhoods, not from one factor.
     """
-    if solution.leverage is not None:
-        return solution.leverage
-    ridge = flexibility(problem, solution, settings.tol) + solution.shift
-    return leverages_for(problem, solution.coef, ridge, settings, whole_rows)
+    leverage, error = solution.leverage, 0.0
+    if leverage is None:
+        leverage, error = _leverages(problem, solution.coef, ridge, settings, factor_rows)
+    return Steps(solution.fitted - solution.coef * leverage, leverage, error)
 
 
-def leverages_for(
-    problem: Problem, coef: Floats, ridge: Floats, settings: Settings, whole_rows: float
-) -> Floats:
-    """`leverages`, if the rows had this flexibility."""
+def _leverages(
+    problem: Problem, coef: Floats, ridge: Floats, settings: Settings, factor_rows: float
+) -> tuple[Floats, float]:
     ridge = np.where(ridge < 1e100, ridge, np.inf)
     fit_intercept, n_curved = problem.fit_intercept, int(np.isfinite(ridge).sum())
 
-    def under(gram: Gram) -> Floats:
-        if n_curved > whole_rows and not _suits_its_features(gram, n_curved):
+    def under(gram: Gram) -> tuple[Floats, float]:
+        if n_curved > factor_rows and not _suits_its_features(gram, n_curved):
             n_bytes = settings.cache_bytes * memory_share()
-            return local_leverages(gram, ridge, coef, fit_intercept, n_bytes)
-        return _from_one_factor(gram, ridge, coef, fit_intercept)
+            if (found := local_leverages(gram, ridge, coef, fit_intercept, n_bytes)) is not None:
+                return found
+        return _from_one_factor(gram, ridge, coef, fit_intercept, accuracy(problem, settings)), 0.0
 
     gram = definite_form(problem.gram, fit_intercept)
     with suppress(Unbounded):
@@ -113,7 +136,9 @@ def with_floor(ridge: Floats, gram: Gram) -> Floats:
     return np.maximum(ridge, 1e-8 * gram.diagonal[np.isfinite(ridge)].mean() + 1e-100)
 
 
-def _from_one_factor(gram: Gram, ridges: Floats, coef: Floats, fit_intercept: bool) -> Floats:
+def _from_one_factor(
+    gram: Gram, ridges: Floats, coef: Floats, fit_intercept: bool, accuracy: float
+) -> Floats:
     curved, straight = (
         np.isfinite(ridges).nonzero()[0],
         (np.isinf(ridges) & (coef != 0)).nonzero()[0],
@@ -129,7 +154,7 @@ def _from_one_factor(gram: Gram, ridges: Floats, coef: Floats, fit_intercept: bo
         leverage[straight] = system.variance_at(straight)
     else:
         require_room_for_loo(len(curved))
-        system = DenseSystem(gram, curved, ridge, fit_intercept, 0.0 if ridge.all() else JITTER)
+        system = DenseSystem(gram, curved, ridge, fit_intercept, jitter(ridge), accuracy)
         for part in chunks(len(straight), max(256, 2**21 / len(curved))):
             some = straight[part]
             leverage[some] = system.variance(gram.matrix(some, curved), gram.diagonal[some])

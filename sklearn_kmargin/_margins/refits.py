@@ -1,5 +1,7 @@
 """Exact leave-one-out values, from refits of only those rows whose absence changes the fit."""
 
+import math
+
 import numpy as np
 
 from .._solvers import Problem, Settings, Solution, Start, Stop, is_ridge, solve
@@ -8,7 +10,7 @@ from .._utils.memory import fits_in_memory
 from .._utils.parallel import run_each
 from .._utils.progress import Tick, silent
 from .centring import definite_form
-from .one_step import leverages
+from .one_step import flexibility, steps
 from .removals import Removals
 
 HOMOTOPY_ROWS = 12_000
@@ -31,7 +33,8 @@ def refit_values(
     """
     values, box, n = solution.fitted.copy(), problem.box, len(problem.y)
     if is_ridge(box) and solution.is_regular:
-        return values - solution.coef * leverages(problem, solution, settings), 0
+        ridge = flexibility(problem, solution, settings.tol)
+        return steps(problem, solution, ridge, settings, math.inf).values, 0
     if (
         box is not None
         and solution.is_regular

@@ -74,6 +74,11 @@ class Removals:
             self._free, self._start = rise.argmax(keepdims=True), gradient - rise.max()
         self.work = 0.0  # multiplications so far, roughly
 
+    @staticmethod
+    def setup_work(n_rows: int, n_free: int) -> float:
+        """What `changes` spends before the first row."""
+        return n_rows**2 * (20 + n_free / 4)
+
     def changes(self, rows: Indices, tick: Tick = silent, budget: float = math.inf) -> Floats:
         """How each row's fitted value changes without it, or NaN where that was not found.
 
@@ -88,7 +93,7 @@ class Removals:
             tableau = _tableau(gram, box.ridge, self._free, fit_intercept)
         except Unbounded:
             return changes
-        self.work += gram.size**2 * (20 + len(self._free) / 4)
+        self.work += self.setup_work(gram.size, len(self._free))
 
         def may_go_on(work: float) -> bool:
             checkpoint()

@@ -9,10 +9,10 @@ from .._calibration import winners
 from .._calibration.sigmoids import calibrate, without_recoil
 from .._margins import (
     CHEAP_ROWS,
+    TOLERABLE_ERROR,
     Indefinite,
     LeftOutGroups,
     MarginRows,
-    leverages,
     refit_errors,
     refit_values,
     require_room_for_loo,
@@ -167,13 +167,23 @@ def _require_room_for_values(n_values: int) -> None:
     require_memory(24.0 * n_values, "Leave-one-out for this many classes", "Use cv=5.")
 
 
+def _local_notes(error: float) -> list[Note]:
+    size = f"about {error:.0%}" if math.isfinite(error) else "an unknown share"
+    message = (
+        f'The leave-one-out values come from neighbourhoods (loo="local"), and a check finds their '
+        f"residuals off by {size}: with this kernel and lam, far rows matter too. Scores, "
+        'intervals and probabilities rest on them. Use loo="approx", or raise cache_size or lam.'
+    )
+    return [(message, UserWarning)] if error > TOLERABLE_ERROR else []
+
+
 def _without_rows(
     training: Training, solutions: Solutions, rows: MarginRows, wanted: Mask
 ) -> LeftOutEntries:
     stack, settings, loo = solutions.stack, training.settings, training.options.loo
     alone = _only_of_class(stack) & isinstance(training.targets.readout, ClassReadout)
     values, leverage = solutions.fitted.copy(), np.zeros(len(alone))
-    refitted = wanted & ~alone
+    refitted, off = wanted & ~alone, np.zeros(len(stack))
     notes: list[Note] = []
 
     def leave_out_of(index: int, tick: Tick) -> int:
@@ -183,9 +193,8 @@ def _without_rows(
             values[part], n_failed = refit_values(problem, solution, chosen, settings, tick)
             return n_failed
         try:
-            leverage[part] = leverages(problem, solution, settings, _factor_rows(training.options))
-            values[part] = stepped_values(
-                problem, solution, leverage[part], refitted[part], settings
+            values[part], leverage[part], off[index] = stepped_values(
+                problem, solution, refitted[part], settings, _factor_rows(training.options)
             )
         except Indefinite:
             if loo:
@@ -198,7 +207,7 @@ def _without_rows(
         n_failed = run_each(
             leave_out_of, range(len(stack)), n_rows=n_rows, n_bytes=9 * n_rows**2, tick=tick
         )
-    notes += refit_notes(sum(n_failed), training.options.tol)
+    notes += refit_notes(sum(n_failed), training.options.tol) + _local_notes(off.max())
     errors = alone | refit_errors(solutions, rows, values, settings.tol) if loo == "exact" else None
     values = np.where(alone, -stack.y, values)
     found = None if loo == "exact" else leverage

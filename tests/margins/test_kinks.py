@@ -4,21 +4,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from references import COST, classes, refit_outputs, targets, uneven_weights
+from samples import clouds
 from sklearn.metrics.pairwise import rbf_kernel
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
 from sklearn_kmargin._kernels import Kernel
-from sklearn_kmargin._margins import dependence, kinks, refits, removals
-from sklearn_kmargin._solvers import _active_set
+from sklearn_kmargin._margins import dependence, kinks, removals
+from sklearn_kmargin._solvers.dual import _active_set
 from sklearn_kmargin._utils import threads
 from sklearn_kmargin.losses import EpsilonInsensitive, Huber, Pinball
-
-
-def clouds(sizes, n_features=5, gap=2.0):
-    y = np.repeat(np.arange(len(sizes)), sizes)
-    X = np.random.default_rng(0).standard_normal((len(y), n_features))
-    X[:, 0] += gap * y
-    return X, y
 
 
 def plane(n, n_features):
@@ -49,7 +43,7 @@ CASES = {
     ),
     "hard margin": (
         KernelMarginClassifier(kernel="linear", loss="hard_margin"),
-        clouds([140, 140], 100, 3.0),
+        clouds([140, 140], 3.0, 100),
     ),
 }
 
@@ -65,7 +59,7 @@ def test_the_score_is_near_that_of_refits(case):
 
 @pytest.mark.parametrize("loo", ["approx", "exact"])
 @pytest.mark.parametrize("case", ["uneven classes", "even classes", "tube"])
-def test_the_homotopy_needs_no_free_row(loo, case, monkeypatch):
+def test_refits_need_no_free_row(loo, case):
     model, (X, y) = (
         hinge(gamma=0.002, tol=1e-8),
         clouds((20, 20) if case == "even classes" else (22, 18)),
@@ -74,7 +68,6 @@ def test_the_homotopy_needs_no_free_row(loo, case, monkeypatch):
         model, (X, y) = COST["tube"].machine(gamma=0.002), plane(40, 3)
     expected = refit_outputs(model, X, y)
     assert np.all(np.abs(model.fit(X, y).dual_coef_) == 1)
-    monkeypatch.delattr(refits, "solve")
     model.set_params(loo=loo).fit(X, y)
     found = getattr(model, "loo_decision_function_", model.loo_prediction_)
     assert_allclose(found, expected, atol=1e-6)
@@ -90,10 +83,8 @@ def test_a_lone_row_that_overshoots_is_refitted():
 def test_rows_beyond_the_budget_get_the_softened_step(monkeypatch):
     model, data = linear("epsilon_insensitive"), plane(500, 40)
     exact = model.set_params(loo="exact").fit(*data).loo_score_
-    for name in "_LEAST_WORK", "_WORK_PER_ROW", "_MOST_SOLVES":
-        monkeypatch.setattr(kinks, name, 0)
-    monkeypatch.delattr(removals, "Homotopy")
-    monkeypatch.delattr(refits, "solve")
+    for budget in "_LEAST_WORK", "_WORK_PER_ROW":
+        monkeypatch.setattr(kinks, budget, 0)
     assert model.set_params(loo="approx").fit(*data).loo_score_ == pytest.approx(exact, abs=0.05)
 
 
@@ -130,11 +121,13 @@ def test_a_large_block_is_spanned_a_panel_at_a_time(fit_intercept, monkeypatch):
     assert len(dependence.spanning(X @ X.T, fit_intercept)) == 8 + fit_intercept
 
 
-def test_a_smooth_cost_is_never_refitted(monkeypatch):
-    monkeypatch.delattr(kinks, "_refitted")
-    monkeypatch.delattr(kinks, "_softened")
-    for cost in COST["squared_hinge"], COST["huber"], COST["log_loss"]:
-        assert cost.machine(loo="approx").fit(*cost.data(200)).loo_score_ > 0.5
+@pytest.mark.parametrize("case", ["tube, many rows", "sharp huber", "pinball on a basis"])
+def test_single_rows_are_near_their_refits(case):
+    model, (X, y) = CASES[case]
+    exact, step = (
+        model.set_params(loo=loo).fit(X, y).loo_prediction_ for loo in ("exact", "approx")
+    )
+    assert np.linalg.norm(step - exact) < 0.08 * np.linalg.norm(y - exact)
 
 
 def test_a_large_exact_finish_is_right_and_can_be_interrupted(monkeypatch):

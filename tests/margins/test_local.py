@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from references import COSTS, classes, name_of, named, targets, uneven_weights
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import additive_chi2_kernel, rbf_kernel
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
-from sklearn_kmargin._kernels import Kernel, _tiles
 from sklearn_kmargin._margins import kinks, local, neighbourhoods
 from sklearn_kmargin._model import left_out, training
 from sklearn_kmargin._utils import memory
@@ -27,12 +27,11 @@ def small_thresholds():
     patches = ExitStack()
     for module, name, value in [
         (left_out, "CHEAP_ROWS", 60),
-        (local, "_EFFORTS", (local._Effort(24, 200, 64), local._Effort(48, 300, 96))),
-        (neighbourhoods, "_CELL_ROWS", 24),
+        (local, "_NEIGHBOURS", 64),
+        (local, "_FACTOR_NEIGHBOURHOODS", 0),
         (neighbourhoods, "_MOST_CENTRES", 6),
         (kinks, "_SMALL_PROBLEM", 0),
         (kinks, "_NEAR_ROWS", 24),
-        (kinks, "_BATCH_ROWS", 48),
         (training, "_SMALL_FIT", 0),
     ]:
         patches.enter_context(mock.patch.object(module, name, value))
@@ -85,6 +84,7 @@ def test_wide_and_narrow_kernels_at_the_true_thresholds(gamma):
         {"kernel": "sigmoid", "gamma": 0.02, "coef0": 0.0, "lam": 5.0},
         {"kernel": rbf_kernel},
         {"fit_intercept": False},
+        {"linear_weight": 0.5},
         {"cache_size": 0.05},
     ],
     ids=lambda params: str(params)[:28],
@@ -114,7 +114,7 @@ def test_sparse_rows(as_if_large):
     "cost", named("hinge", "squared_hinge", "log_loss", "tube", "huber", "pinball"), ids=name_of
 )
 def test_every_kind_of_cost_with_weights(cost, as_if_large, monkeypatch):
-    monkeypatch.setattr(kinks, "CHEAP_ROWS", 0)  # or refits would replace the steps
+    monkeypatch.setattr(kinks, "_LEAST_WORK", 0)  # or refits would replace the steps
     model = cost.machine(lam=0.3, gamma=1.5, tol=1e-3)
     assert_near_approx(model, *cost.data(400), uneven_weights(400))
 
@@ -142,35 +142,70 @@ def test_the_same_bits_every_time(as_if_large):
     assert_array_equal(first, second)
 
 
-def leverages_of(n, cache_bytes=1e9):
-    gram = Kernel("rbf", 20.0).gram(targets(n)[0])
-    return local.local_leverages(gram, np.full(n, 0.1), np.ones(n), True, cache_bytes)
+def levels(n, n_levels=100):
+    """Each level of a category has its own line, which only its own rows tell of."""
+    rng = np.random.default_rng(0)
+    level, x = rng.integers(0, n_levels, n), rng.standard_normal(n)
+    slope, height = rng.standard_normal((2, n_levels))[:, level]
+    X = np.column_stack([np.eye(n_levels)[level], x])
+    return X, slope * x + height + 0.2 * rng.standard_normal(n)
 
 
-def test_kernel_values_grow_like_the_rows(as_if_large):
-    evaluate, counts = _tiles.evaluate, []
+def main_effects(n):
+    """Three columns for the kernel, and 200 steps on others for the linear part alone."""
+    X, y = targets(n, n_features=13)
+    steps = (X[:, 3:, None] > np.linspace(-2, 2, 20)).reshape(n, -1)
+    return np.hstack([X[:, :3], steps]), y + np.abs(X[:, 3:]).sum(axis=1) / 3
 
-    def counted(formula, sources, source_rows, targets, target_rows, begin, end, *rest, **outputs):
-        counts[-1] += len(source_rows) * (end - begin)
-        evaluate(formula, sources, source_rows, targets, target_rows, begin, end, *rest, **outputs)
 
-    with mock.patch.object(_tiles, "evaluate", counted), mock.patch.object(local, "_DOUBTFUL", 1):
-        for n in 1000, 4000:
+HARD = {
+    "levels": (ridge(2e-3, kernel="matern52", gamma=0.02), levels(1500, 60)),
+    "many features": (ridge(1e-3, gamma=0.002), targets(1500, n_features=40)),
+    "main effects": (
+        ridge(gamma=np.repeat([0.5, 0], [3, 200]), linear_weight=np.repeat([0, 0.05], [3, 200])),
+        main_effects(1500),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", HARD)
+def test_values_stay_near_where_neighbours_are_not_enough(case):
+    model, (X, y) = HARD[case]
+    ours, whole = (model.set_params(loo=m).fit(X, y).loo_prediction_ for m in ("local", "approx"))
+    assert np.linalg.norm(ours - whole) < 0.12 * np.linalg.norm(y - whole)
+    assert np.linalg.norm(y - ours) == pytest.approx(np.linalg.norm(y - whole), rel=0.04)
+
+
+def test_values_that_stay_off_get_a_warning(as_if_large, monkeypatch):
+    monkeypatch.setattr(local, "_NEIGHBOURS", 32)
+    model = ridge(1e-3, gamma=0.002, loo="local", cache_size=1)
+    with pytest.warns(UserWarning, match=r'residuals off by about \d+%.*loo="approx"'):
+        model.fit(*targets(800, n_features=34))
+
+
+def test_a_check_among_the_nearest_rows_serves_all(as_if_large, monkeypatch):
+    monkeypatch.setattr(local, "_CHECKED_NEIGHBOURHOODS", 8)
+    assert_near_approx(ridge(gamma=1.0), *targets(1200))
+
+
+def test_kernel_values_grow_like_the_rows_and_no_square_is_held(as_if_large, monkeypatch):
+    monkeypatch.setattr(local, "_CHECKED_NEIGHBOURHOODS", 8)
+    counts = []
+
+    def counted(X, Z):
+        counts[-1] += len(X) * len(Z)
+        return np.exp(-5 * cdist(X, Z, "sqeuclidean"))
+
+    for n in 500, 2000:
+        for loo in None, "local":
             counts.append(0)
-            leverages_of(n)
-    assert counts[1] < 6 * counts[0]
-
-
-def test_the_shared_part_is_stored_only_if_the_cache_has_room(as_if_large):
-    peaks, results = [], []
-    with mock.patch.object(local, "_BLOCK_ROWS", 100):
-        for cache_bytes in 1e9, 1e5:
-            tracemalloc.start()
-            results.append(leverages_of(2000, cache_bytes))
-            peaks.append(tracemalloc.get_traced_memory()[1])
-            tracemalloc.stop()
-    assert peaks[1] < peaks[0] - 8 * 2000 * 24
-    assert_allclose(np.mean(results[0]), np.mean(results[1]), rtol=1e-3)
+            ridge(1.0, kernel=counted, loo=loo, tol=0.01).fit(*targets(n))
+    assert counts[3] - counts[2] < 8 * (counts[1] - counts[0])
+    tracemalloc.start()
+    ridge(1.0, gamma=5.0, loo="local", cache_size=1, tol=0.01).fit(*targets(2000))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 2000**2 / 3
 
 
 def test_no_room_for_one_factor_stops_neither_local_values_nor_probabilities(monkeypatch):
