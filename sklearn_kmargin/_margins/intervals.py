@@ -1,12 +1,10 @@
-"""An interval for the true margin-error rate, and a half-width for predictions."""
+"""An interval for the true margin-error rate."""
 
 import math
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import gammaln, logsumexp
-
-from .._utils.arrays import Floats
 
 
 def risk_bounds(n: int, k: int, delta: float) -> tuple[float, float]:
@@ -27,15 +25,3 @@ def risk_bounds(n: int, k: int, delta: float) -> tuple[float, float]:
     low = brentq(log_sum, 0.0, middle, xtol=1e-14) if log_sum(0.0) > 0 > log_sum(middle) else 0.0
     high = brentq(log_sum, middle, almost_one, xtol=1e-14) if log_sum(almost_one) > 0 else 1.0
     return float(low), float(high)
-
-
-def residual_quantile(sizes: Floats, weight: Floats, coverage: float) -> float:
-    """The size that a new residual stays under with this probability; `sizes` are ascending.
-
-    The new row counts as one more of average weight, as in conformal prediction. Infinite if
-    there are too few rows.
-    """
-    cumulative = np.cumsum(weight)
-    needed = coverage * (cumulative[-1] + weight.mean()) * (1 - 1e-12)
-    rank = int(np.searchsorted(cumulative, needed))
-    return float(sizes[rank]) if rank < len(sizes) else math.inf

@@ -23,7 +23,7 @@ _RANK, _NEIGHBOURS = 96, 192
 _FACTOR_NEIGHBOURHOODS = 6
 # Errors, as shares of the residuals: one that calls for more effort, and one to be reported.
 # They differ from row to row, so they change a score or an interval only by about their square.
-_GOAL, TOLERABLE_ERROR = 0.1, 0.25
+_GOAL, TOLERABLE_ERROR = 0.1, 0.2
 _PROBES = 16
 # True leverages are found among the rows nearest to the probes: as many as this many
 # neighbourhoods have.

@@ -4,6 +4,7 @@ At a kink the curvature is infinite, and the step becomes the span rule (Opper a
 "Gaussian process classification and SVM: mean field results and leave-one-out estimator").
 """
 
+import math
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -27,8 +28,9 @@ from .centring import centred, definite_form
 from .counts import on_margin, resolution
 from .local import local_leverages
 
-# One factor of this many curved rows is as cheap as neighbourhoods.
-CHEAP_ROWS = 1024
+# One factor of this many curved rows is as cheap as neighbourhoods. One of the fewest is always
+# granted its memory.
+_CHEAP_ROWS, _FEWEST_ROWS = 2500, 1024
 
 
 class Steps(NamedTuple):
@@ -39,6 +41,11 @@ class Steps(NamedTuple):
 
 class Indefinite(ValueError):
     """The kernel is too far from positive definite for a Newton step."""
+
+
+def cheap_rows(cache_bytes: float, times: float = 1.0) -> float:
+    """The most rows of a factor that nobody asked for, if it may have `times` the usual number."""
+    return max(_FEWEST_ROWS, min(times * _CHEAP_ROWS, math.sqrt(cache_bytes / 9)))
 
 
 def factor_bytes(n_rows: int) -> float:

@@ -8,11 +8,11 @@ import numpy as np
 from .._calibration import winners
 from .._calibration.sigmoids import calibrate, without_recoil
 from .._margins import (
-    CHEAP_ROWS,
     TOLERABLE_ERROR,
     Indefinite,
     LeftOutGroups,
     MarginRows,
+    cheap_rows,
     refit_errors,
     refit_values,
     require_room_for_loo,
@@ -35,8 +35,6 @@ from .training import Options, Training
 
 # The log-odds of a verdict that is not in doubt.
 _CERTAIN = 30.0
-# One factor of more curved rows than this costs several fits.
-_COSTLY_ROWS = 3000
 
 
 class Table(NamedTuple):
@@ -79,15 +77,10 @@ def _only_of_class(stack: Stack) -> Mask:
     return n_alike == 1
 
 
-def _factor_rows(options: Options) -> float:
-    """The most curved rows that go into one factor of the single rows' steps."""
-    if options.loo is None:  # only probabilities need the values
-        return _affordable_rows(options)
-    return CHEAP_ROWS if options.loo == "local" else math.inf
-
-
-def _affordable_rows(options: Options) -> float:
-    return max(CHEAP_ROWS, min(_COSTLY_ROWS, math.sqrt(options.cache_bytes / 9)))
+def _factor_rows(options: Options, times: float = 1.0) -> float:
+    """The most curved rows that go into one factor."""
+    is_whole = options.loo in ("approx", "exact")
+    return math.inf if is_whole else cheap_rows(options.cache_bytes, times)
 
 
 def refuse_early(stack: Stack, options: Options, scheme: LeaveOut | None = None) -> None:
@@ -134,11 +127,8 @@ def _without_groups(
         )
     _require_room_for_values(n * len(parts.constants))
     is_classes, is_exact = isinstance(targets.readout, ClassReadout), options.loo == "exact"
-    factor_rows = math.inf
-    if options.loo not in ("approx", "exact"):
-        # Steps that must be checked by refits stop paying sooner.
-        share = 1.0 if is_ridge(solutions.stack.box) else 0.5
-        factor_rows = max(CHEAP_ROWS, share * _affordable_rows(options))
+    # Against ten refits, an exact factor pays for longer than one whose steps must be checked.
+    factor_rows = _factor_rows(options, 1.6 if is_ridge(solutions.stack.box) else 0.6)
     found = LeftOutGroups(
         solutions, training.gram_of_all_rows, parts.rows, scheme, is_classes, training.settings
     )

@@ -15,8 +15,8 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import additive_chi2_kernel, rbf_kernel
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
-from sklearn_kmargin._margins import kinks, local, neighbourhoods
-from sklearn_kmargin._model import left_out, training
+from sklearn_kmargin._margins import kinks, local, neighbourhoods, one_step
+from sklearn_kmargin._model import training
 from sklearn_kmargin._utils import memory
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(copies of other rows|not positive semi)")
@@ -26,7 +26,8 @@ def small_thresholds():
     """Makes a few hundred rows take the ways of many thousand."""
     patches = ExitStack()
     for module, name, value in [
-        (left_out, "CHEAP_ROWS", 60),
+        (one_step, "_CHEAP_ROWS", 60),
+        (one_step, "_FEWEST_ROWS", 60),
         (local, "_NEIGHBOURS", 64),
         (local, "_FACTOR_NEIGHBOURHOODS", 0),
         (neighbourhoods, "_MOST_CENTRES", 6),
@@ -70,7 +71,7 @@ def test_one_neighbourhood_gives_approx(cost):
 
 @pytest.mark.parametrize("gamma", [0.02, 0.3, 2.0])
 def test_wide_and_narrow_kernels_at_the_true_thresholds(gamma):
-    assert_near_approx(ridge(gamma=gamma), *targets(1500, n_features=5))
+    assert_near_approx(ridge(gamma=gamma, cache_size=16), *targets(1500, n_features=5))
 
 
 @pytest.mark.parametrize(
@@ -169,7 +170,8 @@ HARD = {
 
 
 @pytest.mark.parametrize("case", HARD)
-def test_values_stay_near_where_neighbours_are_not_enough(case):
+def test_values_stay_near_where_neighbours_are_not_enough(case, monkeypatch):
+    monkeypatch.setattr(one_step, "_CHEAP_ROWS", 0)
     model, (X, y) = HARD[case]
     ours, whole = (model.set_params(loo=m).fit(X, y).loo_prediction_ for m in ("local", "approx"))
     assert np.linalg.norm(ours - whole) < 0.12 * np.linalg.norm(y - whole)
@@ -199,7 +201,7 @@ def test_kernel_values_grow_like_the_rows_and_no_square_is_held(as_if_large, mon
     for n in 500, 2000:
         for loo in None, "local":
             counts.append(0)
-            ridge(1.0, kernel=counted, loo=loo, tol=0.01).fit(*targets(n))
+            ridge(1.0, kernel=counted, loo=loo, tol=0.1, cache_size=1).fit(*targets(n))
     assert counts[3] - counts[2] < 8 * (counts[1] - counts[0])
     tracemalloc.start()
     ridge(1.0, gamma=5.0, loo="local", cache_size=1, tol=0.01).fit(*targets(2000))
