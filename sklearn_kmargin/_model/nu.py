@@ -8,11 +8,9 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from .._solvers import Solution, Solutions, Stack, solve
-from .._solvers.nu import MarginSearch, NuSolution, TubeSearch
-from .._solvers.one_class import solve_one_class
+from .._solvers.dual.nu import solve_nu_classes, solve_nu_targets, solve_one_class
 from .._utils.arrays import Floats, Mask, largest
 from .._utils.checks import Note
 from .._utils.parallel import run_each
@@ -26,7 +24,7 @@ from .training import Training
 
 def fit_nu_classes(training: Training, nu: float) -> tuple[Fit, Floats]:
     """The fit of a problem with the hinge loss, and the lam that gives it, for each pair."""
-    stack, is_exact = training.stack(1.0), training.is_small
+    stack = training.stack(1.0)
     plain_weight = training.targets.sample_weight[training.targets.subproblems.rows]
     is_feasible, notes = _feasible_pairs(training, stack, plain_weight, nu)
     solutions, lams, is_alone = Solutions.unsolved(stack), np.empty(len(stack)), len(stack) == 1
@@ -34,34 +32,24 @@ def fit_nu_classes(training: Training, nu: float) -> tuple[Fit, Floats]:
     with progress(training.options.verbose, "fit", unit, total) as tick:
         settings = training.settings._replace(tick=tick) if is_alone else training.settings
 
-        def solve_pair(index: int) -> NuSolution:
+        def solve_pair(index: int) -> float:
+            """Returns the nu that the solution has."""
             pair = stack.problem(index)
             weight = pair.weight if is_feasible[index] else plain_weight[stack.part(index)]
-            result = MarginSearch(pair.gram, pair.y, weight, nu, settings, is_exact).run()
-            if is_feasible[index]:
-                solutions[index], lams[index] = _with_unit_margin(result, weight)
-            else:
-                lams[index] = result.width
-                solutions[index] = solve(replace(pair, lam=result.width), settings)
+            found, lams[index] = solve_nu_classes(replace(pair, weight=weight), nu, settings)
+            sizes = np.abs(found.coef) * lams[index]
+            if not is_feasible[index]:
+                found = solve(replace(pair, lam=lams[index]), settings)
+            solutions[index] = found
             if not is_alone:
                 tick()
-            return result
+            # Where no bound is met, the solution is that of every smaller nu too.
+            return nu if (sizes < (1 - 1e-9) * weight).all() else float(sizes.sum() / weight.sum())
 
-        # Most of a search's solves are on few rows, where threads would only queue for Python.
-        results = run_each(solve_pair, range(len(stack)), n_rows=stack.lengths.max() / 8)
+        reached = run_each(solve_pair, range(len(stack)), n_rows=stack.lengths.max() / 2)
     solutions.stack = replace(stack, weight=stack.weight / stack.spread(lams))
     fit = read_fit(training, solutions)
-    notes += fit.notes + _missed_notes(nu, results) + _no_margin_notes(nu, results)
-    return replace(fit, notes=notes), lams
-
-
-def _with_unit_margin(result: NuSolution, weight: Floats) -> tuple[Solution, float]:
-    """The solution of the hinge loss, and its lam."""
-    found, margin = result.solution, result.width
-    names = "coef", "fitted", "intercept", "violation"
-    scaled = replace(found, **{name: getattr(found, name) / margin for name in names})
-    # Where no bound is met, every smaller lam is as good. A large one has a small gap.
-    return scaled, margin / min(1.0, 2 * largest(found.coef / weight) or 1.0)
+    return replace(fit, notes=notes + fit.notes + _no_margin_notes(nu, max(reached))), lams
 
 
 def _feasible_pairs(
@@ -100,20 +88,8 @@ def _largest_nus(stack: Stack, weight: Floats) -> Floats:
     return 2 * np.minimum(positive, negative) / (positive + negative) * (1 + 1e-13)
 
 
-def _missed_notes(nu: float, results: list[NuSolution]) -> list[Note]:
-    if not (reached := [result.nu for result in results if result.is_missed]):
-        return []
-    message = (
-        f"The search for nu={nu:g} stopped at nu={max(reached, key=lambda r: abs(r - nu)):.6g}. If "
-        "you set max_iter, raise it. Otherwise the kernel is most likely not positive definite, or "
-        "badly conditioned: scale the features, or use another kernel."
-    )
-    return [(message, ConvergenceWarning)]
-
-
-def _no_margin_notes(nu: float, results: list[NuSolution]) -> list[Note]:
-    most = max((result.nu for result in results if not result.is_missed), default=nu)
-    if most <= nu * (1 + 1e-9):
+def _no_margin_notes(nu: float, most: float) -> list[Note]:
+    if most <= nu * (1 + 1e-7):
         return []
     message = (
         f"The classes overlap too much for nu={nu:g}: its margin is zero, or too thin to find at "
@@ -126,26 +102,13 @@ def _no_margin_notes(nu: float, results: list[NuSolution]) -> list[Note]:
 def fit_nu_targets(training: Training, nu: float, lam: float) -> Fit:
     """The fit of a regression with the tube that nu calls for."""
     stack = training.stack(lam)
-    centre = float(np.median(stack.y))
     with progress(training.options.verbose, "fit", "rounds") as tick:
-        settings, is_exact = training.settings._replace(tick=tick), training.is_small
-        search = TubeSearch(stack.gram, stack.y - centre, stack.cost_weight, nu, settings, is_exact)
-        result = search.run()
-    found, epsilon = result.solution, result.width
-    residual = stack.y - centre - found.fitted
+        settings = training.settings._replace(tick=tick)
+        found, gap, epsilon, _ = solve_nu_targets(stack.problem(0), nu, settings)
     if found.is_regular and (np.abs(found.coef) < stack.cost_weight).all():
-        epsilon = max(epsilon, largest(residual))  # no row is meant to lie outside
-    loss = EpsilonInsensitive(epsilon)
-    cost = stack.cost_weight @ loss.value(residual, 0.0)
-    tube_cost, norm = (
-        epsilon * np.abs(found.coef).sum(),
-        found.coef @ (found.fitted - found.intercept),
-    )
-    gap = (cost + tube_cost - found.coef @ residual) / (cost + tube_cost + abs(norm) / 2 + 1e-300)
-    found.intercept, found.fitted = found.intercept + centre, found.fitted + centre
-    training = replace(training, targets=replace(training.targets, loss=loss))
-    fit = _read_one(training, lam, found, float(gap))
-    return replace(fit, notes=fit.notes + _missed_notes(nu, [result]))
+        epsilon = max(epsilon, largest(stack.y - found.fitted))  # no row is meant to lie outside
+    targets = replace(training.targets, loss=EpsilonInsensitive(epsilon))
+    return _read_one(replace(training, targets=targets), lam, found, gap)
 
 
 def fit_one_class(training: Training, nu: float) -> Fit:
@@ -155,10 +118,8 @@ def fit_one_class(training: Training, nu: float) -> Fit:
     """
     stack = training.stack(1.0)
     with progress(training.options.verbose, "fit", "rounds") as tick:
-        settings, is_exact = training.settings._replace(tick=tick), training.is_small
-        found, tol, scale, vanishes = solve_one_class(
-            stack.gram, stack.weight, nu, settings, is_exact
-        )
+        settings = training.settings._replace(tick=tick)
+        (found, _, scale, tol), vanishes = solve_one_class(stack.gram, stack.weight, nu, settings)
     # Rows on the boundary are put just inside it, or rounding would decide what they are. A share
     # of tol is far more than rounding them to float32 moves their scores.
     inliers = (found.coef < stack.weight) | vanishes

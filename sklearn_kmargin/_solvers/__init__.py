@@ -10,7 +10,8 @@ from .optimality import is_optimal
 from .plan import SOLVER_NAMES
 from .problem import Costs, Problem, Settings, Solution, Start, Stop, Unbounded, is_ridge
 from .run import solve
-from .stack import Solutions, Stack, StackPath
+from .stack import Solutions, Stack
+from .stack_path import StackPath
 
 __all__ = [
     "SOLVER_NAMES",

@@ -12,15 +12,21 @@ cdef struct Part:
     double* coef
     double* gradient
     double epsilon
-    bint zero_sum  # sum(coef) is kept as it is
+    # With 1, sum(coef) is kept as it is. With 2, each box has one sign, and each sign's sum is kept.
+    int n_sums
 
 
 cdef inline Part as_part(
-    box, const double[::1] diagonal, double[::1] coef, double[::1] gradient, bint zero_sum
+    box, const double[::1] diagonal, double[::1] coef, double[::1] gradient, int n_sums
 ) except *:
     cdef const double[::1] lower = box.lower, upper = box.upper, ridge = box.ridge
     return Part(&lower[0], &upper[0], &ridge[0], &diagonal[0], &coef[0], &gradient[0],
-                box.epsilon, zero_sum)
+                box.epsilon, n_sums)
+
+
+cdef inline int side_of(const Part* part, Py_ssize_t row) noexcept nogil:
+    """Which of the sums the row counts in."""
+    return part.n_sums == 2 and part.upper[row] <= 0
 
 
 cdef inline double rise_offset(double a, double upper, double epsilon) noexcept nogil:

@@ -8,6 +8,7 @@ from .._kernels import BasisFeatures, Gram
 from .._utils.arrays import Indices, largest
 from .._utils.memory import fits_in_memory
 from .._utils.threads import memory_share
+from .dual.decomposition import LARGE_BLOCK
 from .problem import Costs, Problem, Settings, is_ridge
 
 SOLVER_NAMES = ("auto", "dual", "primal")
@@ -23,13 +24,18 @@ _FEW_ROWS, _ROWS_PER_FEATURE = 1000, 2.2
 # An interior step needs the Hessian of all rows, where Newton's needs that of the rows at a kink.
 # That is affordable with this few features, or this few rows for each.
 _INTERIOR_FEATURES, _INTERIOR_ROWS_PER_FEATURE = 64, 50
-# A batch stores the whole Gram matrix, and solves each problem to rounding.
+# A block of its own repays the Python around it from this many rows on, and float32 reaches this
+# tolerance. With so little work to spend on each problem, none would be solved to rounding.
+_BLOCK_ROWS, _SINGLE_TOL, _LITTLE_WORK = 100, 3e-4, 5e7
+# A batch on one matrix stores the whole Gram matrix, and solves each problem to rounding.
 BATCH_ROWS, _BATCH_PROBLEM_ROWS, _LONE_ROWS = 4096, 700, 300
 
 
 class Method(Enum):
-    BATCH = auto()
+    BATCH_ON_MATRIX = auto()
+    BATCH_OF_BLOCKS = auto()
     DECOMPOSITION = auto()
+    COORDINATE_DESCENT = auto()
     NEWTON_IN_ROWS = auto()
     NEWTON_IN_FEATURES = auto()
     INTERIOR_POINT = auto()
@@ -90,6 +96,16 @@ def for_batch(
     n, box = gram.size, stack.box
     if settings.solver == "primal" or box is None or isinstance(gram.features, BasisFeatures):
         return None
+    is_to_tol = is_fresh and settings.finish_work < _LITTLE_WORK and not is_ridge(box)
+    fits_a_block = lengths.max() <= min(LARGE_BLOCK, math.sqrt(settings.cache_bytes / 32))
+    if (
+        is_to_tol
+        and fits_a_block
+        and gram.allows_single
+        and settings.tol >= _SINGLE_TOL * stack.scale
+        and lengths.mean() >= _BLOCK_ROWS
+    ):
+        return Plan(Method.BATCH_OF_BLOCKS, "many problems, each of which one block holds")
     if n > BATCH_ROWS or 32 * n * n > settings.cache_bytes * memory_share():
         return None
     if len(lengths) > 1:
@@ -99,11 +115,20 @@ def for_batch(
         # targets near unit size, and plain squared error has a faster solver of its own.
         has_unit_size = 1e-2 < stack.scale <= largest(stack.y) < 1e2
         is_small = is_fresh and n <= _LONE_ROWS and has_unit_size and not is_ridge(box)
-    return Plan(Method.BATCH, "so few rows that Python would take the time") if is_small else None
+    return (
+        Plan(Method.BATCH_ON_MATRIX, "so few rows that Python would take the time")
+        if is_small
+        else None
+    )
 
 
 def _has_few_features(problem: Problem) -> bool:
     return problem.gram.features is not None and problem.gram.features.rank < len(problem.y)
+
+
+def _has_a_limit(problem: Problem) -> bool:
+    """Whether the dual is a quadratic with bounds, and not that of a hard margin."""
+    return (box := problem.box) is not None and bool(box.is_bounded or box.ridge[0] > 0)
 
 
 def _for_any_cost(problem: Problem, settings: Settings) -> Plan:
@@ -121,6 +146,8 @@ def _for_any_cost(problem: Problem, settings: Settings) -> Plan:
         return _primal(problem, "the cost's dual is no quadratic with bounds")
     dual = Plan(Method.DECOMPOSITION, "the cost's dual is a quadratic with bounds")
     if features is None or not _has_few_features(problem):
+        if n > _FEW_ROWS and _has_a_limit(problem) and problem.gram.sparse_rows is not None:
+            return Plan(Method.COORDINATE_DESCENT, "a dot product of many sparse rows")
         return dual
     if n > max(_FEW_ROWS, _ROWS_PER_FEATURE * features.rank):
         return _primal(problem, "many rows for each feature")
@@ -129,11 +156,12 @@ def _for_any_cost(problem: Problem, settings: Settings) -> Plan:
 
 
 def _primal(problem: Problem, reason: str) -> Plan:
-    box, features = problem.box, problem.gram.features
+    features = problem.gram.features
     if features is None or not _has_few_features(problem):
         return Plan(Method.NEWTON_IN_ROWS, reason)
-    has_a_limit = box is not None and (box.is_bounded or box.ridge[0] > 0)  # no hard margin
     rank, n = features.rank, len(problem.y)
-    if has_a_limit and (rank <= _INTERIOR_FEATURES or n <= _INTERIOR_ROWS_PER_FEATURE * rank):
+    if _has_a_limit(problem) and (
+        rank <= _INTERIOR_FEATURES or n <= _INTERIOR_ROWS_PER_FEATURE * rank
+    ):
         return Plan(Method.INTERIOR_POINT, reason)
     return Plan(Method.NEWTON_IN_FEATURES, reason)

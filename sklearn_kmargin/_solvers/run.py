@@ -9,6 +9,7 @@ import numpy as np
 
 from .._kernels import ShiftedGram
 from .._utils.arrays import EPS, largest, spaced
+from .dual.coordinates import descend_coordinates
 from .dual.decomposition import solve_dual
 from .linear.ridge import Ridges
 from .optimality import is_optimal
@@ -63,6 +64,8 @@ def _follow(
 
 
 def _run(method: Method, problem: Problem, settings: Settings, start: Start | None) -> Solution:
+    if method is Method.COORDINATE_DESCENT:
+        return solve_dual(problem, settings, descend_coordinates(problem, settings, start))
     if method is Method.DECOMPOSITION:
         return solve_dual(problem, settings, start)
     return solve_primal(problem, settings, start, method)
@@ -112,7 +115,8 @@ def _solve_or_shift(
 def _solve_shifted(method: Method, problem: Problem, settings: Settings) -> Solution:
     """Make an indefinite kernel's problem convex by adding to the diagonal."""
     n = len(problem.y)
-    method = method if method is Method.DECOMPOSITION else Method.NEWTON_IN_ROWS
+    is_dual = method in (Method.DECOMPOSITION, Method.COORDINATE_DESCENT)
+    method = Method.DECOMPOSITION if is_dual else Method.NEWTON_IN_ROWS
     sample = problem.rows[spaced(n, 400)]
     spectrum = np.linalg.eigvalsh(problem.gram.matrix(sample, sample)) * n / len(sample)
     shift = max(-1.1 * spectrum[0], 1e-13 * largest(spectrum), 1e-100)

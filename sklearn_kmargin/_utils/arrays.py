@@ -53,8 +53,17 @@ def narrowed(X: Matrix, columns: Indices | None = None) -> tuple[Matrix, Indices
 
     Unlike SciPy's indexing and products, this takes no time for the columns that are empty.
     """
-    columns = np.unique(X.indices) if columns is None else columns
-    places = columns.searchsorted(X.indices)
-    is_kept = np.append(columns, -1)[places] == X.indices
-    arrays = X.data[is_kept], places[is_kept], np.append(0, is_kept.cumsum())[X.indptr]
+    if X.shape[1] <= X.nnz:  # a table of all columns is faster than searching
+        if columns is None:
+            columns = np.bincount(X.indices, minlength=X.shape[1]).nonzero()[0]
+        table = np.full(X.shape[1], -1, X.indices.dtype)
+        table[columns] = np.arange(len(columns))
+        is_kept = (places := table[X.indices]) >= 0
+    else:
+        columns = np.unique(X.indices) if columns is None else columns
+        places = columns.searchsorted(X.indices)
+        is_kept = np.append(columns, -1)[places] == X.indices
+    arrays = X.data.copy(), places, X.indptr.copy()
+    if not is_kept.all():
+        arrays = X.data[is_kept], places[is_kept], np.append(0, is_kept.cumsum())[X.indptr]
     return sparse.csr_array(arrays, shape=(X.shape[0], max(1, len(columns)))), columns

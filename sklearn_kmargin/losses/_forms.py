@@ -62,7 +62,7 @@ class Box(NamedTuple):
         lower, upper = self.lower * weight, self.upper * weight
         return Box(self.target, lower, upper, self.ridge / weight, self.epsilon)
 
-    def take(self, rows: Indices) -> "Box":
+    def take(self, rows: Indices | slice) -> "Box":
         return Box(
             self.target[rows], self.lower[rows], self.upper[rows], self.ridge[rows], self.epsilon
         )

@@ -129,10 +129,20 @@ cdef Local envelope_at(Ramps ramps, double y, double v, double tau) noexcept nog
 
 
 def value(const double[:, ::1] table, const double[:] y, const double[:] t):
-    cdef double[::1] out = np.empty(t.shape[0])
+    cdef double[::1] out = np.zeros(t.shape[0])
+    cdef Ramp ramp
+    cdef double u
     with nogil:
-        for i in range(t.shape[0]):
-            out[i] = value_at(as_ramps(table), y[i], t[i])
+        for k in range(table.shape[0]):
+            ramp = as_ramps(table).terms[k]
+            if ramp.shape == POWER and ramp.parameter in (1, 2) and not isinf(ramp.weight):
+                # Without a branch on the sign of u, which would be mispredicted throughout.
+                for i in range(t.shape[0]):
+                    u = max(argument(&ramp, y[i], t[i]), 0.0)
+                    out[i] += ramp.weight * u * (u if ramp.parameter == 2 else 1)
+            else:
+                for i in range(t.shape[0]):
+                    out[i] += value_at(Ramps(&ramp, 1), y[i], t[i])
     return out.base
 
 

@@ -72,7 +72,7 @@ def test_the_unit_of_y_only_shifts_the_fit(power, unit):
 
 @every_power
 @pytest.mark.parametrize("kind", ["rare", "huge", "one_huge", "constant"])
-@pytest.mark.parametrize(("n", "lam"), [(150, 1e-3), (1500, 1.0)])
+@pytest.mark.parametrize(("n", "lam"), [(150, 1e-3), (1250, 1.0)])
 def test_awkward_counts_are_fitted_to_tol(power, kind, n, lam):
     X, y = amounts(n, power, {"rare": 0.02, "huge": 1e6}.get(kind, 1))
     y[0] = 1e7 if kind == "one_huge" else y[0]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from sklearn_kmargin._kernels import Kernel
 from sklearn_kmargin._solvers import Problem, Settings
@@ -12,7 +13,8 @@ RBF, LINEAR, SUM = Kernel("rbf"), Kernel("linear"), Kernel("rbf", linear_weight=
 
 
 def problem(loss, kernel, n, d=3):
-    gram, y = kernel.gram(np.random.default_rng(0).random((n, d))), (-1.0) ** np.arange(n)
+    X = np.random.default_rng(0).random((n, d)) if d < 1000 else sparse.eye_array(n, d).tocsr()
+    gram, y = kernel.gram(X), (-1.0) ** np.arange(n)
     return Problem(gram=gram, y=y, weight=np.ones(n), lam=1.0, loss=loss, fit_intercept=True)
 
 
@@ -26,6 +28,8 @@ def problem(loss, kernel, n, d=3):
         ((Hinge(), LINEAR, 5000), {"solver": "dual"}, "DECOMPOSITION"),
         ((Hinge(), LINEAR, 5000, 70), {}, "NEWTON_IN_FEATURES"),
         ((Hinge(), LINEAR, 50, 70), {}, "DECOMPOSITION"),
+        ((Hinge(), LINEAR, 5000, 2000), {}, "COORDINATE_DESCENT"),
+        ((HardMargin(), LINEAR, 5000, 2000), {}, "DECOMPOSITION"),
         ((HardMargin(), LINEAR, 5000), {}, "NEWTON_IN_FEATURES"),
         ((LogLoss(), RBF, 500), {}, "NEWTON_IN_ROWS"),
         ((LogLoss(), LINEAR, 500), {}, "NEWTON_IN_FEATURES"),
@@ -49,16 +53,19 @@ def test_the_method_and_its_fallback(posed, options, methods):
 
 
 @pytest.mark.parametrize(
-    ("loss", "n", "lengths", "is_batch"),
+    ("loss", "n", "lengths", "finish_work", "method"),
     [
-        (Hinge(), 300, [300], True),
-        (Hinge(), 301, [301], False),
-        (Hinge(), 1000, [200] * 45, True),
-        (Hinge(), 5000, [200] * 45, False),
-        (LogLoss(), 1000, [200] * 45, False),
-        (SquaredError(), 300, [300], False),
+        (Hinge(), 300, [300], 1e11, "BATCH_ON_MATRIX"),
+        (Hinge(), 301, [301], 1e11, None),
+        (Hinge(), 1000, [200] * 45, 1e11, "BATCH_ON_MATRIX"),
+        (Hinge(), 2000, [40] * 4950, 1e5, "BATCH_ON_MATRIX"),
+        (Hinge(), 5000, [1000] * 45, 1e7, "BATCH_OF_BLOCKS"),
+        (Hinge(), 15000, [3000] * 45, 1e7, None),
+        (LogLoss(), 1000, [200] * 45, 1e11, None),
+        (SquaredError(), 300, [300], 1e11, None),
     ],
 )
-def test_small_dual_problems_are_batched(loss, n, lengths, is_batch):
-    posed = problem(loss, RBF, n)
-    assert bool(for_batch(posed, posed.gram, np.array(lengths), Settings(1e-3), True)) == is_batch
+def test_small_dual_problems_are_batched(loss, n, lengths, finish_work, method):
+    posed, settings = problem(loss, RBF, n), Settings(1e-3, finish_work=finish_work)
+    chosen = for_batch(posed, posed.gram, np.array(lengths), settings, is_fresh=True)
+    assert (chosen and chosen.method.name) == method

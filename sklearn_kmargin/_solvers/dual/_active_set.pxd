@@ -20,9 +20,10 @@ cdef class ActiveSet:
     # By row: the coefficients that the gradient reflects, and who is free or wants to be.
     cdef double[::1] applied, violation
     cdef unsigned char[::1] is_member
-    # By position among the free rows: the row, its range, its slope, and room for two solves.
+    # By position among the free rows: the row, its range, its slope, and its step.
     cdef int64_t[::1] free
-    cdef double[::1] low, high, slope, step, ones
+    cdef double[::1] low, high, slope, step
+    cdef double[:, ::1] normals  # for each kept sum, the cheapest way to change it
     # The upper triangle U, row-major, with U'U = K + diag(ridge) + lift on the free rows.
     cdef double[:, ::1] factor
 
@@ -35,6 +36,9 @@ cdef class ActiveSet:
     cdef double damping(self, int64_t row) noexcept nogil
     cdef bint factorise(self, int n_factored) noexcept nogil
     cdef void solve(self, double* x) noexcept nogil
+    cdef int count_sums(self) noexcept nogil
+    cdef double summed(self, int which, const double* values) noexcept nogil
+    cdef void keep_sum(self, int which, double* values) noexcept nogil
     cdef void newton_step(self) noexcept nogil
     cdef double descend(self, double max_work) noexcept nogil
     cdef void leave(self, int gone) noexcept nogil

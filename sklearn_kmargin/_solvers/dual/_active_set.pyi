@@ -15,7 +15,7 @@ def optimise(
     diagonal: Floats,
     coef: Floats,
     gradient: Floats,
-    zero_sum: bool,
+    n_sums: int,
     goal: float,
     max_work: float,
     max_gain: float,

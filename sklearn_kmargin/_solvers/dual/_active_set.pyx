@@ -12,7 +12,7 @@ from libc.string cimport memmove
 
 from sklearn_kmargin._kernels._tiles cimport Block
 from sklearn_kmargin._solvers._box cimport (
-    Part, as_part, ceiling, fall_offset, floor, is_free, rise_offset,
+    Part, as_part, ceiling, fall_offset, floor, is_free, rise_offset, side_of,
 )
 from sklearn_kmargin._utils._vector_blas cimport (
     add_multiple, dot, factorise_panel, rotate, solve_lower,
@@ -26,12 +26,12 @@ cdef double WORK_PER_LOOK = 2e9
 
 
 def optimise(
-    Block block, box, diagonal, coef, gradient, bint zero_sum,
+    Block block, box, diagonal, coef, gradient, int n_sums,
     double goal, double max_work, double max_gain,
 ):
     """Improve `coef` and `gradient` in place until the violation is at most `goal`."""
     cdef ActiveSet method = ActiveSet(block)
-    cdef Part part = as_part(box, diagonal, coef, gradient, zero_sum)
+    cdef Part part = as_part(box, diagonal, coef, gradient, n_sums)
     cdef Outcome outcome
     with nogil:
         outcome = method.run(part, goal, max_work, max_gain)
@@ -60,9 +60,10 @@ cdef class ActiveSet:
     def __init__(self, Block block):
         self.block = block
         self.free, self.is_member = np.empty(block.size, np.int64), np.empty(block.size, np.uint8)
-        self.low, self.high, self.slope, self.step, self.ones, self.violation, self.applied = (
-            np.empty((7, block.size))
+        self.low, self.high, self.slope, self.step, self.violation, self.applied = (
+            np.empty((6, block.size))
         )
+        self.normals = np.empty((2, block.size))
         self.factor = np.empty((block.size, block.size + 8))  # only what is used gets touched
 
     cdef Outcome run(self, Part part, double goal, double max_work, double max_gain) noexcept nogil:
@@ -75,7 +76,7 @@ cdef class ActiveSet:
             self.applied[i], self.is_member[i] = part.coef[i], False
             if is_free(part.coef[i], part.lower[i], part.upper[i], part.epsilon):
                 self.enter(i, 0)
-        if part.zero_sum:
+        if part.n_sums:
             # With sum(coef) fixed, a constant added to K changes nothing but its rank.
             self.lift = typical_size(part.diagonal, self.size)
         while self.may_go_on(max_work) and fruitless < 4 and total <= max_gain:
@@ -176,28 +177,50 @@ cdef class ActiveSet:
         solve_lower(self.n_free, &self.factor[0, 0], stride, x, False)
         solve_lower(self.n_free, &self.factor[0, 0], stride, x, True)
 
+    cdef int count_sums(self) noexcept nogil:
+        """How many of the kept sums have a free row."""
+        if self.part.n_sums == 2:
+            for p in range(1, self.n_free):
+                if side_of(&self.part, self.free[p]) != side_of(&self.part, self.free[0]):
+                    return 2
+        return min(self.part.n_sums, 1)
+
+    cdef double summed(self, int which, const double* values) noexcept nogil:
+        """The sum over all free rows (0), or over those of the second side (1)."""
+        cdef double total = 0
+        for p in range(self.n_free):
+            total += values[p] * (which <= side_of(&self.part, self.free[p]))
+        return total
+
+    cdef void keep_sum(self, int which, double* values) noexcept nogil:
+        """Make a sum of these changes zero, at the least cost."""
+        cdef double* normal = &self.normals[which, 0]
+        cdef double share = self.summed(which, values) / self.summed(which, normal)
+        for p in range(self.n_free):
+            values[p] -= share * normal[p]
+
     cdef void newton_step(self) noexcept nogil:
-        """Set `step`, and take the common level out of `slope`."""
-        cdef int p, n = self.n_free
-        cdef double along = 0, weight = 0
-        if self.part.zero_sum:
+        """Set `step`, and take each sum's common level out of `slope`."""
+        cdef int p, which, n = self.n_free, n_sums = self.count_sums()
+        cdef double level
+        cdef double* normal
+        for which in range(n_sums):
+            normal = &self.normals[which, 0]
             for p in range(n):
-                self.ones[p] = 1
-            self.solve(&self.ones[0])
+                normal[p] = which <= side_of(&self.part, self.free[p])
+            self.solve(normal)
+            if which:
+                self.keep_sum(0, normal)
+        for which in reversed(range(n_sums)):
+            normal = &self.normals[which, 0]
+            level = dot(n, normal, &self.slope[0]) / self.summed(which, normal)
             for p in range(n):
-                along += self.ones[p] * self.slope[p]
-                weight += self.ones[p]
-            for p in range(n):
-                self.slope[p] -= along / weight
+                self.slope[p] -= level * (which <= side_of(&self.part, self.free[p]))
         for p in range(n):
             self.step[p] = self.slope[p]
         self.solve(&self.step[0])
-        if self.part.zero_sum:  # the step sums to zero already, but for rounding
-            along = 0
-            for p in range(n):
-                along += self.step[p]
-            for p in range(n):
-                self.step[p] -= self.ones[p] * (along / weight)
+        for which in range(n_sums):  # the step keeps the sums already, but for rounding
+            self.keep_sum(which, &self.step[0])
         self.work += 16.0 * n * n + 1000
 
     cdef double descend(self, double max_work) noexcept nogil:
@@ -207,7 +230,7 @@ cdef class ActiveSet:
         cdef double length, room, gain = 0
         for p in range(self.n_free):
             self.slope[p] = self.slope_of(p)
-        while self.n_free > self.part.zero_sum and self.may_go_on(2 * max_work):
+        while self.n_free > self.count_sums() and self.may_go_on(2 * max_work):
             self.newton_step()
             length, blocker = 1, -1
             for p in range(self.n_free):
@@ -260,23 +283,31 @@ cdef class ActiveSet:
 
     cdef double free_violators(self, double goal) noexcept nogil:
         """Free the worst of the rows that want to move, and return the violation."""
-        cdef double top = -INFINITY, bottom = INFINITY, rise, fall, level = 0, trust, total = 0
+        cdef double[2] top = [-INFINITY, -INFINITY], bottom = [INFINITY, INFINITY]
+        cdef double[2] level = [0, 0], total = [0, 0]
+        cdef double rise, fall, trust, violation
         cdef int64_t row, worst
-        cdef int p
-        if not self.part.zero_sum:
-            top = bottom = 0
+        cdef int p, side
+        if not self.part.n_sums:
+            top[0] = bottom[0] = 0
         for row in range(self.size):
-            top, bottom = max(top, self.rise(row)), min(bottom, self.fall(row))
-        if top - bottom <= goal:
-            return top - bottom
-        if self.part.zero_sum:
-            for p in range(self.n_free):
-                trust = 1 / (fabs(self.part.diagonal[self.free[p]]) + self.lift + 1e-100)
-                level, total = level + trust * self.slope_of(p), total + trust
-            level = level / total if self.n_free else (top + bottom) / 2
+            side = side_of(&self.part, row)
+            top[side] = max(top[side], self.rise(row))
+            bottom[side] = min(bottom[side], self.fall(row))
+        violation = max(top[0] - bottom[0], top[1] - bottom[1])
+        if violation <= goal:
+            return violation
+        for p in range(self.n_free):
+            side = side_of(&self.part, self.free[p])
+            trust = 1 / (fabs(self.part.diagonal[self.free[p]]) + self.lift + 1e-100)
+            level[side] += trust * self.slope_of(p) * (self.part.n_sums > 0)
+            total[side] += trust
+        for side in range(self.part.n_sums):
+            level[side] = level[side] / total[side] if total[side] else (top[side] + bottom[side]) / 2
         for row in range(self.size):
-            rise, fall = self.rise(row) - level, level - self.fall(row)
-            if self.is_member[row] or max(rise, fall) <= goal / 4:
+            side = side_of(&self.part, row)
+            rise, fall = self.rise(row) - level[side], level[side] - self.fall(row)
+            if self.is_member[row] or not (rise > goal / 4 or fall > goal / 4):
                 self.violation[row] = 0
             else:
                 self.violation[row] = rise if rise > fall else -fall
@@ -290,7 +321,7 @@ cdef class ActiveSet:
                 break
             self.enter(worst, self.violation[worst])
             self.violation[worst] = 0
-        return top - bottom
+        return violation
 
     cdef double rise(self, int64_t row) noexcept nogil:
         cdef Part* p = &self.part

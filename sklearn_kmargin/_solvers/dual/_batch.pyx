@@ -54,6 +54,13 @@ def solve_all(
     return summary.base
 
 
+def summary_of(box, double[::1] coef, double[::1] gradient, bint zero_sum):
+    """One problem's violation, and the ends of its optimal intercept."""
+    cdef double[::1] summary = np.empty(3)
+    summarise(as_part(box, coef, coef, gradient, zero_sum), coef.shape[0], 0, &summary[0])
+    return summary.base
+
+
 def are_definite(
     const double[:, ::1] matrix, const int64_t[::1] rows, const int64_t[::1] bounds,
     bint is_lifted, double margin,
@@ -137,7 +144,7 @@ cdef double refresh(Block block, Part part, const double* target) noexcept nogil
 cdef void summarise(Part p, int64_t size, double rounding, double* summary) noexcept nogil:
     cdef double top = -INFINITY, bottom = INFINITY, total = 0, rise
     cdef int64_t i, n_free = 0
-    if not p.zero_sum:
+    if not p.n_sums:
         top = bottom = 0
     for i in range(size):
         rise = p.gradient[i] + rise_offset(p.coef[i], p.upper[i], p.epsilon)
@@ -146,7 +153,7 @@ cdef void summarise(Part p, int64_t size, double rounding, double* summary) noex
         if is_free(p.coef[i], p.lower[i], p.upper[i], p.epsilon):
             total, n_free = total + rise, n_free + 1
     summary[VIOLATION] = max(top - bottom, rounding)
-    if not p.zero_sum:
+    if not p.n_sums:
         summary[LOWEST] = summary[HIGHEST] = 0
     elif n_free:
         summary[LOWEST] = summary[HIGHEST] = total / n_free

@@ -5,6 +5,9 @@ from ...losses._forms import Box
 def slopes(
     box: Box, coef: Floats, gradient: Floats, rows: Indices
 ) -> tuple[Floats, float, float]: ...
+def ends_by_sign(
+    box: Box, coef: Floats, gradient: Floats, rows: Indices
+) -> tuple[tuple[float, float], tuple[float, float]]: ...
 def snap(box: Box, coef: Floats, distance: float) -> None: ...
 def optimise(
     block: Block,
@@ -12,7 +15,7 @@ def optimise(
     diagonal: Floats,
     coef: Floats,
     gradient: Floats,
-    zero_sum: bool,
+    n_sums: int,
     level: float,
     scale: float,
     goal: float,

@@ -7,7 +7,7 @@ from libc.string cimport memset
 
 from sklearn_kmargin._kernels._tiles cimport Block
 from sklearn_kmargin._solvers._box cimport (
-    Part, as_part, ceiling, fall_offset, floor, rise_offset, snapped,
+    Part, as_part, ceiling, fall_offset, floor, rise_offset, side_of, snapped,
 )
 
 import numpy as np
@@ -54,6 +54,22 @@ def slopes(box, const double[::1] coef, const double[::1] gradient, const int64_
     return out.base, top, bottom
 
 
+def ends_by_sign(box, const double[::1] coef, const double[::1] gradient, const int64_t[::1] rows):
+    """The largest gain and least loss among the positive boxes, and among the negative ones."""
+    cdef const double[::1] lower = box.lower, upper = box.upper
+    cdef double[2] top = [-INFINITY, -INFINITY], bottom = [INFINITY, INFINITY]
+    cdef double[2] barred = [0, INFINITY]
+    cdef int64_t i, row
+    cdef int side
+    with nogil:
+        for i in range(rows.shape[0]):
+            row = rows[i]
+            side = upper[row] <= 0
+            top[side] = max(top[side], gradient[row] - barred[coef[row] >= upper[row]])
+            bottom[side] = min(bottom[side], gradient[row] + barred[coef[row] <= lower[row]])
+    return (top[0], bottom[0]), (top[1], bottom[1])
+
+
 def snap(box, double[::1] coef, double distance):
     """Put free coefficients that rounding left this close to a bound, or to zero, onto it."""
     cdef const double[::1] lower = box.lower, upper = box.upper
@@ -64,17 +80,17 @@ def snap(box, double[::1] coef, double distance):
 
 def optimise(
     Block block, box, const double[::1] diagonal, double[::1] coef, double[::1] gradient,
-    bint zero_sum, double level, double scale, double goal, int64_t max_steps, double max_gain,
+    int n_sums, double level, double scale, double goal, int64_t max_steps, double max_gain,
 ):
     """Improve `coef` in place until the violation is at most `goal`.
 
     Returns the number of steps, which is `max_steps` if it did not get there. Otherwise `gradient`
     is brought up to date, with the rounding errors of that many steps in the block's precision.
 
-    If `zero_sum`, sum(coef) is kept. The slopes lie within about `scale` of `level`; they are
+    `n_sums` is that of `Part`. The slopes lie within about `scale` of `level`; they are
     worked on relative to that, so float32 is precise enough at any stage.
     """
-    cdef Part part = as_part(box, diagonal, coef, gradient, zero_sum)
+    cdef Part part = as_part(box, diagonal, coef, gradient, n_sums)
     cdef double[::1] work = np.empty(WORK_ROWS * block.padded_size)
     cdef int64_t n_steps
     with nogil:
@@ -100,37 +116,52 @@ cdef int64_t run(
     cdef int64_t size = block.size, i, j, k, n_steps = 0
     cdef Slopes[floating] s
     s.count = (size // 32 + 1) * 32
-    s.gradient, s.rise, s.fall = work, work + s.count, work + 2 * s.count
-    s.diagonal = work + 3 * s.count
-    cdef floating* zeros = work + 4 * s.count
+    s.gradient, s.diagonal = work, work + s.count
+    cdef floating* zeros = work + 2 * s.count
+    # The rows of two sums take turns. Each sum has offsets of its own, which shut the others out.
+    cdef floating* offsets = work + 3 * s.count
+    cdef int side, n_sides = max(part.n_sums, 1), n_solved = 0
     cdef const floating* row_i = zeros
     cdef const floating* row_j = zeros
     cdef Choice first, second
+    cdef bint is_above
     # Each row's gradient is kept relative to the tube's nearer edge, where it is small.
-    cdef double* reference = <double*>(work + 5 * s.count)
+    cdef double* reference = <double*>(work + 7 * s.count)
 
     memset(zeros, 0, s.count * sizeof(floating))
-    for k in range(size):
-        reference[k] = (epsilon if gradient[k] > level else -epsilon) if epsilon > 0 else 0
-        s.gradient[k] = (gradient[k] - level - reference[k]) / scale
-        s.rise[k] = (rise_offset(coef[k], upper[k], epsilon) + reference[k]) / scale
-        s.fall[k] = (fall_offset(coef[k], lower[k], epsilon) + reference[k]) / scale
-        s.diagonal[k] = part.diagonal[k] + ridge[k]
+    for side in range(n_sides):
+        s.rise, s.fall = offsets + 2 * side * s.count, offsets + (2 * side + 1) * s.count
+        for k in range(s.count):
+            s.rise[k], s.fall[k] = -INFINITY, INFINITY
+        for k in range(size):
+            if side_of(&part, k) != side:
+                continue
+            is_above = side == 0 if n_sides == 2 else gradient[k] > level
+            reference[k] = epsilon if is_above else -epsilon
+            s.gradient[k] = (gradient[k] - level - reference[k]) / scale
+            s.rise[k] = (rise_offset(coef[k], upper[k], epsilon) + reference[k]) / scale
+            s.fall[k] = (fall_offset(coef[k], lower[k], epsilon) + reference[k]) / scale
+            s.diagonal[k] = part.diagonal[k] + ridge[k]
     for k in range(size, s.count):
-        s.gradient[k], s.diagonal[k], s.rise[k], s.fall[k] = 0, 0, -INFINITY, INFINITY
-    if not part.zero_sum:
+        s.gradient[k], s.diagonal[k] = 0, 0
+    if not part.n_sums:
         # A free row with no kernel: paired with it, any other row moves alone.
         s.gradient[size], s.rise[size], s.fall[size] = -level / scale, 0, 0
 
-    while n_steps < max_steps:
+    side = 0
+    while n_steps < max_steps and n_solved < n_sides:
+        side = n_sides - 1 - side
+        s.rise, s.fall = offsets + 2 * side * s.count, offsets + (2 * side + 1) * s.count
         first = update_and_choose(block.isa, s, row_i, row_j, <floating>(step / scale))
+        step, n_solved = 0, n_solved + 1
         if first.slope == -INFINITY:
-            break
+            continue
         i = first.row
         row_i = <const floating*>block.row(i) if i < size else zeros
         second = choose_partner(block.isa, s, first, row_i)
         if second.slope * scale <= goal:
-            break
+            continue
+        n_solved = 0
         j = second.row
         row_j = <const floating*>block.row(j) if j < size else zeros
 

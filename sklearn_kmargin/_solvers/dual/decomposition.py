@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._kernels._tiles import Block
 from ..._utils.arrays import Floats, Indices, Precision, largest
 from ..._utils.threads import WORK_PER_CALL, checkpoint, memory_share
 from ...losses._forms import Box
@@ -19,7 +20,7 @@ from . import _active_set, _smo, _working_set
 from ._active_set import Outcome
 from .residuals import Residuals
 
-_SMALL_BLOCK, _LARGE_BLOCK = 1024, 2048
+_SMALL_BLOCK, LARGE_BLOCK = 1024, 2048
 _COSTLY_ENTRY = 150
 # A block is solved until its violation is this share of the whole problem's. Going far moves many
 # rows by a little, and each costs a row of the kernel product. So a block is solved loosely after
@@ -32,7 +33,7 @@ _PRECISION = {np.float32: 2.0**-23, np.float64: 2.0**-52}
 _OWN_ERROR = 0.08
 
 
-class _View(NamedTuple):
+class View(NamedTuple):
     """The optimality conditions on some rows. They hold when no `rise` exceeds any `fall`."""
 
     rows: Indices
@@ -48,14 +49,21 @@ class _View(NamedTuple):
     @property
     def level(self) -> float:
         """The intercept that suits these rows best."""
-        if math.isinf(self.top) or math.isinf(self.bottom):
-            return next((end for end in (self.top, self.bottom) if math.isfinite(end)), 0.0)
-        return (self.top + self.bottom) / 2
+        return middle(self.top, self.bottom)
+
+
+def middle(top: float, bottom: float) -> float:
+    """The middle of a range, or its only finite end."""
+    ends = [end for end in (top, bottom) if math.isfinite(end)]
+    return sum(ends) / len(ends) if ends else 0.0
 
 
 def solve_dual(problem: Problem, settings: Settings, start: Start | None) -> Solution:
     assert problem.box is not None
-    solver = _Decomposition(problem, problem.box, settings, start)
+    coef = np.zeros(len(problem.y))
+    if start is not None:
+        coef = feasible(problem.box, start.coef, problem.fit_intercept)
+    solver = Decomposition(problem, problem.box, settings, coef)
     return solver.solution(solver.run())
 
 
@@ -64,29 +72,33 @@ def feasible(box: Box, coef: Floats, zero_sum: bool) -> Floats:
     coef = np.clip(coef, box.lower, box.upper)
     if not zero_sum or not (excess := coef.sum()):
         return coef
-    # Shrink the heavier side: its free rows if they suffice, since the others belong at a bound.
+    # Shrink the heavier side. Rows at a bound belong there, so few of them join its free rows.
     heavy = coef * excess > 0
-    free = heavy & (coef > box.lower) & (coef < box.upper)
-    chosen = free if abs(coef[free].sum()) > abs(excess) else heavy
+    chosen = heavy & (coef > box.lower) & (coef < box.upper)
+    step = max(1, int(coef[heavy].sum() / excess / 4))
+    while abs(coef[chosen].sum()) <= abs(excess) and step:
+        chosen[heavy.nonzero()[0][::step]], step = True, step // 2
     coef[chosen] *= max(0.0, 1 - excess / coef[chosen].sum())
     return coef
 
 
-class _Decomposition:
-    def __init__(self, problem: Problem, box: Box, settings: Settings, start: Start | None) -> None:
+class Decomposition:
+    least_reduction = 1e-5  # of the violation, by one round on all rows
+
+    def __init__(self, problem: Problem, box: Box, settings: Settings, coef: Floats) -> None:
         self.problem, self.box, self.settings, self.gram = problem, box, settings, problem.gram
-        self.zero_sum = problem.fit_intercept
+        self.tol, self.n_sums = settings.tol, int(problem.fit_intercept)
         n = len(problem.y)
         # The active-set method holds two float64 squares of this side.
         affordable = max(64, int(math.sqrt(settings.cache_bytes * memory_share() / 32)))
-        self.block_size = min(n, affordable, _LARGE_BLOCK)
+        self.block_size = min(n, affordable, LARGE_BLOCK)
         self.next_size = min(self.block_size, _SMALL_BLOCK)
-        coef = np.zeros(n) if start is None else feasible(box, start.coef, self.zero_sum)
+        self.whole_block: Block | None = None
         self.residuals = Residuals(problem, box, coef)
         self.n_rounds, self.reduction = 0, _TIGHT
         self.may_factorise = True
 
-    def view(self, rows: Indices, leniency: float = 1.0) -> _View:
+    def view(self, rows: Indices, leniency: float = 1.0) -> View:
         """An outlying row's own rounding errors count in its favour, or with -1 against it."""
         coef = self.residuals.coef
         slopes, top, bottom = _smo.slopes(self.box, coef, self.residuals.gradient, rows)
@@ -95,19 +107,19 @@ class _Decomposition:
             slack = 2 * leniency * self.problem.bulk_rounding(coef) * (magnification[rows] - 1)
             rise, fall = rise - slack, fall + slack
             top, bottom = rise.max(), fall.min()
-        if not self.zero_sum:
+        if not self.n_sums:
             top, bottom = max(top, 0.0), min(bottom, 0.0)
-        return _View(rows, rise, fall, top, bottom)
+        return View(rows, rise, fall, top, bottom)
 
     def run(self) -> Stop:
-        residuals, tol = self.residuals, self.settings.tol
+        residuals = self.residuals
         watch = _Progress(20 + 10 * len(self.problem.y) // self.next_size)
-        finished, n_checks, goal = False, 0, 0.9 * tol
+        finished, n_checks, share = False, 0, 0.9
         while True:
             checkpoint()
             view = self.view(residuals.active)
             rounding = self.problem.bulk_rounding(residuals.coef)
-            if view.violation <= max(goal, 4 * rounding):
+            if view.violation <= max(share * self.tol, 4 * rounding):
                 if residuals.wake():
                     continue
                 if not finished and self.finish(view, rounding):
@@ -116,7 +128,7 @@ class _Decomposition:
                 if not len(doubtful := self.doubtful(view)) or n_checks > 20:
                     return Stop.CONVERGED
                 residuals.refresh(doubtful)
-                n_checks, goal = n_checks + 1, 0.99 * tol
+                n_checks, share = n_checks + 1, 0.99
                 if n_checks == 6:
                     residuals.use_double()
                 continue
@@ -125,25 +137,25 @@ class _Decomposition:
                 return Stop.MAX_ITER
             if self.block_size < len(view.rows):
                 view = self.shrink(view)
-            moved = self.improve(view, max(0.9 * tol, 4 * rounding))
-            self.n_rounds, goal = self.n_rounds + 1, 0.9 * tol
-            self.settings.tick(f"violation {view.violation / self.problem.scale:.1e}")
+            moved = self.improve(view, max(0.9 * self.tol, 4 * rounding))
+            self.n_rounds, share = self.n_rounds + 1, 0.9
+            self.settings.tick(f"violation {view.violation / residuals.unit:.1e}")
             # One outlying target can make up nearly all of the objective, and hide every gain.
-            size = min(abs(residuals.objective), self.problem.scale * np.abs(residuals.coef).sum())
+            size = min(abs(residuals.objective), residuals.unit * np.abs(residuals.coef).sum())
             if not watch.advancing(view.violation, residuals.objective, size, moved):
                 if not residuals.use_double():
                     return Stop.STALLED
                 watch = _Progress(watch.patience)
 
-    def shrink(self, view: _View) -> _View:
+    def shrink(self, view: View) -> View:
         """Park the rows at a bound that no other row could now pair with."""
         keep = (view.rise >= view.bottom) | (view.fall <= view.top)
         if np.count_nonzero(keep) > 0.8 * len(keep):
             return view
         self.residuals.park(keep)
-        return _View(view.rows[keep], view.rise[keep], view.fall[keep], view.top, view.bottom)
+        return View(view.rows[keep], view.rise[keep], view.fall[keep], view.top, view.bottom)
 
-    def working_set(self, view: _View) -> Indices:
+    def working_set(self, view: View) -> Indices:
         if len(view.rows) <= self.block_size:
             return view.rows
         chosen, n_free = _working_set.choose(
@@ -158,22 +170,30 @@ class _Decomposition:
             self.next_size = self.block_size
         return view.rows[chosen]
 
-    def improve(self, view: _View, final_goal: float) -> bool:
+    def block(self, rows: Indices) -> Block:
+        dtype, kept = self.residuals.dtype, self.whole_block
+        if len(rows) < self.gram.size:
+            return self.gram.block(rows, dtype)
+        if kept is None or kept.values.dtype != dtype:
+            kept = self.whole_block = self.gram.block(rows, dtype)
+        return kept
+
+    def improve(self, view: View, final_goal: float) -> bool:
         """One round. Returns whether any coefficient moved."""
         residuals = self.residuals
         rows = self.working_set(view)
         goal = self.reduction * view.violation
         if len(rows) == len(view.rows):
-            goal = max(0.8 * final_goal, 1e-5 * view.violation)
+            goal = max(0.8 * final_goal, self.least_reduction * view.violation)
         box, coef, gradient = self.box.take(rows), residuals.coef[rows], residuals.gradient[rows]
         max_steps, reach = _STEPS_PER_ROW * len(rows) + 1000, np.abs(gradient - view.level)
         n_steps = _smo.optimise(
-            self.gram.block(rows, residuals.dtype),
+            self.block(rows),
             box,
             self.gram.diagonal[rows],
             coef,
             gradient,
-            self.zero_sum,
+            self.n_sums,
             view.level,
             view.violation,
             goal,
@@ -187,7 +207,7 @@ class _Decomposition:
         error = _PRECISION[residuals.dtype] * math.sqrt(n_steps) * (reach + 4 * view.violation)
         if self.problem.magnification is not None:
             error *= self.problem.magnification[rows]
-        error[error >= solved * _OWN_ERROR * self.settings.tol] = math.inf
+        error[error >= solved * _OWN_ERROR * self.tol] = math.inf
         moved = residuals.move(rows, coef, gradient, error)
         self.check_bounded()
         if not solved and self.may_factorise:
@@ -210,7 +230,7 @@ class _Decomposition:
             diagonal,
             coef,
             gradient,
-            self.zero_sum,
+            self.n_sums,
             goal,
             max_work,
             2 * self.objective_limit,
@@ -221,7 +241,7 @@ class _Decomposition:
         moved = residuals.move(rows, coef, gradient, np.zeros(len(rows)), dtype)
         return outcome == Outcome.OPTIMAL, moved
 
-    def finish(self, view: _View, rounding: float) -> bool:
+    def finish(self, view: View, rounding: float) -> bool:
         """Go on from the tolerance to the optimum itself, if that is cheap."""
         residuals, n = self.residuals, len(view.rows)
         n_free = np.count_nonzero(view.rise == view.fall)
@@ -237,7 +257,7 @@ class _Decomposition:
             if n > self.block_size:
                 view = self.view(rows)
                 urge = np.maximum(view.rise - view.bottom, view.top - view.fall)
-                rows = rows[urge >= -4 * self.settings.tol]
+                rows = rows[urge >= -4 * self.tol]
             if not len(rows) or (len(rows) > self.block_size and math.isfinite(budget)):
                 break
             ended, moved = self.factorise(rows, goal, max(WORK_PER_CALL, 8 * work), np.float64)
@@ -247,13 +267,13 @@ class _Decomposition:
                 break
         return True
 
-    def doubtful(self, view: _View) -> Indices:
+    def doubtful(self, view: View) -> Indices:
         """The rows that rounding errors could put beyond the tolerance."""
-        doubt = self.residuals.doubt(1e-6 * self.settings.tol)
+        doubt = self.residuals.doubt(1e-6 * self.tol)
         if doubt is None:
             return view.rows[:0]
         excess = np.maximum(view.rise - view.level, view.level - view.fall) + doubt
-        return view.rows[(doubt > 0) & (excess > 0.499 * self.settings.tol)]
+        return view.rows[(doubt > 0) & (excess > 0.499 * self.tol)]
 
     @cached_property
     def objective_limit(self) -> float:
@@ -279,16 +299,16 @@ class _Decomposition:
             residuals.refresh_all()
         coef = residuals.coef
         # Leftovers of rounding would count as support vectors, and pin the intercept.
-        negligible = 1e-6 * self.settings.tol
+        negligible = 1e-6 * self.tol
         harmless = negligible / (problem.largest_entry + 1e-300)
         _smo.snap(self.box, coef, min(1e-11 * largest(coef), harmless))
 
         view = self.view(problem.rows, leniency=-1.0)
         free = view.rise == view.fall
         intercept, intercept_range = 0.0, None
-        if self.zero_sum and free.any():
+        if self.n_sums and free.any():
             intercept = float(view.rise[free].mean())
-        elif self.zero_sum:
+        elif self.n_sums:
             ends = self.view(problem.rows)
             intercept, intercept_range = ends.level, (min(ends.top, ends.bottom), ends.bottom)
         top, bottom = view.top, view.bottom
@@ -297,7 +317,7 @@ class _Decomposition:
             bottom = min(bottom, (view.fall - doubt).min())
         fitted = self.box.target - self.box.ridge * coef - residuals.gradient + intercept
         violation = max(float(top - bottom), 4 * problem.bulk_rounding(coef))
-        if violation <= self.settings.tol:
+        if violation <= self.tol:
             stop = Stop.CONVERGED
         elif stop is Stop.CONVERGED:
             stop = Stop.ROUNDING

@@ -6,7 +6,7 @@ from ..._utils.arrays import Floats, Indices, Mask, Precision
 from ...losses._forms import Box
 from ..problem import Problem
 
-# Once float32 errors reach this share of the targets' spread, its steps mislead.
+# Once float32 errors reach this share of the fitted values' size, its steps mislead.
 _NOISE_LIMIT = 0.05
 
 
@@ -21,7 +21,7 @@ class Residuals:
         self.coef, self.gradient = coef, box.target - box.ridge * coef
         self.active = problem.rows
         self.dtype: Precision = np.float32 if self._gram.allows_single else np.float64
-        self.work = 0.0
+        self.work, self.unit = 0.0, problem.scale  # the size of the fitted values
         self._parked: list[tuple[Indices, Floats]] = []
         # The variance of the rounding errors that all rows share, and what it was when each row
         # was last exact, less the variance of that row's own errors since.
@@ -80,7 +80,7 @@ class Residuals:
         self.gradient[known] = gradient[is_known]
         self._noise_when_exact[known] -= error[is_known] ** 2
         self.objective += step @ (before + self.gradient[rows]) / 2
-        if self._noise > (_NOISE_LIMIT * self._problem.scale) ** 2:
+        if self._noise > (_NOISE_LIMIT * self.unit) ** 2:
             self.use_double()
         return True
 

@@ -38,7 +38,10 @@ class Preconditioners:
         self._linear = linear if linear and 2 * linear.rank <= self._max_rank else None
         self._gram = gram.joint_part if self._linear else gram
         self._max_rank = min(self._max_rank // (2 if self._linear else 1), max(8, n // 3))
-        self._rank = min(self._max_rank, math.ceil(_RANK_PER_ROOT * math.sqrt(n)))
+        # Products with sparse rows are so cheap that little work on a preconditioner is repaid.
+        self._is_cheap = gram.sparse_rows is not None
+        rank = 8 if self._is_cheap else math.ceil(_RANK_PER_ROOT * math.sqrt(n))
+        self._rank = min(self._max_rank, rank)
         self._factorise()
 
     def _factorise(self) -> None:
@@ -62,7 +65,8 @@ class Preconditioners:
         ridge = ridge + _JITTER * np.abs(gram.diagonal[rows])
         # Where memory is short, the groups shrink.
         share = min(1.0, (self._room - factor.shape[1]) / (_GROUP + _NEIGHBOURS))
-        if share > 1 / 8 and digits * math.sqrt(np.mean(remainder / ridge)) > _WORTH_NEIGHBOURS:
+        is_slow = digits * math.sqrt(np.mean(remainder / ridge)) > _WORTH_NEIGHBOURS
+        if is_slow and share > 1 / 8 and not self._is_cheap:
             by_row = np.zeros(gram.size)
             by_row[rows] = ridge
             own = factor[:, : self._own_rank]
