@@ -32,7 +32,8 @@ with_shared_docs = fill_docstring(
         exact for squared error; at a kink of the cost it refits the rows where that is in doubt.
         ``"exact"`` refits all support vectors. Both need memory for a dense matrix of the support
         vectors, whatever `cache_size` is. ``"local"`` takes the step from each row's
-        neighbourhood, in time and memory linear in the rows.""",
+        neighbourhood, in time and memory linear in the rows. It equals ``"approx"`` on few rows; on
+        more it measures its own error, and warns if that stays large.""",
     solver="""n_basis : int or None, default=None
         Restrict f to at most this many greedily chosen rows, which makes the fit linear in the
         number of rows. Margin errors and leave-one-out then refer to that basis, held fixed.

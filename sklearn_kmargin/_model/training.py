@@ -9,6 +9,7 @@ import numpy as np
 
 from .._kernels import BasisFeatures, FeatureGram, Gram, Kernel, choose_basis
 from .._kernels.centred import CentredGram
+from .._margins import cheap_rows
 from .._margins.refits import HOMOTOPY_ROWS
 from .._solvers import Settings, Stack
 from .._utils.arrays import Floats, Indices, Matrix
@@ -121,7 +122,12 @@ class Training:
         if options.loo == "exact" and np.diff(parts.bounds).max() <= HOMOTOPY_ROWS:
             finish_work = math.inf  # the homotopy must start from the optimum itself
         limits = options.max_iter, options.cache_bytes, finish_work
-        with_leverage = options.loo in ("approx", "exact") and self.leave_out.kind == "rows"
+        # Where the left-out values will need one whole factor, the fit may as well share it.
+        is_factorised = options.loo in ("approx", "exact") or (
+            bool(options.loo or options.probability)
+            and np.diff(parts.bounds).max() <= cheap_rows(options.cache_bytes)
+        )
+        with_leverage = bool(is_factorised) and self.leave_out.kind == "rows"
         return Settings(self.tol, options.solver, *limits, with_leverage=with_leverage)
 
 
