@@ -119,12 +119,11 @@ class TableEncoder(Saved, TransformerMixin, BaseEstimator):
         """
         with all_or_nothing(self):
             table = as_table(X)
-            weight, supervision = np.ones(table.shape[0]), None
-            reading = read_table(table, self.categorical_features, weight)
-            if y is not None:
-                check_consistent_length(weight, y)
-                rng = np.random.default_rng(0)
-                supervision = Supervision.of(_as_columns(y), weight, LeaveOut(), rng)
+            weight, rng = np.ones(table.shape[0]), np.random.default_rng(0)
+            Y = None if y is None else _as_columns(y)
+            check_consistent_length(weight, Y)
+            reading = read_table(table, self.categorical_features, weight, Y)
+            supervision = None if Y is None else Supervision.of(Y, weight, LeaveOut(), rng)
             return self._fit(reading, supervision, type(self).__name__)
 
     def transform(self, X: Any) -> Matrix:
@@ -274,12 +273,13 @@ class TableEncoder(Saved, TransformerMixin, BaseEstimator):
                 cross_fitted.append((outputs, means))
         for text in self._texts_:
             words = tf_idf(text, reading.labels[text["input"]])
-            texts.append((words, reading.places(text["input"])))
-            self._schema_["lost"][text["input"]] = lone_share(*texts[-1])
+            texts.append((words, own := reading.places(text["input"])))
+            self._schema_["lost"][text["input"]] = lone_share(words, own)
             if supervision and len(outputs := text["mean_outputs"]):
                 has_levels = any(each["input"] == text["input"] for each in self._categories_)
-                how = len(outputs), supervision, has_levels
-                text["slopes"], means = word_model(*texts[-1], *how)
+                text["slopes"], means = word_model(
+                    words, own, len(outputs), supervision, has_levels
+                )
                 cross_fitted.append((outputs, means))
         X = self._rows(reading.values, reading.rows, places, texts)
         for outputs, means in cross_fitted:

@@ -140,7 +140,7 @@ def _evidence(x: Floats, y: Floats, units: Indices, cut: int, reach: int) -> tup
 def _refined(model: _Additive, index: int, x: Floats, reading: Reading, y: Floats) -> Jump:
     """The best threshold for a jump of the fitted height, among all rows near the sample's."""
     position, threshold = model.jumps[index]
-    cut, values = x.searchsorted(threshold), reading.column(position)
+    cut, values = int(x.searchsorted(threshold)), reading.column(position)
     near = np.flatnonzero(
         (values >= x[max(cut - 16, 0)]) & (values <= x[min(cut + 16, len(x) - 1)])
     )

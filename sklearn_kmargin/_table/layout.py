@@ -96,7 +96,7 @@ class _Planner:
             self.formula("step", position, output, low=low, high=high, fill=fill)
         for index, threshold in enumerate(thresholds):
             output = self.new(position, "jump", [f"_jump{index}"])
-            fill = np.mean(sample > threshold)
+            fill = float(np.mean(sample > threshold))
             self.formula("jump", position, output, threshold=threshold, fill=fill)
         if self.reading.kinds[position] == "date":
             self.add_calendar(position, values)

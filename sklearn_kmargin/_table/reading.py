@@ -1,7 +1,7 @@
 """The training table, read once: what each column is, and its entries as numbers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -185,8 +185,13 @@ def _stays_sparse(table: Table, declared: Mask | None) -> bool:
     return is_large and table.data.nnz < _DENSE_SHARE * size
 
 
-def read_table(table: Table, categorical_features: Any, weight: Floats) -> Reading:
-    """All rows are read, but only those with weight decide what a column is."""
+def read_table(
+    table: Table, categorical_features: Any, weight: Floats, codes: Floats | None = None
+) -> Reading:
+    """All rows are read, but only those with weight decide what a column is.
+
+    `codes` holds y as numbers, if there is one. It only tells copies from rows that merely agree.
+    """
     declared, (n_rows, n_columns) = _declared(table, categorical_features), table.shape
     kinds, forms = np.full(n_columns, "ignored", object), np.full(n_columns, "number", object)
     rest: Any = np.arange(n_rows), table.names, kinds, forms, {}, {}, categorical_features
@@ -203,7 +208,8 @@ def read_table(table: Table, categorical_features: Any, weight: Floats) -> Readi
         reading = Reading(values, *rest)
         for position in sorted([*unread, *np.flatnonzero(is_category).tolist()]):
             _read_column(reading, position, table.entries(position), is_category[position])
-        _decide_kinds(reading, table, declared, weight)
+        y = np.empty((n_rows, 0)) if codes is None else codes.astype(np.float64)
+        _decide_kinds(reading, table, declared, y, weight)
     if not reading.used:
         warn(
             "No column of X can be used: each is constant, empty, or holds a different label in "
@@ -230,11 +236,13 @@ def _read_column(reading: Reading, position: int, entries: Entries, is_category:
         reading.values[:, position] = np.nan
 
 
-def _decide_kinds(reading: Reading, table: Table, declared: Mask | None, weight: Floats) -> None:
+def _decide_kinds(
+    reading: Reading, table: Table, declared: Mask | None, y: Floats, weight: Floats
+) -> None:
     live, kinds = reading.take(weight > 0), reading.kinds
     for position in np.flatnonzero(reading.forms != "label").tolist():
         kinds[position] = _kind_of_numbers(live.column(position), reading.forms[position])
-    for position, counts in dict(_label_counts(live, weight[weight > 0])).items():
+    for position, counts in _label_counts(live, y[live.rows], weight[live.rows]).items():
         seen = reading.labels[position][counts > 0]
         lone_share = np.sum(counts == 1) / max(1, counts.sum())
         are_identifiers = lone_share > _IDENTIFIER_SHARE
@@ -275,24 +283,31 @@ def _keep_labels(reading: Reading, position: int, is_kept: Mask) -> None:
     reading.labels[position] = reading.labels[position][is_kept]
 
 
-def _label_counts(reading: Reading, weight: Floats) -> Iterator[tuple[int, Indices]]:
+def _label_counts(reading: Reading, y: Floats, weight: Floats) -> dict[int, Indices]:
     """For each column of labels, how many rows have each.
 
     Copies of a row count once, so that they cannot disguise an identifier.
     """
     if not reading.labels:
-        return
-    hashes = np.zeros(len(weight), np.uint64)
-    for position in {*reading.used, *reading.labels}:
-        hashes += entry_hashes(reading.column(position), position)
-    distinct = np.unique(hashes, return_index=True)[1]
-    for position, labels in reading.labels.items():
-        bins = reading.places(position) + 1
-        counts = np.bincount(bins[distinct], minlength=len(labels) + 1)[1:]
-        if np.sum(counts == 1) > _TEXT_SHARE * counts.sum():
-            others = (hashes - entry_hashes(reading.column(position), position))[distinct]
-            # If little else tells the rows apart, repeats of a label are bound to look like copies.
-            if 2 * len(np.unique(others)) < len(distinct):
-                is_repeated = np.bincount(bins, weight, len(labels) + 1)[1:] >= 2
-                counts = np.maximum(counts, 2 * is_repeated)
-        yield position, counts
+        return {}
+
+    def hashes(positions: Iterable[int]) -> Floats:
+        parts = (entry_hashes(reading.column(position), position) for position in positions)
+        return sum(parts, np.zeros(len(weight), np.uint64))
+
+    def totals(position: int, rows: Indices | slice, weight: Floats | None = None) -> Floats:
+        bins = reading.places(position)[rows] + 1
+        return np.bincount(bins, weight, len(reading.labels[position]) + 1)[1:]
+
+    every = {*reading.used, *reading.labels}
+    targets = (entry_hashes(own, len(reading.kinds) + j) for j, own in enumerate(y.T))
+    target_hashes = sum(targets, np.zeros(len(weight), np.uint64))
+    distinct = np.unique(hashes(every) + target_hashes, return_index=True)[1]
+    counts = {position: totals(position, distinct) for position in reading.labels}
+    lone = {j for j, each in counts.items() if np.sum(each == 1) > _TEXT_SHARE * each.sum()}
+    # If little else tells the rows apart, the repeats of a label are bound to look like copies.
+    if lone and 2 * len(np.unique(hashes(every - lone))) <= len(distinct):
+        for position in lone:
+            is_repeated = totals(position, slice(None), weight) >= 2
+            counts[position] = np.maximum(counts[position], 2 * is_repeated)
+    return counts

@@ -23,7 +23,7 @@ Schema: TypeAlias = dict[str, Any]
 # A column is lost if its gaps are far too many for a rate as in the fit, or this one if greater.
 _USUAL_LOSS, _BY_CHANCE = 0.1, 5e-5
 # A label is missed if so many rows should have had it.
-_EXPECTED_ROWS = 10
+_EXPECTED_ROWS = 2.5
 _HELD = {"number": "numbers", "date": "times (dates)", "duration": "times (durations)"}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -111,6 +111,7 @@ def assert_encodes(encoder, frame, fed=None):
 def test_labels_in_another_spelling(before, after):
     known = pd.DataFrame({"kind": before})
     encoder = TableEncoder(categorical_features=[0]).fit(pd.concat([known] * 5))
+    assert_array_equal(encoder.transform(known).sum(axis=0), [1, 1])
     assert_encodes(encoder, known, pd.DataFrame({"kind": after}))
 
 

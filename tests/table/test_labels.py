@@ -152,6 +152,16 @@ def test_copies_of_rows_do_not_disguise_an_identifier():
     assert TableEncoder().fit(pd.concat([frame] * 3)).feature_kinds_[1] == "ignored"
 
 
+@pytest.mark.parametrize("n_labels", [2, 30])
+def test_labels_that_determine_the_other_columns_are_no_identifiers(n_labels):
+    code = np.arange(120) % n_labels
+    frame = pd.DataFrame({"code": [f"c{i}" for i in code], "name": [f"n{i}" for i in code]})
+    for table in frame, frame[["code"]]:
+        assert set(TableEncoder().fit(table, code % 2).feature_kinds_) == {"category"}
+    encoder = TableEncoder().fit(frame.assign(area=code**2), np.sin(np.arange(120)))
+    assert encoder.feature_kinds_.tolist() == ["category", "category", "number"]
+
+
 def test_each_of_many_labels_can_have_its_own_slope():
     rng = np.random.default_rng(0)
     code, x = rng.integers(140, size=2000), rng.normal(size=2000)

@@ -1,13 +1,16 @@
 """Tables as users hold them give the result of clean ones, or an error that names the column."""
 
 import datetime
+import pickle
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import wave
 from scipy import sparse
 from sklearn import config_context
 from sklearn.metrics import r2_score
@@ -41,12 +44,6 @@ def mixed():
     columns, y = mixed_columns()
     frame = pd.DataFrame(columns)
     return frame, y, AutoKernelRegressor().fit(frame, y)
-
-
-def wave(n=80):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(n, 3))
-    return X, np.sin(2 * X[:, 0]) + 0.1 * rng.normal(size=n)
 
 
 def test_every_kind_of_column_is_used(mixed):
@@ -89,6 +86,18 @@ def test_the_container_does_not_matter(mixed, form):
     assert_array_equal(*(TableEncoder().fit_transform(table, y) for table in (other, frame)))
 
 
+def test_a_saved_model_holds_no_objects_of_other_libraries():
+    columns, y = mixed_columns()
+    frame = pd.DataFrame(columns).assign(note=[f"a {i % 11} or {i % 13}" for i in range(150)])
+    frame["day"] = frame["day"].dt.tz_localize("Asia/Tokyo")
+    model = AutoKernelRegressor().fit(frame, y)
+    data = skops.io.dumps(model)
+    trusted = skops.io.get_untrusted_types(data=data)
+    assert all(name.startswith("sklearn_kmargin.") and "._" not in name for name in trusted)
+    assert b"sklearn." not in pickle.dumps(model)
+    assert_array_equal(skops.io.loads(data, trusted=trusted).predict(frame), model.predict(frame))
+
+
 def test_rows_as_lists_and_frames_as_global_output(mixed):
     frame, y, model = mixed
     rows = [list(row) for row in zip(*mixed_columns()[0].values(), strict=True)]
@@ -104,7 +113,7 @@ def test_an_unseen_category_is_a_missing_one(mixed):
 
 @pytest.mark.parametrize("declared", [[1], ["code"], [False, True]])
 def test_numbers_can_be_declared_categories(declared):
-    X, y = wave()
+    X, y = wave(80, noise=0.1)
     frame = pd.DataFrame({"x": X[:, 0], "code": np.arange(80) % 4})
     y = y + np.array([0, 3, -2, 1])[frame["code"]]
     model = AutoKernelRegressor(categorical_features=declared).fit(frame, y)
@@ -120,7 +129,7 @@ def test_a_wrong_declaration_is_refused(mixed, declared):
 
 
 def test_units_origins_and_row_order_drop_out():
-    X, y = wave(450)
+    X, y = wave(450, noise=0.1)
     X[:, 1] = np.exp(2 * X[:, 1])
     X[:, 2] = X[:, 2].round()
     order = np.random.default_rng(0).permutation(len(y))
@@ -140,7 +149,7 @@ def test_the_order_of_the_columns_drops_out(mixed):
 
 
 def test_useless_columns_change_nothing():
-    X, y = wave()
+    X, y = wave(80, noise=0.1)
     frame = pd.DataFrame(X, columns=list("abc"))
     padded = frame.assign(id=[f"row {i}" for i in range(80)], same=3.0, gaps=np.nan, void=None)
     model = AutoKernelRegressor().fit(padded, y)
@@ -154,7 +163,7 @@ def test_useless_columns_change_nothing():
 
 @pytest.mark.parametrize("column", [[f"row {i}" for i in range(80)], [1.0] * 80])
 def test_a_table_of_nothing_useful_gives_the_mean(column):
-    frame, y = pd.DataFrame({"only": column}), wave()[1]
+    frame, y = pd.DataFrame({"only": column}), wave(80, noise=0.1)[1]
     with pytest.warns(UserWarning, match="No column of X can be used"):
         model = AutoKernelRegressor().fit(frame, y)
     assert_allclose(model.predict(frame), y.mean(), atol=1e-3)
@@ -174,14 +183,14 @@ def test_many_categories_are_learnt_without_leaking_the_target():
 
 
 def test_skewed_columns_and_wild_entries_do_no_harm():
-    X, y = wave(300)
+    X, y = wave(300, noise=0.1)
     X[:, 0] = np.exp(3 * X[:, 0])
     X[0] = 1e15
     assert AutoKernelRegressor().fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.93
 
 
 def test_narrow_sparse_input_gives_the_dense_result():
-    X, y = wave()
+    X, y = wave(80, noise=0.1)
     X[X < 0] = 0
     found = AutoKernelRegressor().fit(sparse.csc_array(X), y).predict(sparse.coo_matrix(X))
     assert_array_equal(found, AutoKernelRegressor().fit(X, y).predict(X))
@@ -217,7 +226,7 @@ def test_ten_rows_and_a_class_of_one():
 
 
 def test_a_constant_target():
-    X, _ = wave()
+    X, _ = wave(80, noise=0.1)
     model = AutoKernelRegressor().fit(X, np.full(80, 0.1))
     assert_allclose(model.predict_interval(X), 0.1)
     assert model.feature_importances_.sum() == pytest.approx(1)
@@ -245,7 +254,7 @@ def test_bad_new_rows_are_refused_by_column(mixed, change, message):
 
 
 def test_a_refused_fit_names_the_cause_and_loses_nothing():
-    X, y = wave()
+    X, y = wave(80, noise=0.1)
     model = AutoKernelRegressor().fit(X, y)
     before = model.predict(X)
     with pytest.raises(ValueError, match=r"Column 2 .*infinity"):
