@@ -89,14 +89,13 @@ def _looked_up(places: Tensor, category: Category) -> list[tuple[Indices, Tensor
 def _places(inputs: Inputs, category: Category) -> Tensor:
     """The place of each row's label, or the number of labels if it is none of them."""
     labels, column = category["labels"], category["input"]
-    if not inputs.is_text(column) and len(numbers := _numbers_of(labels)):
+    if not inputs.is_text(column) and (keys := _numbers_of(category["keys"])):
         values = inputs.numbers([column])
         # A label that is unseen as it is may be a known one that float32 has rounded.
         rounded = values.floor().op("Equal", values).where(values, values.cast(FLOAT).cast())
-        keys = _numbers_of(category["keys"])
         owners = {key: category["key_places"][place] for key, place in keys.items()}
-        exact = {x: place for x, place in numbers.items() if label_of(x) == labels[place]}
-        places = _found(values, exact or numbers, len(labels))
+        exact = {x: at for x, at in _numbers_of(labels).items() if label_of(x) == labels[at]}
+        places = _found(values, exact, len(labels))
         return (places < len(labels)).where(places, _found(rounded, owners, len(labels)))
     # A graph cannot fold a string, so it lists the spellings that are most likely to come.
     forms = {form(label) for label in labels for form in (str, str.upper, str.lower, str.title)}
@@ -120,7 +119,7 @@ def _numbers_of(labels: Floats) -> dict[float, int]:
             moment = parsed_date(label)
             numbers[moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()] = place
         with suppress(ValueError):
-            numbers[float({"False": 0, "True": 1}.get(label, label))] = place
+            numbers[float(label)] = place
     return {number: place for number, place in numbers.items() if np.isfinite(number)}
 
 
