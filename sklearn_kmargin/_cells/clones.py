@@ -30,7 +30,7 @@ _TIE_BREAK = 1e-6
 class Local(NamedTuple):
     """What answers for one cell."""
 
-    model: Any  # the fitted clone, or None if the rows left nothing to fit
+    model: BaseEstimator | None  # the fitted clone, or None if the rows left nothing to fit
     constant: Any  # the answer in that case
     n_rows: int
 

@@ -24,6 +24,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_valid
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor, KernelSearchCV
 from sklearn_kmargin._cells.heaps import runs_of
@@ -284,6 +285,20 @@ def test_requests_on_the_cells_themselves_hold(routing, routes_further):
     scores = cross_validate(model, X, y, cv=2, params=params, error_score="raise")["test_score"]
     expected = model.fit(X[150:], y[150:], weight[150:]).score(X[:150], y[:150])
     assert scores[0] == pytest.approx(expected)
+
+
+def test_weights_are_requested_by_default_if_scikit_learns_own_estimators_do_so(routing):
+    (X, y), weight = wave(), weights(300)
+
+    def requests(model):
+        return [
+            get_routing_for_object(model).consumes(m, ["sample_weight"]) for m in ("fit", "score")
+        ]
+
+    assert requests(regressor()) == requests(Ridge())
+    if all(requests(Ridge())):
+        model = make_pipeline(regressor()).fit(X, y, sample_weight=weight)
+        assert_allclose(model.predict(X), regressor().fit(X, y, weight).predict(X))
 
 
 def test_weights_reach_a_pipeline_inside_a_grid_search():
