@@ -15,7 +15,7 @@ from scipy.linalg import eigh
 from sklearn.utils.extmath import safe_sparse_dot
 
 from .._kernels import Kernel
-from .._utils.arrays import Floats, Indices, Matrix, narrowed
+from .._utils.arrays import Floats, Indices, Matrix, largest, narrowed
 from .._utils.leave_out import LeaveOut
 from .._utils.threads import serial_blas
 
@@ -61,6 +61,8 @@ def _matern_gamma(kernel: Kernel, landmarks: Matrix) -> float | Floats:
         points = narrowed(points)[0]
     else:
         points = (landmarks.astype(np.float64) - landmarks[0]) * np.sqrt(gamma)
+    if not 1e-140 < largest(points.data if sparse.issparse(points) else points) < 1e140:
+        return 0.0  # cells may be cut in units that only their clones scale
     dots = safe_sparse_dot(points, points.T, dense_output=True)
     squares = dots.diagonal() + dots.diagonal()[:, None] - 2 * dots
     apart = squares[squares > 1e-12 * (dots.diagonal() + dots.diagonal()[:, None])]

@@ -1,9 +1,9 @@
 """Probabilities from decision values: a sigmoid for each pair, and their coupling."""
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
-from .._utils.arrays import Floats, chunks
+from .._utils.arrays import Floats, Indices, Mask, chunks
 
 # On a handful of rows, leave-one-out values can point the wrong way. The model must not flip.
 _LEAST_SLOPE = 1e-3
@@ -15,25 +15,25 @@ _RECOIL = 0.25
 _NOISE = 1e-7
 
 
-def calibrate(left_out: Floats, fitted: Floats, y: Floats, weight: Floats) -> tuple[float, float]:
-    """The sigmoid for a model with these leave-one-out and `fitted` values.
+def fit_sigmoids(
+    left_out: Floats, fitted: Floats, reach: Floats, y: Floats, weight: Floats, lengths: Indices
+) -> Floats:
+    """The slopes and offsets, as two rows, for problems whose entries stand one after another.
 
-    A row that is left out of a class of very few takes much of that class with it. If the sigmoid
-    would then give up rows that the model gets right, the fitted values have a say too.
+    Problems of one length are the rows of a matrix, since many classes make thousands of pairs.
     """
+    table, starts = np.tile([[1.0], [0.0]], len(lengths)), lengths.cumsum() - lengths
+    for length in np.unique(lengths[lengths > 0]):
+        alike = (lengths == length).nonzero()[0]
+        for part in chunks(len(alike), 2**16 / length):
+            at = starts[alike[part], None] + np.arange(length)
+            values = without_recoil(left_out[at], fitted[at], reach[at])
+            table[:, alike[part]] = _keeping_tiny_classes(values, fitted[at], y[at], weight[at])
+    return table
 
-    def recall(log_odds: Floats) -> float:
-        is_right = y * log_odds > _NOISE
-        return float(is_right[y > 0].mean() + is_right[y < 0].mean()) / 2
 
-    slope, offset = fit_sigmoid(left_out, y, weight)
-    if 0 < min(np.count_nonzero(y > 0), np.count_nonzero(y < 0)) < _FEW_ROWS:
-        for values in (left_out + fitted) / 2, fitted:
-            if recall(slope * fitted + offset) < recall(fitted) - _LOST_RECALL:
-                slope, offset = fit_sigmoid(values, y, weight)
-        if recall(slope * fitted + offset) < recall(fitted) - _LOST_RECALL:
-            offset = 0.0
-    return slope, offset
+def calibrate(left_out: Floats, fitted: Floats, y: Floats, weight: Floats) -> Floats:
+    return _keeping_tiny_classes(left_out[None], fitted[None], y[None], weight[None])[:, 0]
 
 
 def without_recoil(left_out: Floats, fitted: Floats, reach: Floats) -> Floats:
@@ -43,51 +43,86 @@ def without_recoil(left_out: Floats, fitted: Floats, reach: Floats) -> Floats:
     the values' own differences and turns them round, though no new row would ever meet it.
     """
     steadied = left_out.clip(fitted - reach, fitted + reach)
-    is_material = np.sqrt(np.mean((steadied - left_out) ** 2)) > _RECOIL * np.std(fitted)
-    return steadied if is_material else left_out
+    is_material = np.sqrt(np.mean((steadied - left_out) ** 2, axis=-1)) > _RECOIL * fitted.std(-1)
+    return np.where(is_material[..., None], steadied, left_out)
 
 
-def fit_sigmoid(values: Floats, y: Floats, weight: Floats) -> tuple[float, float]:
-    """The slope and offset that make log-odds of decision values, by Platt's method.
+def _keeping_tiny_classes(left_out: Floats, fitted: Floats, y: Floats, weight: Floats) -> Floats:
+    """A row that is left out of a class of very few takes much of that class with it. If the
+    sigmoid would then give up rows that the model gets right, the fitted values have a say too.
+    """
+    sigmoids, n_positive = _platt(left_out, y, weight), (y > 0).sum(axis=1, keepdims=True)
+    n_alike = np.where(y > 0, n_positive, y.shape[1] - n_positive)
+    is_tiny = n_alike.min(axis=1) < min(_FEW_ROWS, y.shape[1])
+
+    def recall(log_odds: Floats) -> Floats:
+        return ((y * log_odds > _NOISE) / n_alike).sum(axis=1) / 2
+
+    def loses_rows() -> Mask:
+        log_odds = sigmoids[0, :, None] * fitted + sigmoids[1, :, None]
+        return is_tiny & (recall(log_odds) < recall(fitted) - _LOST_RECALL - _NOISE)
+
+    if is_tiny.any():
+        for values in (left_out + fitted) / 2, fitted:
+            if (again := loses_rows()).any():
+                sigmoids[:, again] = _platt(values[again], y[again], weight[again])
+        sigmoids[1, loses_rows()] = 0.0
+    return sigmoids
+
+
+def _platt(values: Floats, y: Floats, weight: Floats) -> Floats:
+    """The slope and offset that make log-odds of each row of decision values, by Platt's method.
 
     Its softened targets keep the slope finite when the values separate the classes.
     """
-    positive = y > 0
-    n_positive, n_negative = np.count_nonzero(positive), np.count_nonzero(~positive)
-    sizes = np.abs(values)
-    if not (sizes > _NOISE).any():
-        return 1.0, 0.0
-    spread = float(np.median(sizes[sizes > _NOISE]))
-    if not (n_positive and n_negative):
-        # The other class had one row. The border stays, and a typical row gets Platt's target.
-        return float(np.log(len(y) + 1)) / spread, 0.0
-    target = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
-    weight = weight / weight.sum()
-    design = np.column_stack([values / spread, np.ones(len(y))])
+    n, n_positive = y.shape[1], (y > 0).sum(axis=1, keepdims=True)
+    target = np.where(y > 0, (n_positive + 1) / (n_positive + 2), 1 / (n - n_positive + 2))
+    weight = weight / weight.sum(axis=1, keepdims=True)
+    sizes = np.sort(np.abs(values), axis=1)
+    n_noisy, problems = (sizes <= _NOISE).sum(axis=1), np.arange(len(y))
+    is_blank = n_noisy == n
+    middle = np.minimum([(n_noisy + n - 1) // 2, (n_noisy + n) // 2], n - 1)
+    spread = np.where(is_blank, 1.0, sizes[problems, middle].mean(axis=0))  # their median
+    sigmoids = np.stack([np.full(len(y), _LEAST_SLOPE), logit((weight * target).sum(axis=1))])
+    # If the other class had one row, the border stays, and a typical row gets Platt's target.
+    is_one_class = n_positive[:, 0] % n == 0
+    sigmoids[:, is_one_class], sigmoids[:, is_blank] = [[np.log(n + 1)], [0]], [[1], [0]]
+    posed = problems[~(is_blank | is_one_class) & (np.ptp(values, axis=1) > _NOISE)]
+    found = _logistic_fits(values[posed] / spread[posed, None], target[posed], weight[posed])
+    is_rising = found[0] > _LEAST_SLOPE
+    sigmoids[:, posed[is_rising]] = found[:, is_rising]
+    sigmoids[0] /= spread
+    return sigmoids
 
-    def cost(parameters: Floats) -> float:
-        log_odds = design @ parameters
-        return float(weight @ (np.logaddexp(0, log_odds) - target * log_odds))
 
-    mean = weight @ target
-    flat = np.array([_LEAST_SLOPE, np.log(mean / (1 - mean))])
-    if np.ptp(values) <= _NOISE:
-        return float(flat[0] / spread), float(flat[1])
-    parameters = flat * [0, 1]
+def _logistic_fits(x: Floats, target: Floats, weight: Floats) -> Floats:
+    """A slope and an offset for each row of x, by Newton's method. Each row's weights sum to 1."""
+
+    def log_odds(parameters: Floats) -> Floats:
+        return parameters[0, :, None] * x + parameters[1, :, None]
+
+    def cost(parameters: Floats) -> Floats:
+        t = log_odds(parameters)
+        return (weight * (np.logaddexp(0, t) - target * t)).sum(axis=1)
+
+    parameters = np.stack([np.zeros(len(x)), logit((weight * target).sum(axis=1))])
+    is_open, now = np.ones(len(x), bool), cost(parameters)
     for _ in range(100):
-        p = expit(design @ parameters)
-        hessian = design.T @ (design * (weight * p * (1 - p))[:, None]) + 1e-12 * np.eye(2)
-        gradient = (weight * (p - target)) @ design
-        step = np.linalg.solve(hessian, gradient)
-        if step @ gradient < 1e-15:
-            parameters = parameters - step
-            break
-        now = cost(parameters)
-        while cost(parameters - step) > now and np.abs(step).max() > 1e-12:
-            step /= 2
-        parameters = parameters - step
-    slope, offset = parameters if parameters[0] > _LEAST_SLOPE else flat
-    return float(slope / spread), float(offset)
+        p = expit(log_odds(parameters))
+        curvature, misses = weight * p * (1 - p), weight * (p - target)
+        # About their weighted centre the values are orthogonal to the offset.
+        total = curvature.sum(axis=1) + 1e-12
+        centred = x - (centre := (curvature * x).sum(axis=1) / total)[:, None]
+        gradient = np.stack([(misses * centred).sum(axis=1), misses.sum(axis=1)])
+        step = is_open * gradient / [(curvature * centred**2).sum(axis=1) + 1e-12, total]
+        is_open = (step * gradient).sum(axis=0) >= 1e-15
+        step[1] -= centre * step[0]
+        if not is_open.any():
+            return parameters - step
+        while (is_worse := (then := cost(parameters - step)) > now * (1 + 1e-13)).any():
+            step[:, is_worse] /= 2
+        parameters, now = parameters - step, then
+    return parameters
 
 
 def couple(log_odds: Floats, n_classes: int) -> Floats:

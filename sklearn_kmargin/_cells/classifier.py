@@ -111,7 +111,7 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
 
     def _answer(self, local: Local, X: Any) -> Floats:
         model, view = local.model, self._view(local)
-        if view.is_complete:
+        if model is not None and view.is_complete:
             return model.decision_function(X)
         if "predict_proba" in self._methods_:
             return log_scores(self._cell_probabilities(local, X))

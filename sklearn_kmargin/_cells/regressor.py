@@ -39,7 +39,8 @@ class CellwiseRegressor(RegressorMixin, Cellwise):
     <method>
 
     So ``epsilon="scale"`` gives each cell its own tube. Give a number if a margin error should
-    mean the same everywhere. y may have several targets if `estimator` takes them.
+    mean the same everywhere. y may have several targets if `estimator` takes them. Under a log
+    link, a cell whose targets are all zero predicts as if it had seen half of a usual positive one.
 
     Parameters
     ----------

@@ -4,13 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._calibration import log_probabilities, probabilities, winners
 from .._calibration.sigmoids import couple
 from .._utils.arrays import Floats, Indices
 from ..losses._links import Link
 from .layout import comes_first, pair_tables
-
-__all__ = ["ClassReadout", "TargetReadout", "log_probabilities", "probabilities", "winners"]
 
 
 class TargetReadout(NamedTuple):

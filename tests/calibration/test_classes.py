@@ -119,3 +119,12 @@ def test_a_rare_class_keeps_its_rows_when_the_others_are_sampled():
     model = KernelMarginClassifier(loss="log_loss", kernel="linear", loo="approx").fit(X, y)
     sets = model.predict_set(rng.normal(1, size=(4000, 1)), per_class=True)
     assert 0.8 < sets[:, 1].mean() < 0.98
+
+
+@pytest.mark.parametrize("params", [{"loo": "approx"}, {"probability": True}], ids=str)
+def test_sets_cover_new_groups(params):
+    (X, y), (X_new, y_new) = with_rare_class(150, 3, 0), with_rare_class(3000, 3, 1)
+    groups = np.arange(150).repeat(3)
+    X, y = X[groups] + 0.01 * np.random.default_rng(0).normal(size=(450, 3)), y[groups]
+    model = KernelMarginClassifier(0.3, gamma=1.0, **params).fit(X, y, groups=groups)
+    assert model.predict_set(X_new)[np.arange(3000), y_new].mean() == pytest.approx(0.9, abs=0.05)

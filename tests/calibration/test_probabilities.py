@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from references import classes, uneven_weights, values
+from samples import clouds
 from scipy.optimize import minimize
 from scipy.special import expit, softmax
 from sklearn.calibration import CalibratedClassifierCV
@@ -114,12 +115,6 @@ def test_coupling_minimises_the_disagreement_of_the_pairs():
         tol=1e-14,
     )
     assert_allclose(couple(log_odds[None], 4)[0], best.x, atol=1e-6)
-
-
-def clouds(sizes, gap, seed=0):
-    y = np.repeat(np.arange(len(sizes)), sizes)
-    X = np.random.default_rng(seed).standard_normal((len(y), 5))
-    return X + gap * np.eye(5)[y] / 2**0.5, y
 
 
 @pytest.mark.parametrize("loo", [None, "exact"])
