@@ -150,7 +150,7 @@ class Decomposition:
     def shrink(self, view: View) -> View:
         """Park the rows at a bound that no other row could now pair with."""
         keep = (view.rise >= view.bottom) | (view.fall <= view.top)
-        if np.count_nonzero(keep) > 0.8 * len(keep):
+        if np.count_nonzero(keep) > 0.9 * len(keep):
             return view
         self.residuals.park(keep)
         return View(view.rows[keep], view.rise[keep], view.fall[keep], view.top, view.bottom)
