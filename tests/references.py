@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
+from samples import wave
 from sklearn.base import clone, is_classifier
 from sklearn.metrics.pairwise import pairwise_kernels
 
@@ -181,9 +182,7 @@ def classes(n, seed=0, n_features=3, n_classes=2, noise=0.6):
 
 
 def targets(n, seed=0, n_features=3, noise=0.3):
-    rng = np.random.default_rng(seed)
-    X = rng.standard_normal((n, n_features))
-    return X, np.sin(2 * X[:, 0]) + noise * rng.standard_normal(n)
+    return wave(n, n_features, noise, seed)
 
 
 def uneven_weights(n, seed=0):

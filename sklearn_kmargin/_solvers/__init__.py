@@ -1,11 +1,9 @@
 """A `Problem` goes in and a `Solution` comes out. `plan` says which method runs, and why."""
 
-from .dual import _active_set  # noqa: F401
 from .dual._smo import slopes, snap
 from .gaps import gap_limit
 from .least_squares import Flaw, solve_system
-from .linear import spectral  # noqa: F401
-from .linear.systems import DenseSystem, LowRankSystem, RidgeSystem, factorise
+from .linear.systems import DenseSystem, LowRankSystem, factorise
 from .optimality import is_optimal
 from .plan import SOLVER_NAMES
 from .problem import Costs, Problem, Settings, Solution, Start, Stop, Unbounded, is_ridge
@@ -20,7 +18,6 @@ __all__ = [
     "Flaw",
     "LowRankSystem",
     "Problem",
-    "RidgeSystem",
     "Settings",
     "Solution",
     "Solutions",

@@ -86,10 +86,8 @@ def _as_ridges(
 
     settings = Settings(_TOL * scales[0], cache_bytes=cache_bytes)
     can_factorise = fits_in_memory(9.0 * n * n)
-    if (
-        for_ridge(problems[0], settings).method is not Method.CONJUGATE_GRADIENTS
-        or not can_factorise
-    ):
+    is_iterative = for_ridge(problems[0], settings).method is Method.CONJUGATE_GRADIENTS
+    if not (is_iterative and can_factorise):
         solutions = solve(settings)
     else:
         # A tiny alpha can make iterations dearer than the factor. They get as long as it takes.

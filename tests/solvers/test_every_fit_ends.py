@@ -76,6 +76,8 @@ def cases(draw):
         solver=draw(st.sampled_from(["auto", "primal", "dual" if loss in dual else "auto"])),
         cache_size=draw(st.sampled_from([1024, 0.1])),  # the small one forces the large-scale paths
     )
+    if model.kernel != "linear":
+        model.linear_weight = draw(st.sampled_from([0.0, 0.0, 0.1]))
     return Case(model, X * draw(decades), y, weight, draw(st.booleans()))
 
 
@@ -115,7 +117,8 @@ def absolute_tol(case):
 def values_of(case, coef, index):
     if case.model.kernel == "linear":
         return case.X @ case.model.coef_[index]
-    return (gram_matrix(case.model, case.X) @ coef).astype(float)
+    linear = case.X @ np.atleast_2d(case.model.linear_coef_)[index]
+    return (gram_matrix(case.model, case.X) @ coef).astype(float) + linear
 
 
 def meets_tol(case, tol):
@@ -138,6 +141,7 @@ def has_earned_a_warning(case):
     """The fit misses the solvers' own goal, tol / 2 on each side, or float64 cannot show that."""
     model, tol = case.model, absolute_tol(case)
     kernel = case.X @ case.X.T if model.kernel == "linear" else gram_matrix(model, case.X)
+    kernel = kernel + model.linear_weight * case.X @ case.X.T
     terms = np.abs(model.dual_coef_).sum() * np.abs(kernel).max()
     return not meets_tol(case, tol / 2) or 64 * np.finfo(float).eps * terms > tol
 

@@ -159,16 +159,16 @@ def test_a_warning_never_quotes_a_violation_within_tol():
 
 @pytest.mark.parametrize("cost", named("absolute", "huber", "pinball", "tube"), ids=name_of)
 @pytest.mark.parametrize("n", [200, 1300])
-def test_the_size_of_a_gross_target_does_not_matter_to_a_robust_cost(cost, n):
+def test_the_size_of_an_outlying_target_does_not_matter_to_a_robust_cost(cost, n):
     X, y = cost.data(n)
     model = cost.machine(lam=0.1, tol=1e-4, cache_size=4, solver="dual")
-    far, gross = (model.fit(X, np.r_[first, y[1:]]).predict(X) for first in (50, 1e8))
-    assert_allclose(gross, far, atol=2e-3)
+    far, farther = (model.fit(X, np.r_[first, y[1:]]).predict(X) for first in (50, 1e8))
+    assert_allclose(farther, far, atol=2e-3)
 
 
 @pytest.mark.parametrize("cost", named("hinge", "squared_hinge", "hard_margin"), ids=name_of)
 @pytest.mark.parametrize("n", [200, 1300])
-def test_a_gross_row_beyond_the_margin_leaves_the_others_as_they_were(cost, n):
+def test_an_outlying_row_beyond_the_margin_leaves_the_others_as_they_were(cost, n):
     X, y = cost.data(n)
     model = cost.machine(kernel="linear", fit_intercept=False, solver="dual", tol=1e-5)
     expected = output(model.fit(X, y), X)

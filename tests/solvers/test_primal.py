@@ -1,15 +1,17 @@
-"""The primal solver on hard problems: links, gross targets, many features and little memory."""
+"""The primal solver on hard problems: links, outlying targets, many features and little memory."""
 
 import tracemalloc
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from references import targets
 from scipy import optimize, special
 from sklearn.base import is_classifier
 from sklearn.metrics.pairwise import rbf_kernel
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
+from sklearn_kmargin._solvers.primal import features
 from sklearn_kmargin.losses import Huber, Loss, Pinball
 
 
@@ -51,12 +53,6 @@ def counts(n, top):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n, 3))
     return X, rng.poisson(top ** ((np.sin(X[:, 0]) + 1) / 2)).astype(float)
-
-
-def wave(n, noise=0.3):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(n, 3))
-    return X, np.sin(2 * X[:, 0]) + noise * rng.normal(size=n)
 
 
 def noisy_classes(n, n_features):
@@ -105,8 +101,8 @@ def test_the_unit_of_y_only_shifts_a_fit_of_gamma_deviance(unit):
     ("n", "options"),
     [(1200, {"kernel": "linear"}), (1200, {"n_basis": 20}), (150, {"solver": "primal"})],
 )
-def test_a_gross_target_counts_as_any_other_on_its_side(loss, n, options):
-    X, y = wave(n)
+def test_an_outlying_target_counts_as_any_other_on_its_side(loss, n, options):
+    X, y = targets(n)
     model, predictions = KernelMarginRegressor(loss=loss, random_state=0, **options), []
     for y[0] in (10, 1e8):
         predictions.append(model.fit(X, y).predict(X))
@@ -114,7 +110,7 @@ def test_a_gross_target_counts_as_any_other_on_its_side(loss, n, options):
 
 
 def test_a_quantile_on_a_basis_has_a_small_gap_on_precise_targets():
-    X, y = wave(1500, noise=0.003)
+    X, y = targets(1500, noise=0.003)
     model = KernelMarginRegressor(1e-3, loss=Pinball(0.9), n_basis=100, random_state=0).fit(X, y)
     assert model.dual_gap_ < 1e-6
     residual = y - model.predict(X)
@@ -147,3 +143,14 @@ def test_a_fit_keeps_to_cache_size(model):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10 * 2**20 + 8 * X.nbytes
+
+
+@pytest.mark.parametrize("loss", ["log_loss", "squared_hinge"])
+def test_a_hessian_from_a_sample_that_misses_rare_columns_changes_nothing(loss, monkeypatch):
+    X, y = noisy_classes(5000, 70)
+    X[:, 5:] *= 30 * (np.random.default_rng(1).random((5000, 65)) < 0.002)
+    model = KernelMarginClassifier(0.01, loss=loss, kernel="linear")
+    expected = model.set_params(tol=1e-8).fit(X, y).decision_function(X)
+    monkeypatch.setattr(features, "_EXACT_HESSIAN_WORK", 0)
+    monkeypatch.setattr(features.FeatureSpace, "is_cheap", lambda *_: False)
+    assert_allclose(model.set_params(tol=1e-3).fit(X, y).decision_function(X), expected, atol=1e-3)

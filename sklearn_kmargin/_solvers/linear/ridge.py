@@ -69,10 +69,8 @@ class Ridges:
     def in_features(self, features: Features, system: LowRankSystem) -> list[Solution]:
         """Newton steps in the weights, which stay accurate where the rows' coefficients cancel."""
         rank, count = features.rank, len(self.targets)
-        weights, fitted = (
-            np.zeros((count, rank + system.fit_intercept)),
-            np.zeros_like(self.targets),
-        )
+        weights = np.zeros((count, rank + system.fit_intercept))
+        fitted = np.zeros_like(self.targets)
         for n_steps in range(1, 2 + _REFINEMENTS):
             coef = (self.targets - fitted) / self.ridge
             gradient = features.collect(coef, self.rows) - weights[:, :rank]
@@ -114,12 +112,8 @@ class Ridges:
         doubts, before = np.zeros(len(coef)), np.full(len(coef), np.inf)
         n_steps, max_steps = 0, self.settings.max_iter or MAX_STEPS
         # Behind the pace that would just meet max_iter, the caller had better try another way.
-        pace = (
-            math.log(max(self.problem.scale / tols[0], 1)) / max_steps
-            if self.settings.max_iter
-            else 0
-        )
-        is_late = False
+        span = math.log(max(self.problem.scale / tols[0], 1))
+        pace, is_late = span / max_steps if self.settings.max_iter else 0, False
         while n_steps < max_steps and not is_late:
             residual = self.residuals(coef, values)[0]
             sizes = np.abs(residual).max(axis=1)
@@ -133,15 +127,8 @@ class Ridges:
             self.settings.tick(f"violation {2 * sizes[0] / self.problem.scale:.1e}")
             gain = _SINGLE_GAIN if dtype is np.float32 else 1e-13
             goals = np.maximum(0.4 * tols, gain * sizes)[is_open]
-            step = solver.solve(
-                self.rows,
-                self.ridge,
-                residual[is_open],
-                goals,
-                dtype,
-                max_steps - n_steps,
-                pace=pace,
-            )
+            posed = self.rows, self.ridge, residual[is_open]
+            step = solver.solve(*posed, goals, dtype, max_steps - n_steps, pace=pace)
             coef[is_open] += step.coef
             values[is_open] += step.product
             doubts[is_open] += [

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+from scipy.optimize import bisect
+
 from ..._utils.arrays import Floats, largest
 from ..problem import Costs
 
@@ -29,6 +31,16 @@ def root(function: Callable[[float], float], at_zero: float, slack: float) -> fl
     return low
 
 
+def first_distance(is_past: Callable[[float], bool], near: float, far: float, rtol: float) -> float:
+    """The least distance from which on a condition holds: 0 if before `near`, inf if past `far`."""
+    if is_past(near):
+        return 0.0
+    if not is_past(far):
+        return math.inf
+    log = bisect(lambda x: is_past(near * math.exp(x)) - 0.5, 0, math.log(far / near), xtol=rtol)
+    return near * math.exp(log)
+
+
 def intercept_room(costs: Costs, coef: Floats, fitted: Floats, least: float) -> float:
     """How far the intercept can move, in the direction of `least`, with every row staying optimal.
 
@@ -36,18 +48,9 @@ def intercept_room(costs: Costs, coef: Floats, fitted: Floats, least: float) -> 
     """
     slack = 1e-9 * largest(coef)
 
-    def allows(change: float) -> bool:
-        slope = costs.loss.derivative(costs.y, fitted + change)
-        return largest(coef + costs.cost_weight * slope) <= slack
+    def is_too_far(distance: float) -> bool:
+        slope = costs.loss.derivative(costs.y, fitted + math.copysign(distance, least))
+        return not largest(coef + costs.cost_weight * slope) <= slack
 
-    if not allows(least):
-        return 0.0
-    near, far = least, least + math.copysign(costs.scale, least)
-    while allows(far):
-        if abs(far) > 1e9 * costs.scale:
-            return 0.0
-        near, far = far, 4 * far
-    for _ in range(52):
-        middle = (near + far) / 2
-        near, far = (middle, far) if allows(middle) else (near, middle)
-    return abs(near)
+    room = first_distance(is_too_far, abs(least), 1e9 * costs.scale, 1e-14)
+    return room if room < math.inf else 0.0

@@ -5,15 +5,15 @@ and a tolerance in units of y is no tolerance at all.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from ...losses._links import Link
 from ..problem import Problem, Settings
+from .lines import first_distance
 
-_FARTHEST = 1e100
+_SEARCH = 1e-100, 1e100, 1e-6  # the range of distances, and their precision
 
 
 def in_own_units(problem: Problem, settings: Settings) -> tuple[Problem, Settings]:
@@ -29,12 +29,14 @@ def in_own_units(problem: Problem, settings: Settings) -> tuple[Problem, Setting
         if _is_least_near_the_targets(problem) or math.isnan(at_zero := slope(0.0)):
             return problem, settings
         way = -math.copysign(1.0, at_zero)
-        best = way * _first_distance(lambda length: not way * slope(way * length) < 0)
+        best = way * first_distance(lambda length: not way * slope(way * length) < 0, *_SEARCH)
         if math.isinf(best):
             return problem, settings
         # The unit is the move that adds as much slope as the rows have at the best constant.
         typical = float(share @ np.abs(derivative(y, np.full(len(y), best))))
-        unit = _first_distance(lambda h: not slope(best + h) - slope(best - h) < 2 * typical)
+        unit = first_distance(
+            lambda h: not slope(best + h) - slope(best - h) < 2 * typical, *_SEARCH
+        )
     scale = max(unit, 1e-6 * abs(best))
     if not 0 < scale < math.inf or problem.scale < scale < 1e3 * problem.scale:
         scale = problem.scale  # the finer unit, unless it is beyond all reason
@@ -48,14 +50,3 @@ def _is_least_near_the_targets(problem: Problem) -> bool:
     if (np.abs(y) == 1).all():
         return True
     return bool((derivative(y, y - step) <= 0).all() and (derivative(y, y + step) >= 0).all())
-
-
-def _first_distance(is_past: Callable[[float], bool]) -> float:
-    """The least distance, to six digits, from which on a condition holds; or 0, or infinity."""
-    near, far = 1 / _FARTHEST, _FARTHEST
-    if is_past(near):
-        return 0.0
-    while far > near * (1 + 1e-6):
-        middle = math.sqrt(near * far)
-        near, far = (near, middle) if is_past(middle) else (middle, far)
-    return near if far < _FARTHEST else math.inf
