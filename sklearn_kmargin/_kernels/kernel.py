@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.arrays import Floats, Indices, Matrix, chunks
-from .._utils.threads import memory_share
 from .embedding import WIDE, Embedding, column_centres
 from .features import FeatureGram, LinearFeatures
 from .forms import BuiltIn, built_in, columns_in_use, dot_product
@@ -16,7 +15,7 @@ from .fused import DotProductGram, FusedGram
 from .gram import Gram
 from .pairwise import PairwiseGram, suits_pairs
 from .remembered import KnownRows, RememberedGram
-from .stored import CachedGram, CallableGram, PrecomputedGram
+from .stored import CachedGram, CallableGram, PrecomputedGram, room_for_cache
 from .summed import SumGram
 
 KERNEL_NAMES = (
@@ -103,7 +102,7 @@ class Kernel(NamedTuple):
         if self.function == "precomputed":
             return PrecomputedGram(X)
         if callable(self.function):
-            if 8 * X.shape[0] ** 2 <= cache_bytes * memory_share():
+            if (whole := 8 * X.shape[0] ** 2) <= room_for_cache(whole, cache_bytes):
                 return RememberedGram(KnownRows(CallableGram(self.function, X)))
             return CachedGram(CallableGram(self.function, X), cache_bytes)
         if self.function == "linear" and not sparse.issparse(X):

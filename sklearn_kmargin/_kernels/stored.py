@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from .._utils import linalg
+from .._utils import linalg, memory
 from .._utils.arrays import Floats, Indices, Matrix, Precision, chunks
 from .._utils.threads import WORK_PER_CALL, memory_share, thread_count
 from . import _arrays
@@ -122,6 +122,14 @@ class CallableGram(Gram):
             out[part, : len(targets)] = values.T
 
 
+def room_for_cache(wanted: float, cache_bytes: float) -> float:
+    """How many of the `wanted` bytes to take. A cache is optional, and leaves most room free."""
+    n_bytes = min(wanted, cache_bytes * memory_share())
+    if memory.fits_in_memory(3 * n_bytes / memory_share()):
+        return n_bytes
+    return memory.available_memory() * memory_share() / 3
+
+
 class CachedGram(Gram):
     """Keeps whole rows of a costly kernel, as they are first used, while there is room.
 
@@ -140,7 +148,7 @@ class CachedGram(Gram):
     @cached_property
     def _store(self) -> Floats:
         row_bytes = self.size * np.dtype(self._dtype).itemsize
-        capacity = min(self.size, int(self._n_bytes * memory_share() / row_bytes))
+        capacity = int(room_for_cache(self.size * row_bytes, self._n_bytes) / row_bytes)
         return np.empty((capacity, self.size), self._dtype)
 
     @property

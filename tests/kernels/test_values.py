@@ -30,6 +30,7 @@ from sklearn_kmargin._kernels import (
     pivoted_cholesky,
     scale_gamma,
 )
+from sklearn_kmargin._utils import memory
 
 SMOOTHNESS = {"matern12": 0.5, "matern32": 1.5, "matern52": 2.5}
 NAMES = [
@@ -410,3 +411,17 @@ def test_float32_predictions_stay_within_tol_beside_remote_vectors(tol, n_classe
     model = KernelMarginClassifier(0.1, loss="hinge", gamma=1 / 60, tol=tol)
     model.fit(X, np.arange(300) % n_classes)
     assert_allclose(model.decision_function(X), model.decision_function(X.astype(float)), 0, tol)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", RBF(8.0)], ids=["built in", "callable"])
+def test_the_cache_leaves_room_where_memory_is_short(kernel, monkeypatch):
+    X, rows = np.random.default_rng(0).standard_normal((1500, 64)), np.arange(1500)
+    monkeypatch.setattr(memory, "_ALWAYS_GRANTED", 0)
+    monkeypatch.setattr(memory, "available_memory", lambda: 6e6)
+    tracemalloc.start()
+    gram = Kernel(kernel, 1 / 128).gram(X, cache_bytes=1e9)
+    found = gram.product(np.ones(1500), rows, rows, np.float32)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 4e6  # the whole matrix takes 9e6 bytes in float32
+    assert_allclose(found, rbf_kernel(X, gamma=1 / 128).sum(axis=0), rtol=1e-5)
