@@ -136,7 +136,7 @@ def test_calibration_keeps_the_accuracy_of_a_very_smooth_model(params, sizes, lo
 @pytest.mark.parametrize("sizes", [(2, 40), (3, 100), (2, 2, 30), (4, 4)], ids=str)
 @pytest.mark.parametrize("seed", range(3))
 def test_calibration_does_not_give_up_a_tiny_class(sizes, loss, seed):
-    X, y = clouds(sizes, 4, seed)
+    X, y = clouds(sizes, 4, seed=seed)
     raw, calibrated = (
         balanced_accuracy_score(y, model.fit(X, y).predict(X))
         for model in (KernelMarginClassifier(0.2, loss=loss, probability=p) for p in (False, True))
