@@ -32,10 +32,6 @@ def fit_sigmoids(
     return table
 
 
-def calibrate(left_out: Floats, fitted: Floats, y: Floats, weight: Floats) -> Floats:
-    return _keeping_tiny_classes(left_out[None], fitted[None], y[None], weight[None])[:, 0]
-
-
 def without_recoil(left_out: Floats, fitted: Floats, reach: Floats) -> Floats:
     """Leave-one-out values that lie within `reach` of the fitted ones, if many lie far beyond.
 

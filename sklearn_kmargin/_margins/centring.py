@@ -23,9 +23,28 @@ def centred(gram: Gram) -> Gram:
     return CentredGram.around(gram, _sample(gram))
 
 
-def spreads(gram: Gram) -> Floats:
-    """Each row's squared distance from the middle of the rows, in feature space."""
-    return np.maximum(centred(gram).diagonal, 0)
+def pair_spreads(gram: Gram, labels: Indices, rows: Indices, rivals: Indices) -> Floats:
+    """Each row's squared distance, in feature space, from the middle of its class and a rival.
+
+    `labels` has the class of every row of `gram`.
+    """
+    counts, every = np.bincount(labels), np.arange(gram.size)
+    samples = {
+        label: (labels == label).nonzero()[0][spaced(counts[label], _SAMPLE_ROWS // 2)]
+        for label in counts.nonzero()[0]
+    }
+    # Inner products with each class's sum: of every row, and of every class's sum.
+    with_rows, with_sums = np.zeros((len(counts), gram.size)), np.zeros((len(counts),) * 2)
+    for label, sample in samples.items():
+        with_rows[label] = gram.product(
+            np.full(len(sample), counts[label] / len(sample)), sample, every
+        )
+    for label, sample in samples.items():
+        with_sums[label] = counts[label] * with_rows[:, sample].mean(axis=1)
+    own, sizes = labels[rows], counts[labels[rows]] + counts[rivals]
+    middle = with_sums[own, own] + 2 * with_sums[own, rivals] + with_sums[rivals, rivals]
+    across = with_rows[own, rows] + with_rows[rivals, rows]
+    return np.maximum(gram.diagonal[rows] - 2 * across / sizes + middle / sizes**2, 0)
 
 
 def looks_semidefinite(gram: Gram, slack: float = 1e-5) -> bool:

@@ -6,6 +6,7 @@ the later labels chose. Many groups get one step each, and a few are refitted to
 Where those are off, or may have no factor, all are refitted, several together if need be.
 """
 
+import math
 from contextlib import suppress
 
 import numpy as np
@@ -20,11 +21,13 @@ from .centring import definite_form
 from .checks import still_doubtful
 from .group_refits import GroupRefits
 from .group_steps import GroupSystem, changes_in_features
-from .one_step import accuracy, factor_bytes, flexibility, require_room_for_loo, with_floor
+from .one_step import accuracy, factor_bytes, flexibilities, require_room_for_loo, with_floor
 from .refits import affordable_refits
 
 # Any problem gets this many refits. At a few thousand rows they cost about as much as one factor.
 _FOLDS = 10
+# This many class pairs are refitted together, but step one by one, which costs several times more.
+_MANY_PAIRS, _FOLDS_OF_MANY = 100, 50
 
 
 class LeftOutGroups:
@@ -65,10 +68,13 @@ class LeftOutGroups:
         is_moved = np.bincount(self._own[movable], minlength=self._count) > 0
         is_moved[self._scheme.first_forecast :] = True
         groups, constants = is_moved.nonzero()[0], refits.constants[labels]
-        is_exact = is_exact or self._scheme.kind == "time" or len(groups) <= _FOLDS
+        has_many = len(self._stack) >= _MANY_PAIRS
+        is_few = len(groups) <= (_FOLDS_OF_MANY if has_many else _FOLDS)
+        is_exact = is_exact or is_few or self._scheme.kind == "time"
+        may_step = (is_plain or not is_exact) and not (has_many and factor_rows < math.inf)
         self.is_posed = np.isnan(constants)
 
-        if (is_plain or not is_exact) and (stepped := self._stepped(factor_rows)) is not None:
+        if may_step and (stepped := self._stepped(factor_rows)) is not None:
             self.values = np.where(self.is_posed, stepped, constants)
             is_open = np.bincount(labels, ~np.isfinite(self.values).all(axis=1)) > 0
             refits.fill(self.values, list(is_open.nonzero()[0][:, None]), tick)
@@ -82,9 +88,11 @@ class LeftOutGroups:
         """The values of one step, or None if that is to have no factor."""
         stack, solutions, labels = self._stack, self._solutions, self._labels
         gram, is_plain = definite_form(self._gram, stack.fit_intercept), is_ridge(stack.box)
-        tol, error = self._settings.tol, accuracy(stack, self._settings)
-        ridges = [flexibility(stack.problem(i), solutions[i], tol) for i in range(len(stack))]
-        most = max(int(np.sum(np.isfinite(ridge))) for ridge in ridges)
+        ridges, error = (
+            flexibilities(solutions, self._settings.tol),
+            accuracy(stack, self._settings),
+        )
+        most = int(stack.sums(np.isfinite(ridges) * 1).max())
         size = most if gram.features is None else min(most, gram.features.rank + 1)
         if (self._scheme.kind == "time" and size < most) or not solutions.is_regular.all():
             return None
@@ -99,7 +107,7 @@ class LeftOutGroups:
         def step(index: int) -> None:
             part, (coef, y) = stack.part(index), np.zeros((2, gram.size))
             rows, ridge = self._rows[part], np.full(gram.size, np.inf)
-            ridge[rows], coef[rows], y[rows] = ridges[index], solutions.coef[part], stack.y[part]
+            ridge[rows], coef[rows], y[rows] = ridges[part], solutions.coef[part], stack.y[part]
             if not (n_curved := np.count_nonzero(np.isfinite(ridge))):
                 values[np.isin(labels, labels[coef != 0]), index] = np.nan
             elif gram.features is not None and n_curved > size:

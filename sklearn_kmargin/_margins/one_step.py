@@ -6,7 +6,7 @@ At a kink the curvature is infinite, and the step becomes the span rule (Opper a
 
 import math
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from .._solvers import (
     Problem,
     Settings,
     Solution,
+    Solutions,
     Unbounded,
     is_ridge,
 )
@@ -70,25 +71,37 @@ def accuracy(costs: Costs, settings: Settings) -> float:
     return settings.tol / costs.scale * (0.25 if is_ridge(costs.box) else 4)
 
 
-def flexibility(problem: Problem, solution: Solution, tol: float) -> Floats:
+def flexibility(costs: Costs, coef: Floats, fitted: Floats, violation: Any, tol: float) -> Floats:
     """1 / (weighted curvature) of each row: zero on a kink, infinite where the cost is straight."""
-    coef, fitted, box = solution.coef, solution.fitted, problem.box
-    distance = resolution(problem, solution.violation, tol)
+    distance, box = resolution(costs, violation, tol), costs.box
     if box is not None:
         curved = (coef > box.lower) & (coef < box.upper) & ((coef != 0) | (box.epsilon == 0))
         ridge = np.where(curved, box.ridge, np.inf)
     else:
-        low, high = problem.coef_range(fitted, distance)
-        curvature = problem.cost_weight * problem.loss.curvature(problem.y, fitted)
+        low, high = costs.coef_range(fitted, distance)
+        curvature = costs.cost_weight * costs.loss.curvature(costs.y, fitted)
         with np.errstate(divide="ignore", over="ignore"):
             ridge = 1 / curvature
             secant = 2 * distance / (high - low)
         turns = (secant < 0.1 * ridge) & (low < coef) & (coef < high)
-        ridge[turns] = secant[turns] if problem.loss.differentiable else 0.0
-    if not problem.loss.differentiable and solution.violation < 1e-7 * problem.scale:
+        ridge[turns] = secant[turns] if costs.loss.differentiable else 0.0
+    if not costs.loss.differentiable and np.any(is_exact := violation < 1e-7 * costs.scale):
         # An idle copy of a row on the margin takes over from it.
-        ridge[on_margin(problem, fitted, distance)[1] & (coef == 0)] = 0.0
+        ridge[on_margin(costs, fitted, distance)[1] & (coef == 0) & is_exact] = 0.0
     return np.where(ridge < 1e100, ridge, np.inf)
+
+
+def flexibilities(solutions: Solutions, tol: float) -> Floats:
+    """`flexibility` for every entry of a stack."""
+    stack = solutions.stack
+    return flexibility(
+        stack, solutions.coef, solutions.fitted, stack.spread(solutions.violation), tol
+    )
+
+
+def is_gentle(costs: Costs) -> bool:
+    """Whether the cost has no kink, and no straight part beyond a bend."""
+    return costs.loss.differentiable and not (costs.box and costs.box.is_bounded)
 
 
 def steps(

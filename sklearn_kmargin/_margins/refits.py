@@ -10,7 +10,7 @@ from .._utils.memory import fits_in_memory
 from .._utils.parallel import run_each
 from .._utils.progress import Tick, silent
 from .centring import definite_form
-from .one_step import flexibility, steps
+from .one_step import steps
 from .removals import Removals
 
 HOMOTOPY_ROWS = 12_000
@@ -32,9 +32,8 @@ def refit_values(
     Also returns how many refits did not converge.
     """
     values, box, n = solution.fitted.copy(), problem.box, len(problem.y)
-    if is_ridge(box) and solution.is_regular:
-        ridge = flexibility(problem, solution, settings.tol)
-        return steps(problem, solution, ridge, settings, math.inf).values, 0
+    if box is not None and is_ridge(box) and solution.is_regular:
+        return steps(problem, solution, box.ridge, settings, math.inf).values, 0
     if (
         box is not None
         and solution.is_regular

@@ -9,7 +9,7 @@ from .._calibration.conformal import CALIBRATION_ROWS, calibrating_rows
 from .._calibration.sets import nonconformity, sets_within
 from .._utils.arrays import Floats, Indices, Mask, Matrix
 from .layout import comes_first, pair_tables
-from .left_out import LeftOut, LeftOutEntries
+from .left_out import LeftOut, LeftOutEntries, LeftOutValues
 from .model import Model
 from .readout import ClassReadout
 from .training import Training
@@ -45,31 +45,23 @@ def _stratified(labels: Indices, rows: Indices) -> tuple[Indices, Floats]:
 def class_table(
     training: Training, model: Model[ClassReadout], entries: LeftOutEntries, by_row: LeftOut | None
 ) -> Any:
-    targets, parts, readout = training.targets, training.targets.subproblems, model.readout
+    targets, readout = training.targets, model.readout
     rows, counts = _stratified(targets.y, calibrating_rows(targets.weight, training.leave_out))
-    n, n_classes = len(targets.y), len(readout.classes)
-    keys = parts.entry_outputs() * n + parts.rows  # ascending
+    n_classes = len(readout.classes)
 
-    def judged(values: Floats, rows: Indices) -> Floats:
-        found, predicted = _nonconformity(readout, values)
+    def judged(found: Floats, predicted: Indices, rows: Indices) -> Floats:
         labels = targets.y[rows]
         return np.column_stack([found[np.arange(len(rows)), labels], predicted == labels])
 
-    def without_each(values: Floats, rows: Indices) -> Floats:
-        """A row's absence changes only the pairs that it takes part in."""
-        pairs = pair_tables(n_classes)[2][targets.y[rows]]
-        wanted = pairs * n + rows[:, None]
-        found = keys.searchsorted(wanted).clip(max=len(keys) - 1)
-        is_posed = keys[found] == wanted
-        values[is_posed.nonzero()[0], pairs[is_posed]] = entries.values[found[is_posed]]
-        return judged(values, rows)
-
-    if (known := entries.table or by_row) is not None:
-        own, is_right = judged(known.values[rows], rows).T
-    elif n_classes == 2:
-        own, is_right = without_each(np.empty((len(rows), 1)), rows).T
+    if by_row is not None and by_row.scores is not None and readout.sigmoids is not None:
+        scores = by_row.scores[rows]  # which spares coupling the pairs again
+        own, is_right = judged(nonconformity(scores, True), winners(scores), rows).T
     else:
-        own, is_right = model.evaluate(training.X[rows], without_each, rows).T
+        own, is_right = (
+            LeftOutValues(training, model, entries)
+            .finished(lambda values, some: judged(*_nonconformity(readout, values), some), rows)
+            .T
+        )
     is_live = np.bincount(targets.y, targets.weight, n_classes) > 0
     among = counts * targets.sample_weight[rows], training.leave_out.take(rows)
     return calibrate_sets(own, is_right > 0, targets.y[rows], is_live, *among).state()

@@ -1,219 +1,122 @@
-"""Each row's values without it, and the predictions and probabilities that follow from them."""
+"""The predictions and probabilities that follow from the entries' left-out values."""
 
-import math
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from .._calibration import winners
-from .._calibration.sigmoids import calibrate, without_recoil
-from .._margins import (
-    TOLERABLE_ERROR,
-    Indefinite,
-    LeftOutGroups,
-    MarginRows,
-    cheap_rows,
-    refit_errors,
-    refit_values,
-    require_room_for_loo,
-    stepped_values,
-)
-from .._margins.centring import spreads
-from .._margins.group_steps import GroupSystem
-from .._solvers import Solutions, Stack, is_ridge
-from .._utils.arrays import Floats, Mask
-from .._utils.checks import Note
-from .._utils.leave_out import LeaveOut
-from .._utils.memory import require_memory
-from .._utils.parallel import run_each
-from .._utils.progress import Tick, progress
+from .._calibration.sigmoids import fit_sigmoids
+from .._margins.centring import pair_spreads
+from .._solvers import Stack
+from .._utils.arrays import Floats, Indices, chunks
 from ..losses import LogLoss
+from .layout import pair_tables
+from .left_out_entries import LeftOutEntries, leave_out, refuse_early
 from .model import Model
-from .notes import IN_SAMPLE, refit_notes
 from .readout import ClassReadout
-from .training import Options, Training
+from .training import Training
+
+__all__ = [
+    "LeftOut",
+    "LeftOutEntries",
+    "LeftOutValues",
+    "by_row",
+    "leave_out",
+    "refuse_early",
+    "sigmoids",
+]
 
 # The log-odds of a verdict that is not in doubt.
 _CERTAIN = 30.0
 
 
-class Table(NamedTuple):
-    """The raw left-out values of all rows, with a column for each output."""
-
-    values: Floats
-    is_posed: Mask
-
-
-class LeftOutEntries(NamedTuple):
-    """Leave-one-out results, entry by entry of the stack."""
-
-    values: Floats
-    fitted: Floats
-    coef: Floats
-    leverage: Floats | None  # from the one-step formula
-    errors: Mask | None  # from refits
-    notes: list[Note]
-    is_posed: Mask  # False where the other rows left nothing to fit, such as a single class
-    is_typical: Mask  # posed, and made as a new row's value will be: these calibrate
-    table: Table | None = None  # under groups or time, which change every output of a row
-    system: GroupSystem | None = None  # that gave the table, if other targets can use it
-
-
-class LeftOut(NamedTuple):
+@dataclass(frozen=True)
+class LeftOut:
     """Leave-one-out results, row by row."""
 
-    values: Floats  # raw, a column for each output
+    raw: "Floats | LeftOutValues"
     leverage: Floats | None  # of a regression by the one-step formula
     scores: Floats | None  # the decision function of a classifier
     prediction: Floats
     score: float  # accuracy or R squared
 
+    @cached_property
+    def values(self) -> Floats:
+        """Raw, with a column for each output."""
+        if isinstance(self.raw, LeftOutValues):
+            return self.raw.finished(lambda values, _: values, np.arange(len(self.prediction)))
+        return self.raw
 
-def _only_of_class(stack: Stack) -> Mask:
-    """The rows that are alone in their class, without which there would be nothing to fit."""
-    positive = stack.y > 0
-    n_positive = stack.sums(positive.astype(np.int64))
-    n_alike = np.where(positive, stack.spread(n_positive), stack.spread(stack.lengths - n_positive))
-    return n_alike == 1
+    @classmethod
+    def of_targets(cls, each: Sequence["LeftOut"]) -> "LeftOut":
+        values = np.column_stack([one.values for one in each])
+        prediction = np.column_stack([one.prediction for one in each])
+        score = float(np.mean([one.score for one in each]))
+        return cls(values, each[0].leverage, None, prediction, score)
 
-
-def _factor_rows(options: Options, times: float = 1.0) -> float:
-    """The most curved rows that go into one factor."""
-    is_whole = options.loo in ("approx", "exact")
-    return math.inf if is_whole else cheap_rows(options.cache_bytes, times)
-
-
-def refuse_early(stack: Stack, options: Options, scheme: LeaveOut | None = None) -> None:
-    """If every row is sure to enter one leave-one-out factor, check its memory before the fit."""
-    loss, box = stack.loss, stack.box
-    is_bounded = box is not None and box.is_bounded
-    is_sure = loss.differentiable and not (loss.partially_insensitive or is_bounded)
-    if scheme is not None and scheme.labels is not None:  # other costs may be refitted
-        is_sure = is_ridge(box)
-    if is_sure and stack.gram.features is None and _factor_rows(options) == math.inf:
-        require_room_for_loo(stack.lengths.max())
+    def _replace(self, values: Floats, prediction: Floats, score: float) -> "LeftOut":
+        return LeftOut(values, self.leverage, None, prediction, score)
 
 
-def leave_out(
-    training: Training, solutions: Solutions, rows: MarginRows, like: LeftOutEntries | None = None
-) -> LeftOutEntries:
-    """`like` has the results for another target of the same rows, whose work may serve again."""
-    like = like if is_ridge(solutions.stack.box) else None
-    kind, labels, _ = training.leave_out
-    if labels is None or (kind == "groups" and np.bincount(labels).max() == 1):
-        if like is not None and like.leverage is not None:
-            solutions[0].leverage = like.leverage
-        return _without_rows(training, solutions, rows, rows.movable)
-    entries = _without_groups(training, solutions, rows, like)
-    if training.options.loo != "exact":
-        return entries
-    # Margin errors go by single rows whatever else is left out.
-    if not (in_doubt := rows.movable & ~rows.certain).any():
-        return entries._replace(errors=rows.certain)
-    single = _without_rows(training, solutions, rows, in_doubt)
-    return entries._replace(errors=single.errors, notes=entries.notes + single.notes)
+class LeftOutValues:
+    """The raw left-out values of all outputs, which for many classes are too many to hold."""
 
+    def __init__(self, training: Training, model: Model, entries: LeftOutEntries) -> None:
+        self._X, self._model, self._entries = training.X, model, entries
+        parts, n = training.targets.subproblems, len(training.targets.y)
+        self._outputs, n_outputs = parts.entry_outputs(), len(parts.constants)
+        self._is_complete = len(parts.rows) == n * n_outputs
+        self._piece_rows = np.clip(training.options.cache_bytes / 128, 2**16, 2**20) / n_outputs
+        self._by_row = np.argsort(parts.rows, kind="stable")
+        self._starts = np.append(0, np.bincount(parts.rows, minlength=n).cumsum())
 
-def _without_groups(
-    training: Training, solutions: Solutions, rows: MarginRows, like: LeftOutEntries | None
-) -> LeftOutEntries:
-    targets, options, scheme = training.targets, training.options, training.leave_out
-    parts, n = targets.subproblems, len(targets.y)
-    assert scheme.labels is not None
-    if not np.ptp(scheme.labels[targets.live]):
-        what = "group" if scheme.kind == "groups" else "stretch of time"
-        raise ValueError(
-            f"All rows with weight lie in one {what}. Leaving it out would leave nothing to fit."
+    def _entries_of(self, rows: Indices) -> tuple[Indices, Indices]:
+        """The entries of these rows, each with its row's position among them."""
+        counts = self._starts[rows + 1] - self._starts[rows]
+        owners = np.arange(len(rows)).repeat(counts)
+        shifts = self._starts[rows] - (counts.cumsum() - counts)
+        return self._by_row[np.arange(len(owners)) + shifts[owners]], owners
+
+    def _at(self, rows: Indices) -> Floats:
+        if self._entries.table is not None:
+            return self._entries.table.values[rows]
+        # A row leaves a problem in which it takes no part as it is.
+        values = (
+            np.empty((len(rows), 1)) if self._is_complete else self._model.evaluate(self._X[rows])
         )
-    _require_room_for_values(n * len(parts.constants))
-    is_classes, is_exact = isinstance(targets.readout, ClassReadout), options.loo == "exact"
-    # Against ten refits, an exact factor pays for longer than one whose steps must be checked.
-    factor_rows = _factor_rows(options, 1.6 if is_ridge(solutions.stack.box) else 0.6)
-    found = LeftOutGroups(
-        solutions, training.gram_of_all_rows, parts.rows, scheme, is_classes, training.settings
-    )
-    found.system = like.system if like else None
-    with progress(options.verbose and is_exact, "leave-one-out", "refits", None) as tick:
-        found.find(rows.movable, factor_rows, is_exact, tick)
-    values = np.tile(parts.constants, (n, 1))
-    is_posed = np.ones(values.shape, bool)
-    values[:, parts.outputs], is_posed[:, parts.outputs] = found.values, found.is_posed
-    places = parts.rows, parts.entry_outputs()
-    return LeftOutEntries(
-        values[places],
-        solutions.fitted,
-        solutions.coef,
-        leverage=None,
-        errors=None,
-        notes=refit_notes(found.refits.n_failed, options.tol),
-        is_posed=is_posed[places],
-        is_typical=is_posed[places] & scheme.like_new_rows(n)[parts.rows],
-        table=Table(values, is_posed),
-        system=found.system,
-    )
+        entries, owners = self._entries_of(rows)
+        values[owners, self._outputs[entries]] = self._entries.values[entries]
+        return values
+
+    def unposed(self, rows: Indices) -> tuple[Indices, ...]:
+        """The places among these rows' values where there was nothing to fit."""
+        if self._entries.table is not None:
+            return (~self._entries.table.is_posed[rows]).nonzero()
+        entries, owners = self._entries_of(rows)
+        is_unposed = ~self._entries.is_posed[entries]
+        return owners[is_unposed], self._outputs[entries[is_unposed]]
+
+    def finished(self, finish: Callable[[Floats, Indices], Floats], rows: Indices) -> Floats:
+        """`finish` of some rows' values and numbers, applied piece by piece."""
+        pieces = (rows[part] for part in chunks(len(rows), self._piece_rows))
+        return np.concatenate([finish(self._at(piece), piece) for piece in pieces])
 
 
-def _require_room_for_values(n_values: int) -> None:
-    require_memory(24.0 * n_values, "Leave-one-out for this many classes", "Use cv=5.")
-
-
-def _local_notes(error: float) -> list[Note]:
-    size = f"about {error:.0%}" if math.isfinite(error) else "an unknown share"
-    message = (
-        f'The leave-one-out values come from neighbourhoods (loo="local"), and a check finds their '
-        f"residuals off by {size}: with this kernel and lam, far rows matter too. Scores, "
-        'intervals and probabilities rest on them. Use loo="approx", or raise cache_size or lam.'
-    )
-    return [(message, UserWarning)] if error > TOLERABLE_ERROR else []
-
-
-def _without_rows(
-    training: Training, solutions: Solutions, rows: MarginRows, wanted: Mask
-) -> LeftOutEntries:
-    stack, settings, loo = solutions.stack, training.settings, training.options.loo
-    alone = _only_of_class(stack) & isinstance(training.targets.readout, ClassReadout)
-    values, leverage = solutions.fitted.copy(), np.zeros(len(alone))
-    refitted, off = wanted & ~alone, np.zeros(len(stack))
-    notes: list[Note] = []
-
-    def leave_out_of(index: int, tick: Tick) -> int:
-        problem, solution, part = stack.problem(index), solutions[index], stack.part(index)
-        if loo == "exact":
-            chosen = refitted[part].nonzero()[0]
-            values[part], n_failed = refit_values(problem, solution, chosen, settings, tick)
-            return n_failed
-        try:
-            values[part], leverage[part], off[index] = stepped_values(
-                problem, solution, refitted[part], settings, _factor_rows(training.options)
-            )
-        except Indefinite:
-            if loo:
-                raise
-            notes[:] = [IN_SAMPLE]  # only probabilities were asked for, and the fit can give them
-        return 0
-
-    is_shown, n_rows = training.options.verbose and loo == "exact", float(stack.lengths.max())
-    with progress(is_shown, "leave-one-out", "refits", int(refitted.sum())) as tick:
-        n_failed = run_each(
-            leave_out_of, range(len(stack)), n_rows=n_rows, n_bytes=9 * n_rows**2, tick=tick
-        )
-    notes += refit_notes(sum(n_failed), training.options.tol) + _local_notes(off.max())
-    errors = alone | refit_errors(solutions, rows, values, settings.tol) if loo == "exact" else None
-    values = np.where(alone, -stack.y, values)
-    found = None if loo == "exact" else leverage
-    return LeftOutEntries(
-        values, solutions.fitted, solutions.coef, found, errors, notes, ~alone, ~alone
-    )
-
-
-def _reach(scheme: LeaveOut, coef: Floats, spread: Floats) -> Floats:
-    """The most that the rows which leave with each row add to its value, the intercept aside."""
-    if scheme.labels is None:
-        return np.abs(coef) * spread
+def _reach(training: Training, stack: Stack, coef: Floats) -> Floats:
+    """The most that the rows which leave with each entry add to its value, the intercept aside."""
+    targets, scheme, parts = training.targets, training.leave_out, training.targets.subproblems
     if scheme.kind == "time":  # new rows will meet a drift of the intercept too
         return np.full(len(coef), np.inf)
-    lengths = np.sqrt(spread)
-    return lengths * np.bincount(scheme.labels, np.abs(coef) * lengths)[scheme.labels]
+    first, second, _ = pair_tables(int(targets.y.max()) + 1)
+    rivals = (first + second)[parts.entry_outputs()] - targets.y[parts.rows]
+    spreads = pair_spreads(stack.gram, targets.y[targets.live], stack.members, rivals)
+    if scheme.labels is None:
+        return np.abs(coef) * spreads
+    keys = parts.entry_outputs() * (scheme.labels.max() + 1) + scheme.labels[parts.rows]
+    together, lengths = np.unique(keys, return_inverse=True)[1], np.sqrt(spreads)
+    return lengths * np.bincount(together, np.abs(coef) * lengths)[together]
 
 
 def sigmoids(training: Training, stack: Stack, entries: LeftOutEntries | None) -> Floats | None:
@@ -224,38 +127,31 @@ def sigmoids(training: Training, stack: Stack, entries: LeftOutEntries | None) -
     table = np.tile([[_CERTAIN], [0.0]], len(parts.constants))
     table[0, parts.outputs] = 1.0
     if is_fitted and entries is not None:
-        is_used = entries.is_typical
-        for index, output in enumerate(parts.outputs):
-            used = stack.rows[stack.part(index)][is_used[stack.part(index)]]
-            if len(used):
-                fitted, spread = entries.fitted[used], spreads(stack.gram.take(stack.members[used]))
-                reach = _reach(
-                    training.leave_out.take(parts.rows[used]), entries.coef[used], spread
-                )
-                values = without_recoil(entries.values[used], fitted, reach)
-                table[:, output] = calibrate(values, fitted, stack.y[used], stack.weight[used])
+        used, reach = entries.is_typical, _reach(training, stack, entries.coef)
+        by_entry = entries.values, entries.fitted, reach, stack.y, stack.weight
+        left_out, fitted, reach, y, weight = (one[used] for one in by_entry)
+        lengths = stack.sums(used.astype(np.int64))
+        table[:, parts.outputs] = fit_sigmoids(left_out, fitted, reach, y, weight, lengths)
     return table
 
 
 def by_row(training: Training, model: Model, stack: Stack, entries: LeftOutEntries) -> LeftOut:
-    targets, parts, readout = training.targets, training.targets.subproblems, model.readout
-    n, places = len(targets.y), (parts.rows, parts.entry_outputs())
-    n_values = n * len(parts.constants)
-    _require_room_for_values(n_values)
-    if entries.table is not None:
-        values, unposed = entries.table.values, (~entries.table.is_posed).nonzero()
-    else:
-        # A row leaves a problem in which it takes no part as it is.
-        values = np.empty((n, 1)) if len(parts.rows) == n_values else model.evaluate(training.X)
-        values[places], unposed = entries.values, tuple(one[~entries.is_posed] for one in places)
+    targets, readout, n = training.targets, model.readout, len(training.targets.y)
+    raw = LeftOutValues(training, model, entries)
     if isinstance(readout, ClassReadout):
-        calibrated = readout.calibrated(values)
-        if readout.sigmoids is not None:
-            calibrated[unposed] = _CERTAIN * values[unposed]
-        chosen = winners(scores := readout.combined(calibrated))
-        accuracy = float(np.average(chosen == targets.y, weights=targets.sample_weight))
-        return LeftOut(values, None, scores, readout.classes[chosen], accuracy)
 
+        def scored(values: Floats, rows: Indices) -> Floats:
+            calibrated = readout.calibrated(values)
+            if readout.sigmoids is not None:
+                unposed = raw.unposed(rows)
+                calibrated[unposed] = _CERTAIN * values[unposed]
+            return readout.combined(calibrated)
+
+        chosen = winners(scores := raw.finished(scored, np.arange(n)))
+        accuracy = float(np.average(chosen == targets.y, weights=targets.sample_weight))
+        return LeftOut(raw, None, scores, readout.classes[chosen], accuracy)
+
+    values = raw.finished(lambda values, _: values, np.arange(n))
     prediction, live, leverage = readout.predictions(values), targets.live, None
     if entries.leverage is not None:
         leverage = np.zeros(n)

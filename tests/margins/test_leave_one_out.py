@@ -1,5 +1,7 @@
 """`loo="exact"` and `loo="approx"` against n real refits."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -18,6 +20,7 @@ from references import (
     values,
     with_copies,
 )
+from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.metrics.pairwise import additive_chi2_kernel
@@ -244,3 +247,15 @@ def test_a_conditionally_definite_kernel_gives_the_results_of_the_centred_one(co
     )
     assert_allclose(left_out(ours), left_out(centred), atol=1e-6)
     assert ours.loo_margin_error_bounds_ == centred.loo_margin_error_bounds_
+
+
+def test_many_classes_need_no_table_of_all_rows_and_pairs():
+    X, y = classes(400, n_classes=100)
+    model = KernelMarginClassifier(loss="squared_error", gamma=0.5, loo="approx", cache_size=8)
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * len(y) * len(model.intercept_)
+    refit = clone(model).set_params(loo=None).fit(X[:-1], y[:-1])
+    assert_allclose(left_out(model)[-1], output(refit, X[-1:])[0], atol=1e-6)
