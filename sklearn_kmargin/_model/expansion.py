@@ -16,6 +16,8 @@ from .._utils.memory import require_memory
 from .layout import Layout
 from .training import Training
 
+_PIECE_VALUES = 2**19
+
 
 class Expansion(NamedTuple):
     kernel: Kernel
@@ -193,7 +195,10 @@ def _centred_sums(terms: Matrix, X: Matrix, origin: Floats | None) -> Floats:
             full = origin.nonzero()[0]
             total[:, full] = _centred_sums(terms, X[:, full].toarray(), origin[full])
         return total
-    for part in chunks(len(X), 2**22 / max(X.shape[1], 1)):
-        own = terms if part.stop - part.start == len(X) else terms[:, part]
-        total += own @ (X[part] - (np.zeros(X.shape[1]) if origin is None else origin))
+    origin = np.zeros(X.shape[1]) if origin is None else origin
+    if X.size <= _PIECE_VALUES:  # slicing the terms would take longer than the product
+        return terms @ (X - origin)
+    by_row = terms.tocsc()
+    for part in chunks(len(X), _PIECE_VALUES / X.shape[1]):
+        total += by_row[:, part] @ (X[part] - origin)
     return total
