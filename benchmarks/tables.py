@@ -89,7 +89,7 @@ def for_boosters(part, most_levels=None):
     for name in X.select_dtypes("datetime"):
         date = X.pop(name)
         X[name] = (date - date.min()).dt.total_seconds()
-        for field in ("month", "weekday", "hour"):
+        for field in ("month", "day_of_week", "hour"):
             X[f"{name}_{field}"] = getattr(date.dt, field)
     for name in X.select_dtypes(exclude=["number", "bool"]):
         labels = X[name].astype(object).fillna("missing").astype(str)

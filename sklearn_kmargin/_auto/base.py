@@ -12,6 +12,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
 
 from .._estimators.inputs import check_weights
+from .._estimators.routing import RequestsWeights
 from .._table import Table, as_table
 from .._tuning import KERNELS, Unseen, could_overfit
 from .._utils.arrays import Floats, Indices, Matrix
@@ -24,10 +25,10 @@ from .._utils.threads import serial_blas
 from .choosing import Choice, choose
 from .contributions import Explained, Reference, contributions, summarise
 from .fitting import fit_machine
-from .reading import Goal, Prepared, read
+from .reading import EncodedRows, Goal, Prepared, read
 
 
-class AutoKernel(Saved, BaseEstimator, ABC):
+class AutoKernel(Saved, RequestsWeights, BaseEstimator, ABC):
     loss: Any
     kernel: str
     categorical_features: Any
@@ -103,10 +104,7 @@ class AutoKernel(Saved, BaseEstimator, ABC):
             answers = self._calibrate(prepared, goal, fitted.left_out)
 
             self._store_left_out(goal, self._for_every_row(answers, prepared.places, table))
-            reference, self.feature_importances_ = summarise(
-                self._explained(), prepared.rows.X, prepared.rows.weight
-            )
-            self._reference_ = reference._asdict()
+            self._store_importances(prepared.rows)
         return self
 
     def _check_parameters(self) -> None:
@@ -153,6 +151,12 @@ class AutoKernel(Saved, BaseEstimator, ABC):
         self.train_margin_error_ = estimator.train_margin_error_
         self.loo_margin_error_ = estimator.loo_margin_error_
 
+    def _store_importances(self, rows: EncodedRows) -> None:
+        reference, shares = summarise(self._explained(), rows.X, rows.weight)
+        if not shares.any():  # a constant model
+            shares = (is_used := self._encoder_.feature_kinds_ != "ignored") / max(1, is_used.sum())
+        self._reference_, self.feature_importances_ = reference._asdict(), shares
+
     def _for_every_row(self, answers: Floats, places: Indices, table: Table) -> Floats:
         """From encoded rows to the caller's. Those without weight were left out of the fit."""
         answers = answers[places]
@@ -188,9 +192,7 @@ class AutoKernel(Saved, BaseEstimator, ABC):
     def _encoded(self, X: Any) -> Matrix:
         self._check_fitted()
         if isinstance(self._encoder_, Pipeline):  # as format 2 saved it
-            from .columns import as_table as format_2_table
-
-            X = format_2_table(X)
+            X = as_table(X).native
             validate_data(self, X, reset=False, skip_check_array=True)
         return self._encoder_.transform(X)
 

@@ -23,8 +23,10 @@ _TRIAL_PARTS, _TRIAL_ROWS, _TRIAL_FOLDS = 3, 800, 4
 _LAM_RATIO, _MOST_STEPS = 3.0, 8
 # A smaller lam makes the fit slower and less sure, so it must lower the cost by this share.
 _LEAST_GAIN = 2e-3
-# Per unit of the ridge: the curvature of log loss on a typical row, and its wider range of values.
-_LOG_LOSS_LAM = 0.35
+# Values of lam per unit of the ridge, which for squared error is 2. Classes get three times that:
+# the tuning counts shrinkage as an error, but calibration will undo it. Log loss has about a tenth
+# of the square's curvature.
+_CLASS_LAM, _LOG_LOSS_LAM = 6.0, 0.6
 
 
 class Choice(NamedTuple):
@@ -54,7 +56,10 @@ def choose(
     rows, usual_weight = rows if weight.all() else rows.take(live), weight[live].mean()
     sample = sample_of(rows, weight[live] / usual_weight, goal.has_classes, encoder)
     tuned = tune(sample, kernel, rng, tick)
-    lam_per_ridge, is_settled = 2.0, _is_like_least_squares(goal.loss)
+    lam_per_ridge, is_settled = (
+        _CLASS_LAM if goal.has_classes else 2.0,
+        _is_like_least_squares(goal.loss),
+    )
     if isinstance(goal.loss, LogLoss):
         lam_per_ridge, is_settled = _LOG_LOSS_LAM, True
     elif goal.loss._link is Link.LOG:

@@ -82,7 +82,7 @@ def view_of_cost(
 def shifted_costs(
     loss: Loss, y: Floats, predicted: Floats, weight: Floats
 ) -> tuple[Floats, Floats]:
-    """For each target, the best shift of its predictions if the cost is asymmetric, and the cost then."""
+    """For each target, the best shift under an asymmetric cost, and the cost then."""
     shifts = np.zeros(y.shape[1])
     for target, (own_y, own) in enumerate(zip(y.T, predicted.T, strict=True)):
         if _predicts_y(loss, own_y) and _is_asymmetric(loss, own_y, _typical_size(own_y - own)):

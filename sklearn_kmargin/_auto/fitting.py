@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
 
-from .._estimators.access import held_notes
 from .._tuning import Unseen
 from .._utils.arrays import Floats
+from .._utils.leave_out import LeaveOut
+from .._utils.recording import recorded_warnings
 from ..cells import CellwiseClassifier, CellwiseRegressor
 from .choosing import Choice
 from .reading import EncodedRows, Goal
@@ -16,8 +17,8 @@ EXACT_ROWS = 30_000
 # Larger cells predict better but cost more for each row, so they shrink as the rows grow.
 CELL_ROWS = (2500, 8000)
 _CELL_WORK = 2e9
-# Up to this many rows, leave-one-out values come from one dense factor.
-_FACTOR_ROWS = 4000
+# Up to this many rows, left-out values cost little more than the fit.
+_CHEAP_ROWS = 1500
 # Under these ridges iterations crawl, so a fit is kept to sizes that can be factorised. Cells give
 # way sooner, as they have more rows to get through and less accuracy to lose.
 _STIFF_RIDGE, _STIFF_RIDGE_IN_CELLS = 3e-7, 2e-5
@@ -35,7 +36,7 @@ def _division(n_rows: int, ridge: float) -> Division:
         return Division(None if n_rows <= _STIFF_EXACT_ROWS else _STIFF_CELL_ROWS, "approx")
     if n_rows > EXACT_ROWS:
         return Division(int(np.clip(_CELL_WORK / n_rows, *CELL_ROWS)), "local")
-    return Division(None, "approx" if n_rows <= _FACTOR_ROWS else "local")
+    return Division(None, "local")
 
 
 class Fitted(NamedTuple):
@@ -53,21 +54,37 @@ def fit_machine(
     rng: np.random.Generator,
 ) -> Fitted:
     n, (cell_size, loo) = len(rows.y), _division(len(rows.y), choice.ridge)
-    machine = choice.applied(goal.machine).set_params(loo=loo)
+    estimator = choice.applied(goal.machine).set_params(loo=loo, verbose=verbose)
     rows = _with_every_class(rows, goal) if goal.has_classes else rows
-    data = rows.X, rows.y + choice.shift if choice.shift.any() else rows.y, rows.weight
-    estimator = clone(machine).set_params(verbose=verbose)
+    y = rows.y + choice.shift if choice.shift.any() else rows.y
     if cell_size:
         cells = CellwiseClassifier if goal.has_classes else CellwiseRegressor
         estimator = cells(estimator, cell_size, n_jobs, int(rng.integers(2**31 - 1)))
-    values = _left_out(estimator.fit(*data, groups=rows.leave_out)).copy()
-    # The scales have seen the rows, which flatters these values, unless most rows took no part.
-    if 2 * sum(len(fold.rows) for fold in folds) >= n and not cell_size:
-        for fold in folds:
-            with held_notes(machine.set_params(**fold.scales._asdict())):
-                machine.fit(*data, groups=rows.leave_out)
-            values[fold.rows] = _left_out(machine)[fold.rows]
+    values = _left_out(estimator.fit(rows.X, y, rows.weight, groups=rows.leave_out)).copy()
+    for fold in folds:  # the scales have seen the rows, which flatters those values
+        values[fold.rows] = _under_other_scales(estimator, rows, y, fold)
     return Fitted(estimator, values[:n])
+
+
+def _under_other_scales(
+    fitted: BaseEstimator, rows: EncodedRows, y: Floats, fold: Unseen
+) -> Floats:
+    """The left-out values of a fold's rows, under the scales that were learnt without them."""
+    estimator = clone(fitted)
+    machine = getattr(estimator, "estimator", estimator)
+    machine.set_params(verbose=False, **fold.scales._asdict())
+    rest = rows.weight.copy()
+    rest[fold.rows] = 0.0
+    can_fit_rest = len(np.unique(y[rest > 0])) > 1
+    with recorded_warnings():  # only the final fit's concern the caller
+        if rows.leave_out.kind == "groups" and len(y) > _CHEAP_ROWS and can_fit_rest:
+            # Leaving the whole fold out is a little pessimistic, and needs no factorisation.
+            machine.set_params(loo=None)
+            has_sigmoid = is_classifier(estimator) and rows.leave_out.take(rest > 0).n_parts(0) > 1
+            estimator.fit(rows.X, y, rest, groups=rows.leave_out if has_sigmoid else LeaveOut())
+            answer = estimator.decision_function if is_classifier(estimator) else estimator.predict
+            return answer(rows.X[fold.rows])
+        return _left_out(estimator.fit(rows.X, y, rows.weight, groups=rows.leave_out))[fold.rows]
 
 
 def _left_out(estimator: BaseEstimator) -> Floats:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from .._model.copies import near_copy_share
 from .._table import (
     Reading,
     Table,
@@ -16,6 +17,7 @@ from .._table import (
     read_table,
 )
 from .._utils.arrays import Floats, Indices, Matrix
+from .._utils.checks import warn
 from .._utils.leave_out import LeaveOut
 from ..losses import Loss
 from .costs import standardised_targets
@@ -72,7 +74,7 @@ def read(
 ) -> Prepared:
     """With an `earlier` encoder the columns stay as it has them. Messages speak of `owner`."""
     if earlier is None:
-        reading = read_table(table, categorical_features, goal.weight)
+        reading = read_table(table, categorical_features, goal.weight, goal.codes)
     else:
         reading = read_again(earlier, table)
     leave_out, time_column = _what_to_leave_out(reading, goal, groups, time_feature)
@@ -83,9 +85,24 @@ def read(
         encoder, X = encode(reading, Y, weight, leave_out, rng, owner)
     else:
         encoder, X = encode_again(earlier, reading, Y, weight, leave_out, rng)
+    if leave_out.kind == "rows" and groups is None:
+        _warn_of_near_copies(X, codes, np.unique(places[places >= 0]), encoder.column_kinds_)
     times = None if time_column is None else reading.times(time_column)
     encoded = EncodedRows(X, goal.y[rows], codes, Y, weight, leave_out)
     return Prepared(encoder, encoded, places, time_column, times)
+
+
+def _warn_of_near_copies(X: Matrix, codes: Floats, distinct: Indices, kinds: Floats) -> None:
+    # Derived columns would count an id several times, and cross-fitted ones tell copies apart.
+    if not (is_plain := np.isin(kinds, ("number", "level", "word"))).all() and is_plain.any():
+        X = X[:, is_plain]
+    if (share := near_copy_share(X, codes, distinct)) > 0.5:
+        warn(
+            f"About {share:.0%} of the rows have near-copies, which give them away when they are "
+            "left out. Unless new rows will repeat the training rows too, the tuning learns to "
+            "memorise, and loo_score_, intervals and probabilities are too confident. Keep copies "
+            "together by passing groups to fit."
+        )
 
 
 def _class_columns(codes: Indices) -> Floats:

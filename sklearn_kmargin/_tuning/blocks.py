@@ -9,6 +9,9 @@ from .._utils.arrays import Floats, Indices, Mask, Matrix, row_squares
 from .._utils.leave_out import LeaveOut
 from .._utils.partition import along_principal_axis, compact_parts
 
+# The linear part's usual variance, as a share of the noise's.
+_LINEAR_VARIANCE = 0.3
+
 
 class Sample(NamedTuple):
     """Encoded rows, whose joint columns have about unit spread."""
@@ -68,6 +71,8 @@ def make_block(sample: Sample, rows: Indices, units: Floats) -> Block:
         values, vectors = np.linalg.eigh((X @ X.T).toarray())
         X = vectors * np.sqrt(np.maximum(values, 0))
         every_groups = tuple(np.full(len(rows), groups.max()) for groups in every_groups)
+    else:
+        X = _on_grid(X)
     varies = np.ptp(X, axis=0) > 0
     X -= X.mean(axis=0)
 
@@ -81,8 +86,8 @@ def make_block(sample: Sample, rows: Indices, units: Floats) -> Block:
         joint,
         linear,
         row_squares(linear.T),
-        sample.Y[rows],
-        sample.weight[rows],
+        _on_grid(sample.Y[rows]),
+        _on_grid(sample.weight[rows]).clip(min=2.0**-20),
         sample.has_classes,
         joint_groups,
         linear_groups,
@@ -91,16 +96,25 @@ def make_block(sample: Sample, rows: Indices, units: Floats) -> Block:
     )
 
 
+def _on_grid(values: Floats) -> Floats:
+    """A descent amplifies rounding, so the traces of a change of unit are rounded off first."""
+    return np.rint(values * 2.0**20) * 2.0**-20
+
+
 def usual_units(sample: Sample, rows: Indices) -> Floats:
     """The value of each scale where nothing is known.
 
     The joint kernel then sees two rows at a squared distance of 1 on average, and each scale of the
-    linear part has an equal share of a prior variance of 1.
+    linear part has an equal share of its prior variance.
     """
     block = make_block(sample, rows, np.ones(len(sample.kinds)))
     variances = np.bincount(block.linear_groups, block.linear_squares, len(sample.kinds))
     # A rare flag would otherwise get a huge weight.
-    variances = np.maximum(variances / len(rows), 0.25) * max(1, np.count_nonzero(sample.kinds))
+    variances = (
+        np.maximum(variances / len(rows), 0.25)
+        * max(1, np.count_nonzero(sample.kinds))
+        / _LINEAR_VARIANCE
+    )
     joint_variance = 2 * max(block.joint.var(axis=0).sum(), 0.01)
     return np.where(sample.kinds == 0, joint_variance, variances) ** -0.5
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from .._utils.arrays import Floats, Indices
+from .._utils.arrays import Floats, Indices, Mask
 from .blocks import Block
 from .objective import Errors, Setting, errors
 
@@ -30,12 +30,30 @@ _NO_ERROR = 1e-14
 
 class Reached(NamedTuple):
     setting: Setting
-    error: float  # the weighted sum
     residuals: Floats
+    by_row: Floats  # the weighted errors
+
+
+def assess(blocks: Sequence[Block], setting: Setting) -> Reached:
+    return Reached(setting, *errors(blocks, setting, with_gradient=False)[:2])
+
+
+def standard_gain(better: Floats, worse: Floats) -> float:
+    """By how many standard errors the first errors are below the second, on the same rows."""
+    gains = worse - better
+    return float(gains.sum() / (gains.std() * math.sqrt(len(gains)) + _NO_ERROR))
+
+
+def with_best_ridge(blocks: Sequence[Block], setting: Setting) -> Setting:
+    """From too small a ridge, the quickest way down is to narrow the kernel until it is noise."""
+    tried = [assess(blocks, setting._replace(log_ridge=math.log(r))) for r in (0.03, 0.3, 3.0)]
+    return min(tried, key=lambda reached: reached.by_row.sum()).setting
 
 
 def first_setting(kernel: str, kinds: Indices) -> Setting:
-    return Setting(kernel, _USUAL_LOG_RIDGE, np.zeros(kinds.max() + 1), np.zeros(len(kinds)), kinds)
+    return Setting(
+        kernel, _USUAL_LOG_RIDGE, np.zeros(kinds.max(initial=0) + 1), np.zeros(len(kinds)), kinds
+    )
 
 
 def _as_point(setting: Setting) -> Floats:
@@ -49,6 +67,11 @@ def _at(point: Floats, like: Setting) -> Setting:
 
 def _by_part(like: Setting, log_ridge: object, level: object, offset: object) -> Floats:
     return np.array([log_ridge, *[level] * len(like.levels), *[offset] * len(like.offsets)])
+
+
+def _may_move(like: Setting, is_local: bool) -> Mask:
+    """A neighbourhood shows too little of the main effects to weigh one against another."""
+    return np.r_[np.ones(1 + len(like.levels), bool), (like.kinds == 0) | (not is_local)]
 
 
 def _prior(setting: Setting, strength: float) -> tuple[float, Floats]:
@@ -92,7 +115,7 @@ def descend(
     strength: float | None = None,
     least_gain: float = 5e-4,
     *,
-    joint_only: bool = False,
+    is_local: bool = False,
 ) -> Reached:
     """Improve the levels and the ridge, and the offsets too if their prior's `strength` is given.
 
@@ -102,9 +125,7 @@ def descend(
     # The optimiser's units: the error moves slowly with the ridge, and with each of many offsets.
     offset_unit = 0.0 if strength is None else max(1.0, 0.3 * math.sqrt(len(start.offsets)))
     units, origin = _by_part(start, 2.0, 1.0, offset_unit), _as_point(start)
-    if joint_only:
-        units[1:] *= np.r_[np.arange(len(start.levels)), start.kinds] == 0
-    is_free = units > 0
+    is_free = (units > 0) & _may_move(start, is_local)
     visits: list[tuple[float, Reached]] = []
     share = 0.0
 
@@ -117,7 +138,7 @@ def descend(
         share = share or _telling_share(found.by_row)
         prior, slopes = _prior(setting, (strength or 0.0) / share)
         value = math.log(total) + prior / n_rows
-        visits.append((value, Reached(setting, total, found.residuals)))
+        visits.append((value, Reached(setting, found.residuals, found.by_row)))
         gradient = (_gradient(found, setting) / total + slopes / n_rows) * units
         # From the first value on, so that the optimiser's tolerance is a share of the error.
         return value - visits[0][0], gradient[is_free]
@@ -132,7 +153,13 @@ def descend(
 
 
 def descend_stochastically(
-    batches: Iterable[Sequence[Block]], n_steps: int, start: Setting, strength: float, n_rows: float
+    batches: Iterable[Sequence[Block]],
+    n_steps: int,
+    start: Setting,
+    strength: float,
+    n_rows: float,
+    *,
+    is_local: bool = False,
 ) -> Setting:
     """Adam (Kingma and Ba) on fresh blocks at every step, and the mean of its last third.
 
@@ -142,12 +169,13 @@ def descend_stochastically(
     """
     point, ranges = _as_point(start), _by_part(start, _LOG_RIDGE_RANGE, _LEVEL_RANGE, _OFFSET_RANGE)
     paces, points = _RATE * _by_part(start, 1.0, 0.5, 1.0), []
+    paces *= _may_move(start, is_local)
     mean = square = np.zeros(len(point))
     total = share = 0.0
     for step, blocks in zip(range(1, n_steps + 1), batches, strict=False):
         found = errors(blocks, setting := _at(point, start))
         now = np.array([(found.by_row + _NO_ERROR).sum(), _telling_share(found.by_row)])
-        total, share = now if step == 1 else (now + (total, share)) / 2
+        total, share = now if step == 1 else (now + np.array([total, share])) / 2
         start = with_knee(start, blocks, total)
         gradient = _gradient(found, setting) / total + _prior(setting, strength / share)[1] / n_rows
         mean = _MOMENTUM * mean + (1 - _MOMENTUM) * gradient

@@ -23,8 +23,8 @@ _FLOAT32_CONDITION = 1e5
 class Setting(NamedTuple):
     """A column is multiplied by exp(the level of its group's kind + its group's offset).
 
-    Kind 0 is the joint kernel, where that factor is the root of gamma. In the others it is the root
-    of the linear weight.
+    Kind 0 is the joint kernel, where that factor is the root of gamma. The others are the linear
+    part, whose weights are that factor squared, in units of the ridge.
     """
 
     kernel: str
@@ -37,7 +37,15 @@ class Setting(NamedTuple):
 
     @property
     def scales(self) -> Floats:
-        return np.exp(self.levels[self.kinds] + self.offsets)
+        return np.exp(
+            self.levels[self.kinds] + self.offsets + (self.kinds > 0) * self.log_ridge / 2
+        )
+
+    def extended(self, kinds: Indices) -> "Setting":
+        """With further scales, at their usual values."""
+        levels = np.pad(self.levels, (0, kinds.max() + 1 - len(self.levels)))
+        offsets = np.pad(self.offsets, (0, len(kinds) - len(self.kinds)))
+        return self._replace(levels=levels, offsets=offsets, kinds=kinds)
 
 
 class Errors(NamedTuple):
@@ -51,6 +59,10 @@ class Errors(NamedTuple):
 def block_errors(block: Block, setting: Setting, with_gradient: bool = True) -> Errors:
     n, scales = len(block.Y), setting.scales
     joint = block.joint * scales[block.joint_groups]
+    if not setting.kinds.any():  # the joint kernel alone
+        block = block._replace(
+            linear=block.linear[:, :0], linear_squares=np.empty(0), linear_groups=setting.kinds[:0]
+        )
     linear_scales = scales[block.linear_groups]
     noise = np.exp(setting.log_ridge) / block.weight
     trace = n + block.linear_squares @ linear_scales**2
@@ -80,7 +92,7 @@ def block_errors(block: Block, setting: Setting, with_gradient: bool = True) -> 
     )
     groups = np.concatenate([block.joint_groups, block.linear_groups])
     by_offsets = np.bincount(groups, 2 * np.concatenate([by_joint, by_linear]), len(scales))
-    return Errors(residuals, by_row, by_offsets, float(by_noise @ noise))
+    return Errors(residuals, by_row, by_offsets, float(by_noise @ noise + by_linear.sum()))
 
 
 def errors(blocks: Sequence[Block], setting: Setting, with_gradient: bool = True) -> Errors:

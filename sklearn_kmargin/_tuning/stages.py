@@ -1,42 +1,44 @@
-"""The course of a tuning: one scale for all, then one for each feature, then the smoothness."""
+"""The course of a tuning: the scales on random blocks, then on local ones, then the smoothness."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from .._utils.arrays import Floats, Indices
-from .._utils.leave_out import LeaveOut
 from .._utils.progress import Tick, silent
 from .blocks import Block, Sample, deal, local_rows, make_block, telling_rows, usual_units
-from .descent import Reached, descend, descend_stochastically, first_setting, with_knee
-from .objective import KERNELS, Setting, errors
+from .descent import (
+    Reached,
+    assess,
+    descend,
+    descend_stochastically,
+    first_setting,
+    standard_gain,
+    with_best_ridge,
+)
+from .folds import N_FOLDS, could_overfit, cross_validate, independent_rows
+from .objective import Setting
+from .smoothness import FIRST_KERNEL, choose_smoothness
 
 # Random blocks see the whole space, but thinly. Local blocks have the true density.
-_BLOCK_ROWS, _FOLD_BLOCK_ROWS = 384, 256
-_RANDOM_BLOCKS, _LOCAL_BLOCKS = 2, 8  # in each step
-# Samples larger than usual afford up to four times the work.
+_RANDOM_BLOCK, _RANDOM_BLOCKS, _RANDOM_STEPS = 384, 2, 24
+_LOCAL_BLOCK, _LOCAL_BLOCKS, _LOCAL_STEPS = 256, 12, 20
+# Samples larger than this afford up to four times the work.
 _USUAL_ROWS = 6000
-_FEWEST_ROWS_FOR_OFFSETS, _MOST_FOLD_ROWS = 20, 2048
-# The most evaluations in each stage. Most descents level off sooner.
-_SHARED_STEPS, _RANDOM_STEPS, _FOLD_STEPS = 6, 30, 16
-_LOCAL_STEPS, _TRIAL_STEPS, _LAST_STEPS = 8, 4, 8
-
-# The strength of the prior that holds the scales together. Folds try several in turn instead.
-_USUAL_STRENGTH = 3.0
-_STRENGTHS = (16.0, 4.0, 1.0)
-_N_FOLDS = 4
-# No later stage moves the scales that folds have learnt, so they go on for smaller gains.
-_FOLD_GAIN = 1e-4
-# More freedom must lower the held-out error by this many standard errors.
-_CLEAR_GAIN = 0.5
-
-_FIRST_KERNEL = "matern32"
-# The level and log ridge that usually suit each kernel, relative to those of the first.
-_SHIFTS = {"matern12": (-0.5, -1.0), "matern32": (0, 0), "matern52": (0.1, 0.1), "rbf": (0.15, 0.2)}
-# A rougher kernel is safer beyond the blocks and quicker to fit, so it may lose by this share.
-_ROUGH_ADVANTAGE = 0.01
+_FOLD_ROWS, _FOLD_ROWS_IN_GROUPS = 2048, 1024
+# Of the prior that holds the scales together. It starts weak, so that a column whose effect shows
+# only at a much finer scale can get there.
+_FIRST_STRENGTH, _STRENGTH, _FIRM_STRENGTH = 1.0, 3.0, 16.0
+# Above the first ridge the noise hides whatever denser rows might show. Below the second the error
+# lies in a narrow valley, which L-BFGS follows better than stochastic steps do.
+_NOISY_RIDGE, _PRECISE_RIDGE = 0.5, 0.02
+_PRECISE_STEPS = 8
+_SPIKE = 1.0  # the logarithm of a scale over its usual value
+_CLEAR_GAIN = 2.0  # standard errors
 
 
 class Scales(NamedTuple):
@@ -69,16 +71,32 @@ class Tuned(NamedTuple):
         return self._replace(rows=places[self.rows], folds=folds)
 
 
-def _independent_rows(n_rows: int, leave_out: LeaveOut) -> float:
-    """Roughly how many rows, left out singly, would tell as much as these do."""
-    if leave_out.kind == "time":
-        return n_rows / 4
-    return math.sqrt(n_rows * min(n_rows, 2 * leave_out.n_parts(n_rows)))
+@dataclass(frozen=True)
+class _Dealer:
+    """Makes blocks of a sample's rows, in units in which every scale starts at 1."""
 
+    sample: Sample
+    units: Floats
+    rng: np.random.Generator
 
-def could_overfit(n_rows: int, n_scales: int, leave_out: LeaveOut) -> bool:
-    """Whether to pay for folds. They are cheap on few rows, so there they are used more readily."""
-    return leave_out.kind == "rows" and n_rows < min(60 * n_scales, max(1200, 12 * n_scales))
+    @property
+    def effort(self) -> float:
+        return min(4.0, max(1.0, math.sqrt(len(self.sample.Y) / _USUAL_ROWS)))
+
+    def blocks_of(self, parts: Sequence[Indices]) -> list[Block]:
+        return [make_block(self.sample, part, self.units) for part in parts]
+
+    def random(self, n_blocks: int, size: int = _RANDOM_BLOCK) -> list[Block]:
+        return self.blocks_of(deal(telling_rows(self.sample, n_blocks * size, self.rng), size))
+
+    def local(self, setting: Setting) -> list[Block]:
+        metric, count = np.sqrt(self.scales(setting).gamma), round(self.effort * _LOCAL_BLOCKS)
+        return self.blocks_of(local_rows(self.sample, metric, _LOCAL_BLOCK, count, self.rng))
+
+    def scales(self, setting: Setting) -> Scales:
+        squares = np.zeros(len(self.units) + 1)  # the last is for the columns without a scale
+        squares[: len(setting.kinds)] = (self.units[: len(setting.kinds)] * setting.scales) ** 2
+        return Scales(squares[self.sample.joint_groups], squares[self.sample.linear_groups])
 
 
 def tune(
@@ -87,115 +105,121 @@ def tune(
     """Choose the scales and the ridge, and the kernel too if it is None."""
     n, kinds, leave_out = len(sample.Y), sample.kinds, sample.leave_out
     if n < 3 or not len(kinds):
-        gamma = (sample.joint_groups >= 0) / max(1, np.count_nonzero(sample.joint_groups >= 0))
+        gamma = (sample.joint_groups >= 0) / max(1, int(np.sum(sample.joint_groups >= 0)))
         scales = Scales(gamma, np.zeros(len(gamma)))
-        return Tuned(kernel or _FIRST_KERNEL, scales, 0.1, np.arange(n), sample.Y, [])
-    effort = min(4.0, max(1.0, math.sqrt(n / _USUAL_ROWS)))
-    rows = telling_rows(sample, _MOST_FOLD_ROWS, rng)
-    units = usual_units(sample, rows[:_BLOCK_ROWS])
+        return Tuned(kernel or FIRST_KERNEL, scales, 0.1, np.arange(n), sample.Y, [])
+    rows = telling_rows(
+        sample, _FOLD_ROWS if leave_out.kind != "groups" else _FOLD_ROWS_IN_GROUPS, rng
+    )
+    dealer = _Dealer(sample, usual_units(sample, rows[:_RANDOM_BLOCK]), rng)
 
-    def blocks_of(parts: Sequence[Indices]) -> list[Block]:
-        return [make_block(sample, part, units) for part in parts]
-
-    def scales_of(setting: Setting) -> Scales:
-        squares = np.append(units * setting.scales, 0.0) ** 2
-        return Scales(squares[sample.joint_groups], squares[sample.linear_groups])
-
-    def batches() -> Iterator[list[Block]]:
-        while True:
-            yield blocks_of(
-                deal(telling_rows(sample, _BLOCK_ROWS * _RANDOM_BLOCKS, rng), _BLOCK_ROWS)
-            )
-
-    setting = first_setting(kernel or _FIRST_KERNEL, kinds)
-    strength, held_out = None, []
-    if could_overfit(n, np.count_nonzero(kinds == 0), leave_out):
-        blocks = blocks_of(deal(rows, _FOLD_BLOCK_ROWS))
-        shared = descend(blocks[:3], setting, _SHARED_STEPS)
-        setting = with_knee(shared.setting, blocks[:3], shared.error)
-        if n >= _FEWEST_ROWS_FOR_OFFSETS:
-            held = [rows[fold::_N_FOLDS] for fold in range(_N_FOLDS)]
-            rests = [blocks_of(deal(rows[~np.isin(rows, own)], _FOLD_BLOCK_ROWS)) for own in held]
-            if settings := _cross_validate(blocks, rests, setting):
-                held_out = list(zip(held, settings, strict=True))
-                setting = _mean_setting(settings)
+    setting = first_setting(kernel or FIRST_KERNEL, kinds[kinds == 0])
+    by_fold: list[Setting] = []
+    has_folds = could_overfit(n, len(setting.kinds), leave_out)
+    if has_folds:
+        folds = leave_out.folds(n, N_FOLDS, rng)
+        setting, by_fold = cross_validate(
+            rows, folds, leave_out.labels, dealer.blocks_of, setting, kinds
+        )
+        if leave_out.kind != "groups" and n > 2 * len(rows):
+            by_fold = []  # most rows took no part, so little is left to correct
     else:
-        strength, n_steps = _USUAL_STRENGTH, round(_RANDOM_STEPS * effort)
-        n_seen = min(n, n_steps * _BLOCK_ROWS * _RANDOM_BLOCKS // 3)
-        n_seen = min(n_seen, _independent_rows(n, leave_out))
-        setting = descend_stochastically(batches(), n_steps, setting, strength, n_seen)
+        setting = _on_random_blocks(dealer, setting)
     tick("a scale for each feature")
 
     if leave_out.kind == "rows":
-        metric, n_parts = np.sqrt(scales_of(setting).gamma), round(effort * _LOCAL_BLOCKS)
-        blocks = blocks_of(local_rows(sample, metric, _BLOCK_ROWS, n_parts, rng))
-        best = descend(blocks, setting, _LOCAL_STEPS, strength, joint_only=True)
-        if kernel is None:
-            best = _choose_smoothness(blocks, best, strength)
-        setting, _, residuals = descend(
-            blocks, best.setting, _LAST_STEPS, strength, joint_only=True
-        )
-    else:
-        blocks = blocks_of(deal(rows, _BLOCK_ROWS))
-        residuals = errors(blocks, setting, with_gradient=False).residuals
+        blocks = dealer.local(setting)
+        best = _on_local_blocks(blocks, dealer, setting, has_folds, kernel is None)
+    else:  # a row's neighbours are the very rows that are left out with it
+        blocks = dealer.random(2 * _RANDOM_BLOCKS)
+        best = assess(blocks, setting)
+    setting = best.setting
     tick(setting.kernel)
 
-    folds = [
-        Unseen(own, scales_of(setting._replace(offsets=learnt.offsets))) for own, learnt in held_out
+    unseen = [
+        Unseen((folds == fold).nonzero()[0], dealer.scales(setting._replace(offsets=own.offsets)))
+        for fold, own in enumerate(by_fold)
     ]
     rows, ridge = np.concatenate([block.rows for block in blocks]), math.exp(setting.log_ridge)
-    return Tuned(setting.kernel, scales_of(setting), ridge, rows, residuals, folds)
+    return Tuned(setting.kernel, dealer.scales(setting), ridge, rows, best.residuals, unseen)
 
 
-def _cross_validate(
-    blocks: Sequence[Block], rests: Sequence[Sequence[Block]], shared: Setting
-) -> list[Setting]:
-    """Each fold's setting, under the prior that serves the rows it never saw best.
+def _on_random_blocks(dealer: _Dealer, start: Setting) -> Setting:
+    """The joint kernel alone, then with the linear part; again if a plain model does as well."""
+    sample, n_steps = dealer.sample, round(_RANDOM_STEPS * dealer.effort)
+    batches = (dealer.random(_RANDOM_BLOCKS) for _ in itertools.count())
+    # The mean of the last third of the steps is all that counts, so only their rows do.
+    n_rows = n_steps * _RANDOM_BLOCK * _RANDOM_BLOCKS / 3
+    n_rows = min(n_rows, independent_rows(len(sample.Y), sample.leave_out))
+    blocks = dealer.random(2 * _RANDOM_BLOCKS)
+    start = with_best_ridge(blocks[:_RANDOM_BLOCKS], start)
 
-    Empty if none beats the shared scale. `rests` holds, for each fold, blocks without its rows.
+    # Step columns would take over a smooth effect at once, and leave the kernel none to find.
+    joint = descend_stochastically(batches, n_steps // 3, start, _FIRST_STRENGTH, n_rows)
+    joint, plain = joint.extended(sample.kinds), start.extended(sample.kinds)
+    tuned = assess(blocks, descend_stochastically(batches, n_steps, joint, _STRENGTH, n_rows))
+    tuned = _without_needless_spikes(blocks, tuned)
+    if _error(tuned) < _error(assess(blocks, plain)):
+        return tuned.setting
+    again = descend_stochastically(batches, n_steps, plain, _FIRM_STRENGTH, n_rows)
+    return min(tuned, assess(blocks, again), assess(blocks, plain), key=_error).setting
+
+
+def _without_needless_spikes(blocks: list[Block], tuned: Reached) -> Reached:
+    """Where the joint kernel is of little use, a descent may mute it by one very fine scale.
+
+    A larger ridge does that too, and does not credit some column with the noise that it fits.
     """
-    best, chosen = errors(blocks, shared, with_gradient=False).by_row, []
-    settings = [shared] * len(rests)
-    for strength in _STRENGTHS:
-        settings = [
-            descend(rest, start, _FOLD_STEPS, strength, _FOLD_GAIN).setting
-            for rest, start in zip(rests, settings, strict=True)
-        ]
-        held_out = np.empty(len(best))
-        for fold, setting in enumerate(settings):
-            own = slice(fold, None, len(rests))
-            held_out[own] = errors(blocks, setting, with_gradient=False).by_row[own]
-        gains = best - held_out
-        clear = _CLEAR_GAIN * gains.std() / math.sqrt(len(gains))
-        if gains.mean() > clear:
-            best, chosen = held_out, settings
-        elif gains.mean() < -clear:
-            break
-    return chosen
+    setting, is_joint = tuned.setting, tuned.setting.kinds == 0
+    highest = np.where(is_joint, _SPIKE - setting.levels[0], np.inf)
+    if (setting.offsets <= highest).all():
+        return tuned
+    flat = setting._replace(offsets=np.minimum(setting.offsets, highest))
+    muted = flat._replace(log_ridge=flat.log_ridge + 1)
+    rival = min(assess(blocks, flat), assess(blocks, muted), key=_error)
+    return tuned if standard_gain(tuned.by_row, rival.by_row) > _CLEAR_GAIN else rival
 
 
-def _mean_setting(settings: Sequence[Setting]) -> Setting:
-    """What the folds agree on stays, and what each took from its own noise shrinks."""
-    _, *learnt, _, _ = zip(*settings, strict=True)
-    log_ridge, levels, offsets = (np.mean(values, axis=0) for values in learnt)
-    return settings[0]._replace(log_ridge=log_ridge, levels=levels, offsets=offsets)
+def _on_local_blocks(
+    blocks: list[Block], dealer: _Dealer, setting: Setting, has_folds: bool, chooses_kernel: bool
+) -> Reached:
+    """Go on from the best of three starts: the tuned one, a narrower one, and an untuned one.
+
+    Structure that is too fine for random blocks passes there for noise, and shows only here.
+    """
+    tuned = assess(blocks, setting)
+    narrower = setting._replace(levels=setting.levels + np.eye(len(setting.levels))[0])
+    untuned = first_setting(setting.kernel, setting.kinds)._replace(knee=setting.knee)
+    rival = min((assess(blocks, start) for start in (narrower, untuned)), key=_error)
+    if standard_gain(rival.by_row, tuned.by_row) > _CLEAR_GAIN:
+        setting = rival.setting
+    elif setting.log_ridge > math.log(_NOISY_RIDGE):
+        return tuned
+
+    strength = None if has_folds else _STRENGTH
+    if strength is not None:
+        n_steps, n_rows = round(_LOCAL_STEPS * dealer.effort), len(tuned.by_row)
+        batches = _mixed_batches(blocks, dealer)
+        setting = descend_stochastically(batches, n_steps, setting, strength, n_rows, is_local=True)
+    if setting.log_ridge > math.log(_PRECISE_RIDGE) and not has_folds:
+        return (
+            choose_smoothness(blocks, setting, None, _CLEAR_GAIN)
+            if chooses_kernel
+            else assess(blocks, setting)
+        )
+    best = descend(blocks, setting, _PRECISE_STEPS, strength, is_local=True)
+    if chooses_kernel:
+        # On few rows the blocks are much like the final fit, so they can be taken at their word.
+        best = choose_smoothness(blocks, best.setting, strength, 0.0 if has_folds else _CLEAR_GAIN)
+    return descend(blocks, best.setting, _PRECISE_STEPS, strength, is_local=True)
 
 
-def _choose_smoothness(blocks: Sequence[Block], first: Reached, strength: float | None) -> Reached:
-    """Try a rougher kernel, and if that is worse, smoother ones."""
+def _error(reached: Reached) -> float:
+    return float(reached.by_row.sum())
 
-    def attempt(kernel: str) -> Reached:
-        _, log_ridge, levels, *_ = first.setting
-        up, more = _SHIFTS[kernel]
-        levels = levels + np.r_[up, np.full(len(levels) - 1, more / 2)]
-        start = first.setting._replace(kernel=kernel, levels=levels, log_ridge=log_ridge + more)
-        return descend(blocks, start, _TRIAL_STEPS, strength, joint_only=True)
 
-    rough = attempt(KERNELS[0])
-    if rough.error < first.error * (1 + _ROUGH_ADVANTAGE):
-        return rough
-    between = attempt("matern52")
-    if first.error < between.error * (1 + _ROUGH_ADVANTAGE):
-        return first
-    smooth = attempt("rbf")
-    return smooth if smooth.error < between.error else between
+def _mixed_batches(local: list[Block], dealer: _Dealer) -> Iterator[list[Block]]:
+    """The random block keeps the scales fit for what lies between the neighbourhoods."""
+    in_turn = itertools.cycle(local)
+    while True:
+        yield [*itertools.islice(in_turn, min(3, len(local))), *dealer.random(1, _LOCAL_BLOCK)]

@@ -35,7 +35,8 @@ def small_sample(scheme, has_classes=False):
     X[1] = X[0]  # matern12 has no slope between equal rows
     Y = X[:, :2] + 0.3 * rng.normal(size=(N, 2))
     Y = np.sign(Y) if has_classes else Y
-    return Sample(X, Y, rng.uniform(0.5, 2, N), has_classes, JOINT, LINEAR, KINDS, SCHEMES[scheme])
+    X, Y, weight = (np.round(256 * each) / 256 for each in (X, Y, rng.uniform(0.5, 2, N)))
+    return Sample(X, Y, weight, has_classes, JOINT, LINEAR, KINDS, SCHEMES[scheme])
 
 
 def whole(sample):
@@ -94,6 +95,7 @@ def test_float32_is_near_float64_at_the_smallest_ridge_that_it_gets(kernel, sche
 @pytest.mark.usefixtures("in_float64")
 def test_sparse_rows_have_the_errors_of_dense_ones():
     X = sparse.random(40, 300, density=0.05, format="csr", random_state=0)
+    X.data = np.round(256 * X.data) / 256  # which the rounding of dense rows leaves alone
     groups, kinds = np.zeros(300, int), np.arange(2)
     sample = Sample(X, X @ np.ones((300, 1)), np.ones(40), False, groups, groups + 1, kinds)
     found, expected = (

@@ -1,0 +1,93 @@
+"""Where few rows must teach many scales, folds choose how firmly the prior holds them together."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from .._utils.arrays import Floats, Indices
+from .._utils.leave_out import LeaveOut
+from .blocks import Block, deal
+from .descent import assess, descend, standard_gain, with_best_ridge, with_knee
+from .objective import Setting
+
+N_FOLDS = 4
+_BLOCK_ROWS, _FEWEST_ROWS = 256, 20
+_SHARED_STEPS, _FOLD_STEPS = 6, 16
+_STRENGTHS = (16.0, 4.0, 1.0)
+# No later stage moves the offsets that folds have learnt, so they go on for smaller gains.
+_FOLD_GAIN = 1e-4
+# More freedom must lower the held-out error by this many standard errors.
+_CLEAR_GAIN = 0.5
+
+
+def independent_rows(n_rows: int, leave_out: LeaveOut) -> float:
+    """Roughly how many rows, left out singly, would tell as much as these do."""
+    if leave_out.kind == "time":
+        return n_rows / 4
+    return math.sqrt(n_rows * min(n_rows, 2 * leave_out.n_parts(n_rows)))
+
+
+def could_overfit(n_rows: int, n_scales: int, leave_out: LeaveOut) -> bool:
+    """Whether to pay for folds. They are cheap on few rows, so there they are used more readily."""
+    # More rows of the same few groups are no protection.
+    n = n_rows if leave_out.kind != "groups" else min(n_rows, 2 * leave_out.n_parts(n_rows))
+    return n < min(60 * n_scales, max(1200, 12 * n_scales))
+
+
+def cross_validate(
+    rows: Indices,
+    folds: Indices,
+    labels: Indices | None,
+    blocks_of: Callable[[Sequence[Indices]], list[Block]],
+    start: Setting,
+    kinds: Indices,
+) -> tuple[Setting, list[Setting]]:
+    """The setting, and each fold's under the prior that serves the rows it never saw best.
+
+    There are none for the folds if no prior beats one scale for all.
+    The joint kernel, as in `start`, comes first, and the linear part with its `kinds` must add to
+    it. `folds` and `labels` are for all rows of the sample.
+    """
+    blocks = blocks_of(deal(rows, _BLOCK_ROWS))
+    first = descend(blocks[:3], with_best_ridge(blocks[:3], start), _SHARED_STEPS)
+    shared = with_knee(first.setting, blocks[:3], first.by_row.sum())
+    rests = [rows[folds[rows] != fold] for fold in range(N_FOLDS)]
+    if len(rows) < _FEWEST_ROWS or min(map(len, rests)) < 3:
+        return shared, []
+    training = [blocks_of(deal(rest, _BLOCK_ROWS)) for rest in rests]
+    rows = np.concatenate([block.rows for block in blocks])
+
+    def independent(by_row: Floats) -> Floats:
+        """Rows that are left out together err together."""
+        if labels is None:
+            return by_row
+        return np.bincount(np.unique(labels[rows], return_inverse=True)[1], by_row)
+
+    least, chosen = assess(blocks, shared).by_row, list[Setting]()
+
+    def attempt(starts: list[Setting], strength: float) -> tuple[list[Setting], float]:
+        nonlocal least, chosen
+        settings = [
+            descend(rest, setting, _FOLD_STEPS, strength, _FOLD_GAIN).setting
+            for rest, setting in zip(training, starts, strict=True)
+        ]
+        held_out = np.choose(folds[rows], [assess(blocks, each).by_row for each in settings])
+        if (gain := standard_gain(independent(held_out), independent(least))) > _CLEAR_GAIN:
+            least, chosen = held_out, settings
+        return settings, gain
+
+    settings = [shared] * N_FOLDS
+    for strength in _STRENGTHS:
+        settings, gain = attempt(settings, strength)
+        if gain < -_CLEAR_GAIN:
+            break
+    attempt([each.extended(kinds) for each in chosen or [shared] * N_FOLDS], _STRENGTHS[1])
+    return (_mean_setting(chosen) if chosen else shared), chosen
+
+
+def _mean_setting(settings: Sequence[Setting]) -> Setting:
+    """What the folds agree on stays, and what each took from its own noise shrinks."""
+    _, *learnt, _, _ = zip(*settings, strict=True)
+    log_ridge, levels, offsets = (np.mean(values, axis=0) for values in learnt)
+    return settings[0]._replace(log_ridge=log_ridge, levels=levels, offsets=offsets)

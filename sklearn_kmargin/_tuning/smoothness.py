@@ -1,0 +1,54 @@
+"""The choice among the kernels, from rough to smooth."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .blocks import Block
+from .descent import Reached, assess, descend, standard_gain
+from .objective import KERNELS, Setting
+
+FIRST_KERNEL = "matern32"
+# The level and log ridge that usually suit each kernel, relative to those of the first.
+_SHIFTS = {"matern12": (-0.5, -1.0), "matern32": (0, 0), "matern52": (0.1, 0.1), "rbf": (0.15, 0.2)}
+_STEPS, _LEAST_GAIN = 4, 1e-3
+# A rougher kernel is safer beyond the blocks and quicker to fit, so it may lose by this share.
+_ROUGH_ADVANTAGE = 0.01
+
+
+def choose_smoothness(
+    blocks: Sequence[Block], first: Setting, strength: float | None, clear_gain: float
+) -> Reached:
+    """Try a rougher kernel, and if that is worse, smoother ones while they are better.
+
+    These must gain `clear_gain` standard errors.
+    """
+
+    def attempt(kernel: str) -> Reached:
+        start = _shifted(first, *_SHIFTS[kernel])._replace(kernel=kernel)
+        if kernel in KERNELS[2:] and (n_steps := int(-first.levels[0])) > 0:
+            # A very wide matern32 is a spline, which stays the same if the ridge goes with the cube
+            # of the scale. Smoother kernels do care where along that line they start.
+            starts = [_shifted(start, step, 3 * step) for step in range(n_steps + 1)]
+            start = min(starts, key=lambda each: assess(blocks, each).by_row.sum())
+        return descend(blocks, start, _STEPS, strength, _LEAST_GAIN, is_local=True)
+
+    def is_better(smooth: Reached, rough: Reached) -> bool:
+        return bool(smooth.by_row.sum() * (1 + _ROUGH_ADVANTAGE) < rough.by_row.sum())
+
+    rough, best = attempt(KERNELS[0]), attempt(FIRST_KERNEL)
+    if not is_better(best, rough):
+        return rough
+    for kernel in KERNELS[2:]:
+        smooth = attempt(kernel)
+        # By the residuals' sizes, since a few rows may make up all of their squares.
+        gain = standard_gain(np.sqrt(smooth.by_row), np.sqrt(best.by_row))
+        if not (is_better(smooth, best) and gain > clear_gain):
+            break
+        best = smooth
+    return best
+
+
+def _shifted(setting: Setting, level: float, log_ridge: float) -> Setting:
+    levels = np.r_[setting.levels[0] + level, setting.levels[1:]]
+    return setting._replace(levels=levels, log_ridge=setting.log_ridge + log_ridge)
