@@ -3,6 +3,7 @@
 The folder holds the tables of tables.py. Seconds are CPU seconds on one thread.
 """
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ NAMES = """bank_marketing cardiotocography computer_prices credit_scoring irania
 # As many answers for each explained row as SHAP's generic explainer asks for by default: 500
 # coalitions, each over 100 background rows.
 N_ANSWERS = 50_000
-N_EXPLAINED = 10
+N_EXPLAINED = 20
 
 
 def sampled_shapley(answer, row, background, rng):
@@ -62,7 +63,9 @@ def importances(folder):
         sizes = np.abs(model.predict_contributions(part.X[:500])[..., :-1])
         sizes = sizes.reshape(-1, model.n_features_in_).mean(axis=0)
         test = part.X_test[:3000], part.y_test[:3000]
-        permuted = permutation_importance(model, *test, scoring=scoring, n_repeats=2, random_state=0)
+        permuted = permutation_importance(
+            model, *test, scoring=scoring, n_repeats=2, random_state=0
+        )
         print_row(
             name,
             np.abs(model.feature_importances_ - sizes / sizes.sum()).max(),
@@ -81,4 +84,6 @@ def stability(folder):
 
 
 if __name__ == "__main__":
+    # Half of a path's rows repeat the explained row's missing values.
+    warnings.filterwarnings("ignore", "Column .* is missing")
     main(__doc__, {part.__name__: part for part in (shapley, importances, stability)})

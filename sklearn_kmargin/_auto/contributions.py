@@ -145,11 +145,12 @@ def _by_column(model: Explained, own: Indices, changes: Floats, terms: Floats | 
 def _sample_size(model: Explained, n_rows: int) -> int:
     """The rows that give the importances: a power of two, which keeps them a small part of a fit.
 
-    A row costs more with all pairs of many classes, and with very many columns.
+    A row costs more with all pairs of many classes, and with many columns to copy at each step.
     """
     n_classes = len(getattr(model.estimator, "classes_", ()))
-    cost = max(n_classes**2 / 64, len(model.sources) * max(1, n_classes - 1) / 2**13)
-    return max(_FEWEST_PATHS, (512 if n_rows > 4096 else 256) >> int(cost).bit_length())
+    cost = max(n_classes**2 / 64, len(model.sources) * min(model.n_features, _OWN_STEPS) / 2**14)
+    size = 512 if n_rows > 4096 else min(256, 2 ** n_rows.bit_length())
+    return max(_FEWEST_PATHS, size >> int(cost).bit_length())
 
 
 def _sample(model: Explained, X: Matrix, weight: Floats) -> Answered:
@@ -175,22 +176,28 @@ def _among_themselves(model: Explained, own: Indices, sample: Answered) -> tuple
     A path between two rows tells the difference of their contributions: exactly for main effects,
     and with an error for interactions. So two random tours of the rows serve all, by least squares.
     """
-    n, rng = len(sample.answers), np.random.default_rng(0)
-    tours = np.array([rng.permutation(n) for _ in range(2)])
-    paths = tours.ravel(), np.roll(tours, 1, axis=1).ravel()
-    turns = balanced_turns(tours.size, len(own) + 1)
-    changes = model.walker(own).changes(sample, sample, paths, turns)
+    n, rng, walker = len(sample.answers), np.random.default_rng(0), model.walker(own)
+    tours = np.array([rng.permutation(n), rng.permutation(n)])
+    paths, turns = (
+        (tours.ravel(), np.roll(tours, 1, 1).ravel()),
+        balanced_turns(2 * n, len(own) + 1),
+    )
     identity = sparse.eye_array(n, format="csr")
     design = identity[paths[1]] - identity[paths[0]]
     inverse = linalg.inv((design.T @ design).toarray() + 1 / n) - 1 / n
-    flat = changes.reshape(tours.size, -1)
-    values = inverse @ (design.T @ flat)
-    # The errors would inflate the sizes, by as much as the residuals tell.
-    variance = ((flat - design @ values) ** 2).sum(axis=0) / (tours.size - n + 1)
-    total = (values**2).sum(axis=0)
-    real = np.maximum(total - variance * inverse.trace(), 0)
-    values *= np.sqrt(real / np.where(total, total, 1))
-    return values.reshape(n, *changes.shape[1:]), n * variance.sum() / (real.sum() or 1.0)
+
+    def solved(changes: Floats) -> tuple[Floats, float]:
+        values = inverse @ (design.T @ (flat := changes.reshape(2 * n, -1)))
+        # The errors would inflate the sizes, by as much as the residuals tell.
+        variance, total = ((flat - design @ values) ** 2).sum(axis=0) / (n + 1), (values**2).sum(0)
+        real = np.maximum(total - variance * inverse.trace(), 0)
+        values *= np.sqrt(real / np.where(total, total, 1))
+        return values.reshape(n, *changes.shape[1:]), n * variance.sum() / (real.sum() or 1.0)
+
+    values, error_share = solved(changes := walker.changes(sample, sample, paths, turns))
+    if error_share / _FEWEST_PATHS > _ERROR_SHARE:  # the reverse orders cancel most of the error
+        values, _ = solved((changes + walker.changes(sample, sample, paths, len(own) - turns)) / 2)
+    return values, error_share
 
 
 def _slope(model: Explained, totals: Floats, answers: Floats) -> Floats:
