@@ -53,14 +53,14 @@ def has_classes(y):
     return y.dtype.kind in "iub"
 
 
-def split(X, y, seed):
+def split(X, y, seed, most_rows=TRAIN_ROWS, test_rows=TEST_ROWS):
     """Training and test rows, with features and real targets standardised on the former."""
-    n_train = min(TRAIN_ROWS, 2 * len(y) // 3)
+    n_train = min(most_rows, 2 * len(y) // 3)
     X_train, X_test, y_train, y_test = train_test_split(
         X.astype(float),
         y if has_classes(y) else y.astype(float),
         train_size=n_train,
-        test_size=min(TEST_ROWS, len(y) - n_train),
+        test_size=min(test_rows, len(y) - n_train),
         stratify=y if has_classes(y) else None,
         random_state=seed,
     )

@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 from datasets import load
 from measure import geometric_mean, main, print_row, race
-from selection import has_classes, load_all
+from selection import has_classes, load_all, split
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, WhiteKernel
-from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 from threadpoolctl import threadpool_limits
 
@@ -39,14 +38,9 @@ def data_sets(folder):
 
 
 def splits(X, y, most_rows):
-    """Training and test rows, standardised on the former. Small sets are split three times."""
-    n_train = min(most_rows, 2 * len(y) // 3)
-    for seed in range(3 if n_train < 1100 else 1):
-        order = np.random.default_rng(seed).permutation(len(y))
-        train, test = order[:n_train], order[n_train : n_train + 3000]
-        rows = StandardScaler().fit(X[train].astype(float)).transform(X.astype(float))
-        target = y if has_classes(y) else (y.astype(float) - y[train].mean()) / y[train].std()
-        yield rows[train], target[train], rows[test], target[test]
+    """Small sets are split three times."""
+    n_splits = 3 if min(most_rows, 2 * len(y) // 3) < 1100 else 1
+    return [split(X, y, seed, most_rows, 3000) for seed in range(n_splits)]
 
 
 def machine(y):

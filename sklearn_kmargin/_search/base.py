@@ -198,7 +198,7 @@ class PathSearch(Saved, PassesOnWinner, RequestsWeights, MetaEstimatorMixin, Bas
                 self._refit(X, y, metadata, folds)
             if isinstance(machine.kernel, KernelTable):
                 replace_kernel(machine, machine.kernel.function)
-        results.report_notes(table, notes)
+        results.report_notes(table, self.best_index_, notes)
         self._review_result(X)
 
     def _refuse_early(self, grid: Grid, engine: Engine) -> None:

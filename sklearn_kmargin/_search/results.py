@@ -10,6 +10,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
+from .._model.left_out_entries import NeighbourhoodWarning
 from .._utils.arrays import Floats, Indices
 from .._utils.checks import Note, warn
 from .engine import Result
@@ -37,24 +38,27 @@ def report_failures(table: Sequence[Sequence[Result]]) -> None:
         warn(f"{n_unscored} of the {len(results)} scores are non-finite, and were passed over.")
 
 
-def report_notes(table: Sequence[Sequence[Result]], of_refit: Sequence[Note]) -> None:
-    """Give each kind of warning from the fits once, however many gave it."""
+def report_notes(table: Sequence[Sequence[Result]], best: int, of_refit: Sequence[Note]) -> None:
+    """Give each kind of warning from the fits once, however many gave it.
+
+    Local values are roughest where a candidate overfits, which matters only if it has won.
+    """
 
     def kind(note: Note) -> Note:
         return _NUMBER.sub("", note[0]), note[1]
 
-    results = [result for row in table for result in row]
     kinds = defaultdict(list)
-    for result in results:
-        for note in result.notes:
-            kinds[kind(note)].append(note)
+    for index, row in enumerate(table):
+        for note in (note for result in row for note in result.notes):
+            if index == best or note[1] is not NeighbourhoodWarning:
+                kinds[kind(note)].append(note)
     # The refit speaks for itself, but it cannot say how many of the scores are inexact.
     for note in of_refit:
         if note[1] is not ConvergenceWarning:
             kinds.pop(kind(note), None)
     for notes in kinds.values():
         message, category = notes[-1]
-        warn(f"In {len(notes)} of {len(results)} fits: {message}", category)
+        warn(f"In {len(notes)} of {sum(map(len, table))} fits: {message}", category)
     for message, category in of_refit:
         warn(message, category)
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from scipy.optimize import bisect
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted
 
@@ -288,13 +289,13 @@ def _support_among(expansion: Expansion, X: Any) -> Indices:
 
 def _end_of_zero_cost(loss: Loss, y: float, inside: float, outside: float) -> float:
     """The prediction at which target y starts to cost, between one that is free and one not."""
-    for _ in range(64):
-        middle = (inside + outside) / 2
-        if loss.value(np.array([y]), np.array([middle]))[0] > 0:
-            outside = middle
-        else:
-            inside = middle
-    return inside
+
+    def side(t: float) -> float:
+        return 1.0 if loss.value(np.array([y]), np.array([t]))[0] > 0 else -1.0
+
+    if side(inside) == side(outside):
+        return inside if side(inside) > 0 else outside
+    return float(bisect(side, inside, outside, xtol=1e-18 * abs(outside)))
 
 
 def _tube(model: Model[TargetReadout], values: Floats) -> Floats | None:
