@@ -86,7 +86,7 @@ def _prior(setting: Setting, strength: float) -> tuple[float, Floats]:
 def with_knee(setting: Setting, blocks: Sequence[Block], total_error: float) -> Setting:
     if blocks[0].has_classes:
         return setting
-    return setting._replace(knee=_KNEE * total_error / _scored_weight(blocks))
+    return setting._replace(knee=_KNEE * total_error / _scored_weight(blocks) + _NO_ERROR)
 
 
 def _scored_weight(blocks: Sequence[Block]) -> float:
