@@ -15,6 +15,7 @@ import warnings
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -126,13 +127,12 @@ def built(commit):
     git = ["git", "-C", ROOT]
     sha = subprocess.check_output([*git, "rev-parse", "--verify", commit], text=True).strip()
     root = ROOT / "build" / "compare" / sha
-    if not (root / "done").exists():
+    if not (root / "sklearn_kmargin").is_dir():
         archive = io.BytesIO(subprocess.check_output([*git, "archive", sha]))
-        with tarfile.open(fileobj=archive) as files:
-            files.extractall(root, filter="data")
-        build = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
-        subprocess.run(build, cwd=root, check=True)
-        (root / "done").touch()
+        with tarfile.open(fileobj=archive) as files, TemporaryDirectory() as source:
+            files.extractall(source, filter="data")
+            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
+            subprocess.run([*pip, "--target", root, source], check=True)
     return root
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..._kernels import Gram, LinearFeatures, pivoted_cholesky
 from ..._utils import linalg
-from ..._utils.arrays import Floats, Indices, chunks
+from ..._utils.arrays import Floats, Indices, chunks, row_squares
 from ..._utils.partition import between_poles, compact_parts
 from .systems import LowRankSystem, RidgeSystem, factorise
 
@@ -43,6 +43,9 @@ class Preconditioners:
         rank = 8 if self._is_cheap else math.ceil(_RANK_PER_ROOT * math.sqrt(n))
         self._rank = min(self._max_rank, rank)
         self._factorise()
+        # Where the last doubling of the rank halved the remainder, one more beats neighbours.
+        later = self._factor[:, self._own_rank // 2 : self._own_rank]
+        self._is_smooth = bool(row_squares(later).sum() > self._remainder.sum())
 
     def _factorise(self) -> None:
         self._factor: Floats = np.empty((0, 0))  # makes room for the new one
@@ -55,18 +58,25 @@ class Preconditioners:
 
     def strengthen(self) -> None:
         """Double the rank, if there is room and anything is left to explain."""
+        self._is_smooth = False
         if self._own_rank == self._rank < self._max_rank:
             self._rank = min(self._max_rank, 2 * self._rank)
             self._factorise()
 
     def make(self, rows: Indices, ridge: Floats, digits: float) -> RidgeSystem:
         """A preconditioner that repays its cost while the residual loses this many digits."""
-        gram, factor, remainder = self._gram, self._factor, self._remainder[rows]
+        gram = self._gram
         ridge = ridge + _JITTER * np.abs(gram.diagonal[rows])
+
+        def is_slow() -> bool:
+            return digits * math.sqrt(np.mean(self._remainder[rows] / ridge)) > _WORTH_NEIGHBOURS
+
+        if self._is_smooth and is_slow():
+            self.strengthen()
+        factor, remainder = self._factor, self._remainder[rows]
         # Where memory is short, the groups shrink.
         share = min(1.0, (self._room - factor.shape[1]) / (_GROUP + _NEIGHBOURS))
-        is_slow = digits * math.sqrt(np.mean(remainder / ridge)) > _WORTH_NEIGHBOURS
-        if is_slow and share > 1 / 8 and not self._is_cheap:
+        if is_slow() and share > 1 / 8 and not self._is_cheap:
             by_row = np.zeros(gram.size)
             by_row[rows] = ridge
             own = factor[:, : self._own_rank]
