@@ -1,8 +1,8 @@
 """How large the residuals are near a row: a small ridge regression for the size's logarithm.
 
 Its features are steps in the prediction, for noise that grows with the target, and kernel values
-at a few landmark rows, for noise that depends on the place. Leave-one-out error picks the penalty,
-so where the residuals have one size, so has the result.
+at a few landmark rows, for noise that depends on the place. Held-out error picks the penalty, so
+where the residuals have one size, so has the result. Groups and stretches are held out whole.
 """
 
 import math
@@ -15,12 +15,12 @@ from scipy.linalg import eigh
 from sklearn.utils.extmath import safe_sparse_dot
 
 from .._kernels import Kernel
-from .._utils.arrays import Floats, Indices, Matrix, largest, narrowed
+from .._utils.arrays import Floats, Indices, Matrix, chunks, largest, narrowed
 from .._utils.leave_out import LeaveOut
 from .._utils.threads import serial_blas
 
 _MOST_LANDMARKS, _N_STEPS, _SCORING_STEPS = 96, 12, 2
-_N_FOLDS = 10
+_N_FOLDS, _GATHERED_ROWS = 10, 1024
 _PENALTIES = np.array([1e9, 300, 100, 30, 10, 3, 1, 0.3])
 
 
@@ -89,8 +89,10 @@ def fit_local_scale(
     if kernel.function == "precomputed":
         values[:] = X[np.ix_(rows, columns)]
     else:
-        for part, cross in kernel.cross_grams(landmarks, columns, X[rows], 0, 2**24):
-            values[part] = cross.matrix(np.arange(n_landmarks), np.arange(part.stop - part.start)).T
+        for chunk in chunks(len(rows), _GATHERED_ROWS):
+            own = values[chunk]
+            for part, cross in kernel.cross_grams(landmarks, columns, X[rows[chunk]], 0, 2**24):
+                own[part] = cross.matrix(np.arange(n_landmarks), np.arange(len(own[part]))).T
     # In these coordinates a ridge penalty is the kernel's own norm, at a diagonal of about one.
     spectrum, axes = eigh(values[places])
     is_kept = spectrum > 1e-6 * np.abs(spectrum).max()

@@ -29,6 +29,7 @@ class ErrorModel(NamedTuple):
     horizon: Horizon | None = None
 
 
+# Saved state holds these parts, and their fields, by position: add new ones at the end only.
 _PARTS: list[Any] = [Ranking, LocalScale, Ranking, Shape, lambda *limits: limits, Horizon]
 
 

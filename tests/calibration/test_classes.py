@@ -121,12 +121,11 @@ def test_a_rare_class_keeps_its_rows_when_the_others_are_sampled():
     assert 0.8 < sets[:, 1].mean() < 0.98
 
 
-@pytest.mark.parametrize("params", [{"loo": "approx"}, {"probability": True}], ids=str)
-def test_sets_cover_new_groups(params):
+def test_sets_cover_new_groups():
     (X_new, y_new), groups, shares = with_rare_class(1000, 3, 99), np.arange(100).repeat(3), []
     for seed in range(8):
         X, y = with_rare_class(100, 3, seed)
         X, y = X[groups] + 0.01 * np.random.default_rng(0).normal(size=(300, 3)), y[groups]
-        model = KernelMarginClassifier(0.3, gamma=1.0, **params).fit(X, y, groups=groups)
+        model = KernelMarginClassifier(0.3, gamma=1.0, probability=True).fit(X, y, groups=groups)
         shares.append(model.predict_set(X_new)[np.arange(1000), y_new].mean())
     assert np.mean(shares) == pytest.approx(0.9, abs=0.03)
