@@ -1,4 +1,4 @@
-"""loo="local" against loo="approx", and what leave-one-out adds to a fit."""
+"""loo="local" against loo="approx", and what leaving out rows or groups adds to a fit."""
 
 import time
 import warnings
@@ -9,6 +9,7 @@ from measure import in_new_process, main, print_row
 from sklearn.base import is_classifier
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor, KernelSearchCV
+from sklearn_kmargin._utils.leave_out import LeaveOut
 
 SETS = "magic", "california", "diamonds", "adult", "spambase", "banana"
 
@@ -17,9 +18,9 @@ def machine_for(y, **params):
     return (KernelMarginRegressor if y.dtype.kind == "f" else KernelMarginClassifier)(**params)
 
 
-def timed(model, X, y, loo):
+def timed(model, X, y, loo, groups=None):
     began = time.process_time()
-    model.set_params(loo=loo).fit(X, y)
+    model.set_params(loo=loo).fit(X, y, groups=groups)
     return time.process_time() - began
 
 
@@ -55,6 +56,22 @@ def accuracy(folder):
             print_row(name, kernel, settings or "default", len(model.support_), ratio, *added)
 
 
+def groups(folder):
+    """Leaving out groups or stretches of time from 4000 rows: CPU time over that for single rows"""
+    rng = np.random.default_rng(0)
+    schemes = [rng.integers(0, 30, 4000), rng.integers(0, 1000, 4000)]
+    schemes.append(LeaveOut.of_times(rng.random(4000)))
+    print_row("set", "loss", "seconds for rows", "30 groups", "1000 groups", "time")
+    for name, loss in ("california", "squared_error"), ("magic", "squared_hinge"):
+        X, y = standardise(*(values[:4000] for values in load(name, folder)))
+        model = machine_for(y, loss=loss, kernel="matern32")
+        rows, *others = (
+            min(timed(model, X, y, "approx", scheme) for _ in range(3))
+            for scheme in [None, *schemes]
+        )
+        print_row(name, loss, rows, *(seconds / rows for seconds in others))
+
+
 def prepare_large(n_classes, loo, cache_size):
     X, y = standardise(*generate(100_000, 10, n_classes))
     model = machine_for(y, cache_size=cache_size)
@@ -71,4 +88,4 @@ def scale(folder):
 
 
 if __name__ == "__main__":
-    main(__doc__, {"accuracy": accuracy, "scale": scale})
+    main(__doc__, {"accuracy": accuracy, "groups": groups, "scale": scale})

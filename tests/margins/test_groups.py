@@ -2,14 +2,18 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from references import COST, classes, name_of, named, output, targets, uneven_weights
+from samples import clouds
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import accuracy_score, log_loss, r2_score
 from sklearn.metrics.pairwise import euclidean_distances, rbf_kernel
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
+from sklearn_kmargin._margins import one_step, refits
 from sklearn_kmargin._utils.leave_out import LeaveOut
 
 both_schemes = pytest.mark.parametrize("kind", ["groups", "time"])
@@ -183,12 +187,93 @@ def test_steps_are_near_refits_and_leak_nothing(cost, kernel):
     assert cost.loss.value(y, found).sum() > 0.93 * cost.loss.value(y, expected).sum()
 
 
+@both_schemes
+@pytest.mark.parametrize("loo", ["approx", "exact"])
+def test_counts_are_left_out_in_their_own_units(kind, loo):
+    X, log_mean, groups = clustered(120, 15)
+    y = np.random.default_rng(0).poisson(5 * np.exp(log_mean / 2))
+    scheme = LeaveOut.of_groups(groups, 120) if kind == "groups" else scheme_of(kind, 120)
+    model = KernelMarginRegressor(loss="poisson", gamma=0.2, loo=loo).fit(X, y, groups=scheme)
+    expected, allowed = refitted(model, X, y, scheme), 0.1 if loo == "approx" else 1e-3
+    assert np.linalg.norm(model.loo_prediction_ - expected) < allowed * np.linalg.norm(y - expected)
+    assert model.loo_score_ == pytest.approx(r2_score(y, model.loo_prediction_))
+
+
+def test_counts_that_all_lie_in_one_group_get_a_mean_of_nothing():
+    groups = np.arange(40) % 4
+    model = KernelMarginRegressor(loss="poisson", loo="approx")
+    model.fit(targets(40)[0], 3.0 * (groups == 0), groups=groups)
+    assert model.loo_prediction_[groups == 0].max() < 1e-9 < model.loo_prediction_[groups > 0].min()
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """No factor is cheap, and ten refits are all that can be afforded."""
+    monkeypatch.setattr(one_step, "_CHEAP_ROWS", 0)
+    monkeypatch.setattr(one_step, "_FEWEST_ROWS", 0)
+    monkeypatch.setattr(refits, "_SPARE_ENTRIES", 0)
+
+
+@pytest.mark.parametrize("cost", named("squared_error", "squared_hinge"), ids=name_of)
+def test_folds_are_near_single_groups_even_beside_a_huge_one(cost, as_if_large):
+    X, y, groups = clustered(500, 100)
+    y, groups = np.sign(y) if cost.has_classes else y, np.minimum(groups, 50)
+    local, exact = (
+        left_out(cost.machine(gamma=0.1, tol=1e-4, loo=loo).fit(X, y, groups=groups))
+        for loo in ("local", "exact")
+    )
+    assert_allclose(local[groups == 50], exact[groups == 50], atol=1e-3)
+    assert 0 < np.linalg.norm(local - exact) < 0.15 * np.linalg.norm(y - exact)
+    assert np.linalg.norm(y - local) == pytest.approx(np.linalg.norm(y - exact), rel=0.04)
+
+
+def test_no_fold_takes_a_whole_class_away(as_if_large):
+    X, y = clouds([6] * 8, gap=8.0, n_features=2)
+    model = KernelMarginClassifier(0.1, gamma=0.05, loo="local")
+    for seed in range(4):
+        groups = np.random.default_rng(seed).permutation(16).repeat(3)
+        assert model.fit(X, y, groups=groups).loo_score_ == 1
+
+
+@settings(max_examples=max(1, settings().max_examples // 30))
+@given(
+    cost=st.sampled_from(named("squared_error", "least_squares", "squared_hinge", "tube")),
+    kind=st.sampled_from(["groups", "time"]),
+    kernel=st.sampled_from([{}, {"kernel": "linear"}, {"linear_weight": 0.3}]),
+    fit_intercept=st.booleans(),
+    seed=st.integers(0, 10**6),
+)
+def test_a_rows_value_knows_nothing_of_the_labels_that_left(
+    cost, kind, kernel, fit_intercept, seed
+):
+    (X, y), scheme = cost.data(50, seed), scheme_of(kind, 50, 8, seed)
+    label = scheme.labels[0]
+    is_forecast = kind == "time" and label >= scheme.first_forecast
+    has_left, held = (
+        scheme.labels >= label if is_forecast else scheme.labels == label,
+        scheme.labels == label,
+    )
+    model = cost.machine(lam=0.1, loo="approx", fit_intercept=fit_intercept, **kernel)
+    first, second = (
+        left_out(model.fit(X, one, groups=scheme)) for one in (y, np.where(has_left, -y, y))
+    )
+    assert_allclose(first[held], second[held], atol=1e-4)
+
+
+def test_a_large_factor_equals_refits_to_tol():
+    X, y, groups = clustered(1400, 3)
+    scheme = LeaveOut.of_groups(groups, 1400)
+    model = KernelMarginRegressor(loss="squared_error", kernel="matern32", gamma=0.2, loo="approx")
+    expected = refitted(clone(model).set_params(tol=1e-6), X, y, scheme)
+    assert_allclose(model.fit(X, y, groups=scheme).loo_prediction_, expected, atol=2e-3)
+
+
 def test_probabilities_hold_for_new_groups():
     X, y, groups = clustered(1600, 160)
     y, known = y > 0, groups < 40
     model = KernelMarginClassifier(lam=0.1, gamma=0.5, probability=True)
     by_rows, by_groups = (
-        log_loss(y[~known], model.fit(X[known], y[known], groups=given).predict_proba(X[~known]))
-        for given in (None, groups[known])
+        log_loss(y[~known], model.fit(X[known], y[known], groups=each).predict_proba(X[~known]))
+        for each in (None, groups[known])
     )
     assert by_groups < by_rows - 0.03

@@ -259,3 +259,12 @@ def test_many_classes_need_no_table_of_all_rows_and_pairs():
     assert peak < 8 * len(y) * len(model.intercept_)
     refit = clone(model).set_params(loo=None).fit(X[:-1], y[:-1])
     assert_allclose(left_out(model)[-1], output(refit, X[-1:])[0], atol=1e-6)
+
+
+@pytest.mark.parametrize(("loo", "rtol"), [("approx", 0.1), ("exact", 1e-5)])
+def test_counts_are_left_out_in_their_own_units(loo, rtol):
+    X, log_mean = targets(25)
+    y = np.random.default_rng(0).poisson(20 * np.exp(log_mean))
+    model = KernelMarginRegressor(30, loss="poisson", gamma=0.5, tol=1e-7, loo=loo).fit(X, y)
+    assert_allclose(model.loo_prediction_, refit_outputs(model, X, y), rtol=rtol)
+    assert model.loo_score_ == pytest.approx(r2_score(y, model.loo_prediction_))
