@@ -21,6 +21,8 @@ _ITERATIVE_ROWS, _ITERATIVE_TOL = 8000, 1e-5
 _SPECTRAL_ROWS, SPECTRAL_LAMS = 1200, 4
 # With few rows, or few for each feature, the dual problem is well enough conditioned.
 _FEW_ROWS, _ROWS_PER_FEATURE = 1000, 2.2
+# Under a ridge of this many times the kernel's diagonal, Newton's method needs about ten products.
+_LARGE_RIDGE = 2.5
 # An interior step needs the Hessian of all rows, where Newton's needs that of the rows at a kink.
 # That is affordable with this few features, or this few rows for each.
 _INTERIOR_FEATURES, _INTERIOR_ROWS_PER_FEATURE = 64, 50
@@ -145,6 +147,10 @@ def _for_any_cost(problem: Problem, settings: Settings) -> Plan:
     if problem.box is None:
         return _primal(problem, "the cost's dual is no quadratic with bounds")
     dual = Plan(Method.DECOMPOSITION, "the cost's dual is a quadratic with bounds")
+    if problem.gram.linear_part is not None and n > LARGE_BLOCK and not problem.box.is_bounded:
+        if problem.box.ridge.mean() >= _LARGE_RIDGE * problem.gram.joint_part.largest_entry:
+            reason = "a linear part makes blocks costly, and a large ridge makes Newton's steps few"
+            return Plan(Method.NEWTON_IN_ROWS, reason, dual)
     if features is None or not _has_few_features(problem):
         if n > _FEW_ROWS and _has_a_limit(problem) and problem.gram.sparse_rows is not None:
             return Plan(Method.COORDINATE_DESCENT, "a dot product of many sparse rows")

@@ -1,10 +1,18 @@
-"""The methods for sparse text and for many classes, held to the optimality conditions."""
+"""The methods for sparse text, many classes and a linear part, held to the optimality conditions."""
 
 from itertools import combinations
 
 import numpy as np
 import pytest
-from references import classes, meets_optimality_conditions, name_of, named, pair_values
+from references import (
+    classes,
+    coefficients,
+    meets_optimality_conditions,
+    name_of,
+    named,
+    output,
+    pair_values,
+)
 from scipy import sparse
 
 from sklearn_kmargin import KernelMarginClassifier
@@ -41,3 +49,16 @@ def test_every_pair_of_many_classes_meets_tol(loss, lam, fit_intercept):
         low, high = (model.loss_.derivative(sign, t + shift)[rows] for shift in (-1e-3, 1e-3))
         assert ((low - 1e-12 <= slope) & (slope <= high + 1e-12)).all()
         assert not fit_intercept or abs(slope.sum()) < 1e-9 * np.abs(slope).sum()
+
+
+@pytest.mark.parametrize("lam", [0.5, 6.0])
+@pytest.mark.parametrize(
+    "cost", named("squared_hinge", "log_loss", "squared_error", "squared_tube"), ids=name_of
+)
+def test_a_linear_part_on_many_rows(cost, lam):
+    (X, y), gamma = cost.data(2100, n_features=12), np.repeat([0.5, 0.0], [3, 9])
+    model = cost.machine(lam=lam, kernel="matern12", gamma=gamma, linear_weight=0.2, tol=1e-3)
+    t, slope = output(model.fit(X, y), X), -lam * coefficients(model, len(y))
+    assert (cost.loss.derivative(y, t - 1e-3) <= slope).all()
+    assert (cost.loss.derivative(y, t + 1e-3) >= slope).all()
+    assert abs(slope.sum()) < 1e-7 * np.abs(slope).sum()

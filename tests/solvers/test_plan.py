@@ -31,6 +31,8 @@ def problem(loss, kernel, n, d=3):
         ((Hinge(), LINEAR, 5000, 2000), {}, "COORDINATE_DESCENT"),
         ((HardMargin(), LINEAR, 5000, 2000), {}, "DECOMPOSITION"),
         ((HardMargin(), LINEAR, 5000), {}, "NEWTON_IN_FEATURES"),
+        ((Hinge(2), SUM, 4000), {}, "DECOMPOSITION"),
+        ((0.1 * Hinge(2), SUM, 4000), {}, "NEWTON_IN_ROWS DECOMPOSITION"),
         ((LogLoss(), RBF, 500), {}, "NEWTON_IN_ROWS"),
         ((LogLoss(), LINEAR, 500), {}, "NEWTON_IN_FEATURES"),
         ((SquaredError(), RBF, 500), {}, "CHOLESKY DECOMPOSITION"),
