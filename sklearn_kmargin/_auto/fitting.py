@@ -1,10 +1,11 @@
-"""The third step of a fit: the machine, whole or in cells, and each row's left-out value."""
+"""The third step of a fit: the machine, whole, in cells or on a basis, and left-out values."""
 
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
 
+from .._calibration import log_probabilities
 from .._tuning import Unseen
 from .._utils.arrays import Floats
 from .._utils.leave_out import LeaveOut
@@ -17,6 +18,8 @@ EXACT_ROWS = 30_000
 # Larger cells predict better but cost more for each row, so they shrink as the rows grow.
 CELL_ROWS = (2500, 8000)
 _CELL_WORK = 2e9
+# A basis has this many rows for the joint kernel, and is tried from this ridge on.
+BASIS_ROWS, _NOISY_RIDGE = 400, 0.5
 # Up to this many rows, left-out values cost little more than the fit.
 _CHEAP_ROWS = 1500
 # Under these ridges iterations crawl, so a fit is kept to sizes that can be factorised. Cells give
@@ -61,9 +64,51 @@ def fit_machine(
         cells = CellwiseClassifier if goal.has_classes else CellwiseRegressor
         estimator = cells(estimator, cell_size, n_jobs, int(rng.integers(2**31 - 1)))
     values = _left_out(estimator.fit(rows.X, y, rows.weight, groups=rows.leave_out)).copy()
+    if cell_size and _may_suit_a_basis(goal, choice):
+        in_basis = clone(estimator.estimator).set_params(n_basis=_n_basis(choice), random_state=0)
+        if _beats_cells(in_basis, rows._replace(y=y), goal, values, rng):
+            estimator = in_basis.fit(rows.X, y, rows.weight, groups=rows.leave_out)
+            values = _left_out(estimator).copy()
     for fold in folds:  # the scales have seen the rows, which flatters those values
         values[fold.rows] = _under_other_scales(estimator, rows, y, fold)
     return Fitted(estimator, values[:n])
+
+
+def _may_suit_a_basis(goal: Goal, choice: Choice) -> bool:
+    """A basis shares the main effects among all rows, which pays only where the noise is large."""
+    n_outputs = goal.codes.shape[1] if goal.class_weight is None else len(goal.class_weight)
+    is_cheap = goal.loss.differentiable and n_outputs <= 3 and _n_basis(choice) <= 4 * BASIS_ROWS
+    return is_cheap and choice.ridge > _NOISY_RIDGE
+
+
+def _n_basis(choice: Choice) -> int:
+    return BASIS_ROWS + int(np.count_nonzero(choice.linear_weight))
+
+
+def _beats_cells(
+    in_basis: BaseEstimator,
+    rows: EncodedRows,
+    goal: Goal,
+    in_cells: Floats,
+    rng: np.random.Generator,
+) -> bool:
+    """Whether a basis has less left-out error already on a sample, and so surely on all rows."""
+    is_kept = rng.permutation(len(rows.y)) < EXACT_ROWS
+    if goal.has_classes:
+        is_kept[np.unique(rows.y, return_index=True)[1]] = True
+    pilot = rows.take(kept := is_kept.nonzero()[0])
+    weight = pilot.weight * pilot.leave_out.like_new_rows(len(kept))
+    with recorded_warnings():
+        in_basis.fit(pilot.X, pilot.y, pilot.weight, groups=pilot.leave_out)
+
+    def error(values: Floats) -> float:
+        if goal.class_weight is None:
+            return float(np.sum(weight @ goal.loss.value(pilot.y, goal.loss._link.to_raw(values))))
+        labels = pilot.codes[:, 0]
+        chances = log_probabilities(values)[np.arange(len(labels)), labels]
+        return float(-(weight * goal.class_weight[labels]) @ chances)
+
+    return error(_left_out(in_basis)) < error(in_cells[kept])
 
 
 def _under_other_scales(

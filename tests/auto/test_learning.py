@@ -275,3 +275,21 @@ def test_a_saved_model_names_only_public_paths_of_ours(cls):
         assert_array_equal(values(loaded, frame), values(model, frame))
         assert coverage(loaded, frame, y) == coverage(model, frame, y)
     assert clone(model).get_params() == model.get_params()
+
+
+@both
+def test_many_noisy_rows_with_main_effects_get_a_basis(cls, monkeypatch):
+    monkeypatch.setattr(fitting, "EXACT_ROWS", 1400)
+    monkeypatch.setattr(fitting, "CELL_ROWS", (150, 150))
+    monkeypatch.setattr(fitting, "BASIS_ROWS", 40)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4500, 8))
+    truth = 0.4 * X.sum(axis=1)
+    y = truth + 2 * rng.normal(size=4500)
+    y = (y > 0).astype(int) if cls is AutoKernelClassifier else y
+    model = cls().fit(X[:1500], y[:1500])
+    assert model.estimator_.n_basis
+    assert np.corrcoef(values(model, X), truth)[0, 1] > 0.95
+    assert model.loo_score_ == pytest.approx(model.score(X[1500:], y[1500:]), abs=0.05)
+    assert coverage(model, X[1500:], y[1500:]) == pytest.approx(0.9, abs=0.03)
+    assert_allclose(model.predict_contributions(X[:3]).sum(axis=1), values(model, X[:3]))
