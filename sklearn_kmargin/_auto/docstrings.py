@@ -6,7 +6,8 @@ with_shared_docs = fill_docstring(
     method="""It encodes the columns, learns a ``gamma`` and a ``linear_weight`` for each, the
     kernel's smoothness and ``lam`` from the gradient of left-out error, fits once, and calibrates.
     Beyond 30,000 distinct rows, or 6,000 if the target is smooth and all but free of noise, that
-    fit is made in cells. How it chooses may improve between releases.
+    fit is made in cells, or on a basis if that has less left-out error.
+    How it chooses may improve between releases.
 
     It leaves out what new rows will lack: their group if `fit` gets ``groups``, their future if the
     table has a date, and otherwise just the row. :doc:`/tables` says how columns are read.

@@ -18,8 +18,7 @@ EXACT_ROWS = 30_000
 # Larger cells predict better but cost more for each row, so they shrink as the rows grow.
 CELL_ROWS = (2500, 8000)
 _CELL_WORK = 2e9
-# A basis has this many rows for the joint kernel, and is tried from this ridge on.
-BASIS_ROWS, _NOISY_RIDGE = 400, 0.5
+BASIS_ROWS = 400  # for the joint kernel
 # Up to this many rows, left-out values cost little more than the fit.
 _CHEAP_ROWS = 1500
 # Under these ridges iterations crawl, so a fit is kept to sizes that can be factorised. Cells give
@@ -64,7 +63,7 @@ def fit_machine(
         cells = CellwiseClassifier if goal.has_classes else CellwiseRegressor
         estimator = cells(estimator, cell_size, n_jobs, int(rng.integers(2**31 - 1)))
     values = _left_out(estimator.fit(rows.X, y, rows.weight, groups=rows.leave_out)).copy()
-    if cell_size and _may_suit_a_basis(goal, choice):
+    if cell_size and _may_suit_a_basis(rows._replace(y=y), goal, choice, values):
         in_basis = clone(estimator.estimator).set_params(n_basis=_n_basis(choice), random_state=0)
         if _beats_cells(in_basis, rows._replace(y=y), goal, values, rng):
             estimator = in_basis.fit(rows.X, y, rows.weight, groups=rows.leave_out)
@@ -74,11 +73,23 @@ def fit_machine(
     return Fitted(estimator, values[:n])
 
 
-def _may_suit_a_basis(goal: Goal, choice: Choice) -> bool:
-    """A basis shares the main effects among all rows, which pays only where the noise is large."""
+def _error(rows: EncodedRows, goal: Goal, values: Floats) -> float:
+    """The cost of left-out predictions, or the log loss of left-out scores."""
+    weight = rows.weight * rows.leave_out.like_new_rows(len(values))
+    if goal.class_weight is None:
+        return float(np.sum(weight @ goal.loss.value(rows.y, goal.loss._link.to_raw(values))))
+    labels = rows.codes[:, 0]
+    chances = log_probabilities(values)[np.arange(len(labels)), labels]
+    return float(-(weight * goal.class_weight[labels]) @ chances)
+
+
+def _may_suit_a_basis(rows: EncodedRows, goal: Goal, choice: Choice, in_cells: Floats) -> bool:
+    """A basis shares the main effects among all rows. That pays only if y is mostly noise."""
     n_outputs = goal.codes.shape[1] if goal.class_weight is None else len(goal.class_weight)
-    is_cheap = goal.loss.differentiable and n_outputs <= 3 and _n_basis(choice) <= 4 * BASIS_ROWS
-    return is_cheap and choice.ridge > _NOISY_RIDGE
+    if not goal.loss.differentiable or n_outputs > 3 or _n_basis(choice) > 4 * BASIS_ROWS:
+        return False
+    constant = np.broadcast_to(np.average(in_cells, axis=0, weights=rows.weight), in_cells.shape)
+    return 2 * _error(rows, goal, in_cells) > _error(rows, goal, constant)
 
 
 def _n_basis(choice: Choice) -> int:
@@ -97,18 +108,9 @@ def _beats_cells(
     if goal.has_classes:
         is_kept[np.unique(rows.y, return_index=True)[1]] = True
     pilot = rows.take(kept := is_kept.nonzero()[0])
-    weight = pilot.weight * pilot.leave_out.like_new_rows(len(kept))
     with recorded_warnings():
         in_basis.fit(pilot.X, pilot.y, pilot.weight, groups=pilot.leave_out)
-
-    def error(values: Floats) -> float:
-        if goal.class_weight is None:
-            return float(np.sum(weight @ goal.loss.value(pilot.y, goal.loss._link.to_raw(values))))
-        labels = pilot.codes[:, 0]
-        chances = log_probabilities(values)[np.arange(len(labels)), labels]
-        return float(-(weight * goal.class_weight[labels]) @ chances)
-
-    return error(_left_out(in_basis)) < error(in_cells[kept])
+    return _error(pilot, goal, _left_out(in_basis)) < _error(pilot, goal, in_cells[kept])
 
 
 def _under_other_scales(
