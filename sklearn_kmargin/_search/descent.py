@@ -104,8 +104,10 @@ def _rise(counts: Survey) -> None:
 
 def _pass_on_notes(guard: Survey, counts: Survey) -> None:
     """What only the guard's fits have to say, such as that copied rows mislead it."""
-    for node in guard.results.keys() & counts.results.keys():
-        for seen, listed in zip(guard.results[node], counts.results[node], strict=True):
+    pairs = [(node, node) for node in guard.results.keys() & counts.results.keys()]
+    # The guard's first fit is the one that looks for copies.
+    for watched, counted in (Node(_TOP), max(counts.results)), *pairs:
+        for seen, listed in zip(guard.results[watched], counts.results[counted], strict=True):
             if not listed.notes:
                 listed.notes = [note for note in seen.notes if note[1] is not ConvergenceWarning]
 
@@ -119,7 +121,7 @@ def overfitting(engine: Engine, path: Path, lam: float) -> tuple[float, float] |
     if len(lams) == 1:
         return None
     criterion = Guide(engine.holds_out)
-    table = _guard_rows(engine).run([Path(path.estimator, lams)], criterion)
+    table = _guard_rows(engine).run([Path(path.estimator, lams)], criterion, is_first=False)
     own, *others = (over_folds([result.score for result in row]) for row in table)
     rivals = [
         (own.mean / other.mean, larger)

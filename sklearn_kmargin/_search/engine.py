@@ -25,6 +25,7 @@ from .._estimators.pipelines import split_pipeline
 from .._utils.arrays import Floats, Indices
 from .._utils.checks import Note
 from .._utils.jobs import uses_workers
+from .._utils.leave_out import LeaveOut
 from .._utils.parallel import run_each
 from .._utils.progress import Tick, silent
 from .._utils.recording import recorded_warnings
@@ -154,13 +155,24 @@ class Engine:
     def holds_out(self) -> bool:
         return self.folds[0].test is not None
 
-    def run(self, paths: Sequence[Path], criterion: Criterion) -> list[list[Result]]:
-        """The results of the paths' candidates, end to end, each by fold."""
-        data, n_rows = (self.X, self.y, self.metadata), self.n_rows
+    def run(
+        self, paths: Sequence[Path], criterion: Criterion, is_first: bool = True
+    ) -> list[list[Result]]:
+        """The results of the paths' candidates, end to end, each by fold.
+
+        Only the very first path looks for copies among the rows. Any LeaveOut stops that.
+        """
+        later = self.metadata._replace(groups=self.metadata.groups or LeaveOut())
+
+        def data(path: Path) -> tuple[Any, Floats, Metadata]:
+            looks = (is_first and path is paths[0]) or has_own_fit(machine_of(path.estimator))
+            return self.X, self.y, self.metadata if looks else later
+
+        n_rows = self.n_rows
         on_workers = self.n_jobs != 1 and uses_workers(self.n_jobs)
         by_call = run_each(
             _run_path_on_a_worker if on_workers else run_path,
-            [(path, fold, criterion, *data) for path in paths for fold in self.folds],
+            [(path, fold, criterion, *data(path)) for path in paths for fold in self.folds],
             n_rows=n_rows,
             n_bytes=_BYTES_PER_ENTRY * n_rows**2,
             n_jobs=self.n_jobs,

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -101,7 +102,8 @@ class Survey:
         paths = [Path(self._estimators[key], [*map(lattice.lam, on)]) for key, on in lines.items()]
         if paths:
             new = [node for line in lines.values() for node in line]
-            self.results.update(zip(new, self._engine.run(paths, self._criterion), strict=True))
+            results = self._engine.run(paths, self._criterion, is_first=not self.results)
+            self.results.update(zip(new, results, strict=True))
 
     def __getitem__(self, node: Node) -> Score:
         """The node's score, which is NaN if it failed or is off the lattice."""
@@ -134,8 +136,10 @@ class Survey:
         """List the nodes in the grid, in GridSearchCV's order, and give their results."""
         lattice, grid = self.lattice, self.lattice.grid
         nodes = sorted(self.results, key=lambda node: (-node.tube, node.gamma, node.lam))
-        listed = [lattice.setting(node) | {grid.lam_key: lattice.lam(node)} for node in nodes]
-        grid.add(
-            [{name: [value] for name, value in params.items()} for params in listed], np.ones(0)
-        )
+        parts = [
+            {name: [value] for name, value in lattice.setting(key).items()}
+            | {grid.lam_key: [*map(lattice.lam, line)]}
+            for key, line in groupby(nodes, lambda node: node._replace(lam=0))
+        ]
+        grid.add(parts, np.ones(0))
         return [self.results[node] for node in nodes]

@@ -182,6 +182,13 @@ def test_one_standard_error_rule_on_a_walk(cls):
     assert cls(Classifier(), grid).fit(X, TWO).best_score_ < floor <= search.best_score_
 
 
+@pytest.mark.usefixtures("_samples")
+@pytest.mark.parametrize("cls", [KernelSearchCV, MarginErrorSearchCV])
+def test_a_walk_on_samples_warns_of_copies_once(cls):
+    found = messages(cls(Regressor()), X[:10].repeat(6, axis=0), TARGET[:10].repeat(6))
+    assert sum("copies" in message for message in found) == 1
+
+
 def test_workers_change_no_walk_and_progress_is_shown(capsys):
     search = MarginErrorSearchCV(Classifier(), cv=2, verbose=True).fit(X, TWO)
     assert "30 rows" in capsys.readouterr().err
