@@ -281,7 +281,7 @@ def test_a_saved_model_names_only_public_paths_of_ours(cls):
 def test_many_noisy_rows_with_main_effects_get_a_basis(cls, monkeypatch):
     monkeypatch.setattr(fitting, "EXACT_ROWS", 1400)
     monkeypatch.setattr(fitting, "CELL_ROWS", (150, 150))
-    monkeypatch.setattr(fitting, "BASIS_ROWS", 40)
+    monkeypatch.setattr(fitting, "BASIS_ROWS", 100)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(4500, 8))
     truth = 0.4 * X.sum(axis=1)
