@@ -40,6 +40,11 @@ class Explained(NamedTuple):
     sources: Indices  # the input column of each encoded column
     n_features: int
 
+    @property
+    def n_vectors(self) -> int:
+        """The most support vectors that an answer goes through."""
+        return max((len(each.support_) for each in machines_in(self.estimator)), default=0)
+
     def answers(self, X: Matrix) -> Floats:
         return self.answer(X).reshape(X.shape[0], -1)
 
@@ -58,8 +63,7 @@ class Explained(NamedTuple):
         entries = np.ones(width), (np.arange(width), self.sources)
         adder = sparse.csr_array(entries, (width, self.n_features))
         out = np.zeros((*rows.answers.shape, self.n_features))
-        n_vectors = max((len(each.support_) for each in machines_in(self.estimator)), default=0)
-        for part in chunks(len(out), BLOCK_VALUES / max(width, n_vectors)):
+        for part in chunks(len(out), BLOCK_VALUES / max(width, self.n_vectors)):
             for places, output, terms in first_order(self.estimator, *rows.take(part), moments):
                 out[part][places, output] = terms @ adder
         return out
@@ -95,7 +99,7 @@ def summarise(model: Explained, X: Matrix, weight: Floats) -> tuple[Reference, F
             slope = _slope(model, terms.sum(axis=2), sample.answers)
             terms *= slope[:, None]
             own = inputs[np.argsort(-_shares(model, terms)[inputs], kind="stable")[:_OWN_STEPS]]
-        changes, error_share = _among_themselves(model, own, sample)
+        changes, error_share = _among_themselves(model, own, _in_single(sample))
         n_paths = _FEWEST_PATHS
         while n_paths < _MOST_PATHS and error_share / n_paths > _ERROR_SHARE:
             n_paths *= 2
@@ -145,11 +149,11 @@ def _by_column(model: Explained, own: Indices, changes: Floats, terms: Floats | 
 def _sample_size(model: Explained, n_rows: int) -> int:
     """The rows that give the importances: a power of two, which keeps them a small part of a fit.
 
-    A row costs more with all pairs of many classes, and with many columns to copy at each step.
+    A row costs more with many support vectors, pairs of classes, or columns to copy at each step.
     """
     n_classes = len(getattr(model.estimator, "classes_", ()))
     cost = max(n_classes**2 / 64, len(model.sources) * min(model.n_features, _OWN_STEPS) / 2**14)
-    size = 512 if n_rows > 4096 else min(256, 2 ** n_rows.bit_length())
+    size = 512 if n_rows > 4096 and model.n_vectors < 8192 else min(256, 2 ** n_rows.bit_length())
     return max(_FEWEST_PATHS, size >> int(cost).bit_length())
 
 
@@ -160,6 +164,13 @@ def _sample(model: Explained, X: Matrix, weight: Floats) -> Answered:
     # Neighbours in this order have like answers, so a sample keeps the answers' distribution.
     rows = rows[np.lexsort((pool.answers[rows].max(axis=1), pool.answers[rows].argmax(axis=1)))]
     return pool.take(balanced_sample(_features(model, pool.X), rows, size))
+
+
+def _in_single(sample: Answered) -> Answered:
+    """In float32, which is twice as fast, if that can hold the differences between the answers."""
+    spread, size = sample.answers.std(axis=0), np.abs(sample.answers).max(axis=0)
+    is_enough = np.all((size < 100 * spread) & (size > 1e-20) & (size < 1e20))
+    return sample._replace(X=sample.X.astype(np.float32)) if is_enough else sample
 
 
 def _features(model: Explained, X: Matrix) -> Matrix:
