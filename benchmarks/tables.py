@@ -163,14 +163,16 @@ def peer_figures(part, peer):
     return part.error(answers), seconds
 
 
-def compare(folder, protocol, peers=(catboost, hist, lightgbm)):
+def compare(folder, protocol, peers=(catboost, hist, lightgbm), **params):
     names = [peer.__name__ for peer in peers]
     titles = [title for who in names for title in (who, "seconds")]
     print_row("table", "ours", "seconds", "optimism", "coverage", *titles)
     rows = []
     for name in NAMES[protocol]:
         figures = [
-            np.concatenate([our_figures(part), *(peer_figures(part, peer) for peer in peers)])
+            np.concatenate(
+                [our_figures(part, **params), *(peer_figures(part, peer) for peer in peers)]
+            )
             for part in splits(folder, name, protocol)
         ]
         rows.append(np.mean(figures, axis=0))
@@ -184,13 +186,13 @@ def compare(folder, protocol, peers=(catboost, hist, lightgbm)):
 
 
 def shuffled(folder):
-    """at most 4,000 random rows"""
-    compare(folder, "shuffled")
+    """at most 4,000 random rows, with time_feature=None"""
+    compare(folder, "shuffled", time_feature=None)
 
 
 def large(folder):
-    """at most 40,000 random rows"""
-    compare(folder, "large", (catboost, hist))
+    """at most 40,000 random rows, with time_feature=None"""
+    compare(folder, "large", (catboost, hist), time_feature=None)
 
 
 def in_time(folder):
@@ -201,6 +203,28 @@ def in_time(folder):
 def in_groups(folder):
     """two thirds of the groups, tested on the others"""
     compare(folder, "group")
+
+
+def needless_forecasts(folder):
+    """tables with a date, shuffled: the default over time_feature=None, in error and seconds"""
+    for name in NAMES["time"]:
+        (part,) = splits(folder, name, "shuffled")
+        default, by_rows = our_figures(part), our_figures(part, time_feature=None)
+        print_row(name, f"{default[0]:.4g}", default[0] / by_rows[0], default[1] / by_rows[1])
+
+
+def retraining(folder):
+    """100 more rows: the share of probabilities that move by 0.05, cold and warm, and the time"""
+    print_row("table", "moved, cold", "moved, warm", "warm seconds over cold")
+    for name in NAMES["shuffled"]:
+        if (part := splits(folder, name, "shuffled")[0]).has_classes:
+            model = ours(part._replace(X=part.X[:-100], y=part.y[:-100]), warm_start=True)
+            before = part.answers(model)
+            (cold, cold_seconds), (warm, seconds) = timed(ours, part), timed(model.fit, *part[:2])
+            moves = (np.abs(part.answers(each) - before).max(axis=1) for each in (cold, warm))
+            print_row(
+                name, *(float(np.mean(move > 0.05)) for move in moves), seconds / cold_seconds
+            )
 
 
 def log_loss_cost(folder):
@@ -218,7 +242,10 @@ def seeds(folder):
     """the worst error over the best, among five values of random_state"""
     for name in NAMES["shuffled"]:
         (part,) = splits(folder, name, "shuffled")
-        found = [part.error(part.answers(ours(part, random_state=seed))) for seed in range(5)]
+        found = [
+            part.error(part.answers(ours(part, random_state=seed, time_feature=None)))
+            for seed in range(5)
+        ]
         print_row(name, f"{max(found) / min(found):.3f}")
 
 
@@ -234,5 +261,6 @@ def steps(folder):
 
 
 if __name__ == "__main__":
-    parts = (shuffled, large, in_time, in_groups, log_loss_cost, seeds, steps)
+    parts = (shuffled, large, in_time, in_groups, needless_forecasts)
+    parts += (retraining, log_loss_cost, seeds, steps)
     main(__doc__, {part.__name__: part for part in parts})

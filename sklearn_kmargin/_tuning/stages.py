@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._utils.arrays import Floats, Indices
+from .._utils.leave_out import LeaveOut
 from .._utils.progress import Tick, silent
 from .blocks import Block, Sample, deal, local_rows, make_block, telling_rows, usual_units
 from .descent import (
@@ -147,7 +148,7 @@ def tune(
 def _on_random_blocks(dealer: _Dealer, start: Setting) -> Setting:
     """The joint kernel alone, then with the linear part; again if a plain model does as well."""
     sample, n_steps = dealer.sample, round(_RANDOM_STEPS * dealer.effort)
-    batches = (dealer.random(_RANDOM_BLOCKS) for _ in itertools.count())
+    batches = _random_batches(dealer)
     # The mean of the last third of the steps is all that counts, so only their rows do.
     n_rows = n_steps * _RANDOM_BLOCK * _RANDOM_BLOCKS / 3
     n_rows = min(n_rows, independent_rows(len(sample.Y), sample.leave_out))
@@ -163,6 +164,17 @@ def _on_random_blocks(dealer: _Dealer, start: Setting) -> Setting:
         return tuned.setting
     again = descend_stochastically(batches, n_steps, plain, _FIRM_STRENGTH, n_rows)
     return min(tuned, assess(blocks, again), assess(blocks, plain), key=_error).setting
+
+
+def _random_batches(dealer: _Dealer) -> Iterator[list[Block]]:
+    """Under time, one more block leaves out single rows.
+
+    Forecasts alone say little of what happens between the dates, where new rows may lie too.
+    """
+    by_rows = replace(dealer, sample=dealer.sample._replace(leave_out=LeaveOut()))
+    while True:
+        more = by_rows.random(1) if dealer.sample.leave_out.kind == "time" else []
+        yield dealer.random(_RANDOM_BLOCKS) + more
 
 
 def _without_needless_spikes(blocks: list[Block], tuned: Reached) -> Reached:
