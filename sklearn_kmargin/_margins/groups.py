@@ -21,7 +21,7 @@ from .centring import definite_form
 from .checks import still_doubtful
 from .group_refits import GroupRefits
 from .group_steps import GroupSystem, changes_in_features
-from .one_step import accuracy, factor_bytes, flexibilities, require_room_for_loo, with_floor
+from .one_step import accuracy, factor_bytes, inverse_curvatures, require_room_for_loo, with_floor
 from .refits import affordable_refits
 
 # Any problem gets this many refits. At a few thousand rows they cost about as much as one factor.
@@ -89,7 +89,7 @@ class LeftOutGroups:
         stack, solutions, labels = self._stack, self._solutions, self._labels
         gram, is_plain = definite_form(self._gram, stack.fit_intercept), is_ridge(stack.box)
         ridges, error = (
-            flexibilities(solutions, self._settings.tol),
+            inverse_curvatures(solutions, self._settings.tol),
             accuracy(stack, self._settings),
         )
         most = int(stack.sums(np.isfinite(ridges) * 1).max())

@@ -16,7 +16,7 @@ from ..losses._forms import Box
 from .centring import definite_form
 from .checks import still_doubtful
 from .neighbourhoods import greatest
-from .one_step import Steps, flexibility, is_gentle, steps
+from .one_step import Steps, inverse_curvature, is_gentle, steps
 from .refits import affordable_refits, solved_values
 from .removals import Removals
 
@@ -33,7 +33,7 @@ def stepped_values(
 ) -> Steps:
     """The values of one Newton step, with refits in the place of those that cannot be trusted."""
     coef, box, is_smooth = solution.coef, problem.box, problem.loss.differentiable
-    ridge = flexibility(problem, coef, solution.fitted, solution.violation, settings.tol)
+    ridge = inverse_curvature(problem, coef, solution.fitted, solution.violation, settings.tol)
     if is_gentle(problem) or not (solution.is_regular and coef.any()):
         return steps(problem, solution, ridge + solution.shift, settings, factor_rows)
     if is_sharp := not is_smooth or np.isfinite(ridge).sum() < min(_NEAR_ROWS, len(coef) / 3):

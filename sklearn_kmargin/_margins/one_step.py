@@ -71,7 +71,9 @@ def accuracy(costs: Costs, settings: Settings) -> float:
     return settings.tol / costs.scale * (0.25 if is_ridge(costs.box) else 4)
 
 
-def flexibility(costs: Costs, coef: Floats, fitted: Floats, violation: Any, tol: float) -> Floats:
+def inverse_curvature(
+    costs: Costs, coef: Floats, fitted: Floats, violation: Any, tol: float
+) -> Floats:
     """1 / (weighted curvature) of each row: zero on a kink, infinite where the cost is straight."""
     distance, box = resolution(costs, violation, tol), costs.box
     if box is not None:
@@ -91,10 +93,10 @@ def flexibility(costs: Costs, coef: Floats, fitted: Floats, violation: Any, tol:
     return np.where(ridge < 1e100, ridge, np.inf)
 
 
-def flexibilities(solutions: Solutions, tol: float) -> Floats:
-    """`flexibility` for every entry of a stack."""
+def inverse_curvatures(solutions: Solutions, tol: float) -> Floats:
+    """`inverse_curvature` for every entry of a stack."""
     stack = solutions.stack
-    return flexibility(
+    return inverse_curvature(
         stack, solutions.coef, solutions.fitted, stack.spread(solutions.violation), tol
     )
 
@@ -107,7 +109,7 @@ def is_gentle(costs: Costs) -> bool:
 def steps(
     problem: Problem, solution: Solution, ridge: Floats, settings: Settings, factor_rows: float
 ) -> Steps:
-    """The steps of rows that have this flexibility.
+    """The steps of rows that have these inverse curvatures.
 
     Beyond `factor_rows` curved rows the leverages come from neighbourhoods, not from one factor.
     """

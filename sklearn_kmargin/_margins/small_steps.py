@@ -5,7 +5,7 @@ import numpy as np
 from .._kernels import Gram
 from .._solvers import Solutions
 from .._utils.arrays import Floats, Indices, chunks
-from .one_step import flexibilities, is_gentle
+from .one_step import inverse_curvatures, is_gentle
 
 # With more curved rows, a problem's own factor takes longer than the Python around it.
 _MOST_ROWS = 96
@@ -27,7 +27,7 @@ def small_leverages(solutions: Solutions, tol: float) -> Floats:
     stack, gram = solutions.stack, solutions.stack.gram
     if len(stack) < 4 or not (gram.is_semidefinite and is_gentle(stack)):
         return np.full(len(stack.y), np.nan)
-    ridge, prior = flexibilities(solutions, tol), gram.diagonal[stack.members]
+    ridge, prior = inverse_curvatures(solutions, tol), gram.diagonal[stack.members]
     is_curved = np.isfinite(ridge)
     sizes = stack.sums(is_curved.astype(np.int64))
     is_awkward = np.where(is_curved, ridge < _LEAST_RIDGE * prior, solutions.coef != 0)

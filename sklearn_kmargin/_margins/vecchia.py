@@ -61,9 +61,9 @@ class VecchiaInverse:
             core[-1, -1] = 0  # its prior is flat
 
         typical = np.where(is_curved, ridge, np.median(ridge[is_curved]))
-        is_needy = remainder > _NEGLIGIBLE * typical
-        self._alone = np.where(is_needy, 0.0, 1 / (ridge + remainder))
-        alone, self.diagonal = (~is_needy).nonzero()[0], self._alone.copy()
+        is_local = remainder > _NEGLIGIBLE * typical
+        self._alone = np.where(is_local, 0.0, 1 / (ridge + remainder))
+        alone, self.diagonal = (~is_local).nonzero()[0], self._alone.copy()
         for part in chunks(len(alone), 2048):
             root = np.sqrt(self._alone[alone[part], None])
             whitened = root * self._shared(alone[part])
@@ -71,7 +71,7 @@ class VecchiaInverse:
             self._outer[alone[part]] = root * whitened
 
         self._cells: list[_Cell] = []
-        for batch in self._batches(is_needy, is_curved):
+        for batch in self._batches(is_local, is_curved):
             for cell, gain, outer in run_each(
                 self._conditioned, batch, arguments=lambda pair: pair
             ):
@@ -90,12 +90,12 @@ class VecchiaInverse:
             [self._factor[rows], *linear, np.ones((len(rows), int(self._fit_intercept)))]
         )
 
-    def _batches(self, is_needy: Mask, is_curved: Mask) -> Iterator[list[tuple[Indices, Indices]]]:
-        """Cells of the needy rows, a few at a time, each with the earlier rows around it."""
-        is_earlier, curved, batch = ~is_needy, is_curved.nonzero()[0], []
+    def _batches(self, is_local: Mask, is_curved: Mask) -> Iterator[list[tuple[Indices, Indices]]]:
+        """Cells of the rows that need neighbours, a few at a time, each with the earlier rows around it."""
+        is_earlier, curved, batch = ~is_local, is_curved.nonzero()[0], []
         sizes = max(self._n_neighbours // 3, 1), _CHOICE * self._n_neighbours
         for among in is_curved, ~is_curved:
-            rows = (is_needy & among).nonzero()[0]
+            rows = (is_local & among).nonzero()[0]
             for cell, around in neighbourhoods(
                 self._gram.joint_part, rows, curved, *sizes, self._rng
             ):
