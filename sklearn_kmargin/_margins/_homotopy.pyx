@@ -81,7 +81,7 @@ cdef class Homotopy:
     cdef int follow(self, int64_t left_out, double* coef) except -1 nogil:
         """Returns whether to go on to the next row."""
         cdef int64_t row, event
-        cdef double remaining = 1, length, room, slack, removed = self.full_coef[left_out]
+        cdef double remaining = 1, length, room, slack, lost = self.full_coef[left_out]
         cdef bint was_free
         self.n_free = 0
         for row in range(self.size):
@@ -95,14 +95,14 @@ cdef class Homotopy:
         self.n_switched, was_free = 0, self.free[left_out]
         self.free[left_out], self.low[left_out], self.high[left_out] = False, -INFINITY, INFINITY
         coef[left_out] = 0
-        if removed == 0 or (was_free and not self.retire(left_out, removed, coef)):
+        if lost == 0 or (was_free and not self.retire(left_out, lost, coef)):
             return True
 
         for _ in range(4 * self.inverse.shape[0]):
             self.work += (self.size + 8.0 * self.n_switched) * (self.n_switched + 16)
             if self.work > WORK_PER_REPORT and not self.report():
                 return False
-            self.find_rates(left_out, removed, was_free)
+            self.find_rates(left_out, lost, was_free)
             length, event = remaining, -1
             for row in range(self.size):
                 room = self.value[row] + length * self.rate[row]
@@ -124,7 +124,7 @@ cdef class Homotopy:
                 room = self.epsilon if self.high[event] > 0 else -self.epsilon
                 coef[event] = self.high[event] if self.rate[event] > 0 else self.low[event]
                 self.hold(event, coef[event], room)
-                if not self.retire(event, removed, coef):
+                if not self.retire(event, lost, coef):
                     return True
             elif not self.admit(event, coef[event], self.rate[event]):
                 return True
@@ -138,36 +138,36 @@ cdef class Homotopy:
         self.n_free += 1
         return self.switch(row)
 
-    cdef bint retire(self, int64_t row, double removed, const double* coef) noexcept nogil:
+    cdef bint retire(self, int64_t row, double lost, const double* coef) noexcept nogil:
         """Switch a row that was free and is now held.
 
-        If it was the last, the intercept first slides until another row can take up what is `removed`.
+        If it was the last, the intercept first slides until another row can take its place.
         """
         cdef int64_t other, heir = -1
         cdef double room, least = INFINITY
         if self.zero_sum and self.n_free == 1:
             for other in range(self.size):
-                room = (self.high[other] if removed > 0 else self.low[other]) - self.value[other]
-                room = room if removed > 0 else -room
+                room = (self.high[other] if lost > 0 else self.low[other]) - self.value[other]
+                room = room if lost > 0 else -room
                 if room < least and other != row:
                     least, heir = room, other
             if heir < 0:
                 return False
             for other in range(self.size):
-                self.value[other] += least if removed > 0 else -least
-            if not self.admit(heir, coef[heir], removed):
+                self.value[other] += least if lost > 0 else -least
+            if not self.admit(heir, coef[heir], lost):
                 return False
         self.n_free -= 1
         return self.switch(row)
 
-    cdef void find_rates(self, int64_t left_out, double removed, bint was_free) noexcept nogil:
+    cdef void find_rates(self, int64_t left_out, double lost, bint was_free) noexcept nogil:
         """Drive the switched rows so that their old moving quantities now stand still."""
         cdef int p, q, n = self.n_switched
         cdef double factor
         for p in range(self.size):
-            self.rate[p] = 0 if was_free else removed * self.tableau[left_out, p]
+            self.rate[p] = 0 if was_free else lost * self.tableau[left_out, p]
         for p in range(n):
-            self.column[p] = removed if self.switched[p] == left_out else self.rate[self.switched[p]]
+            self.column[p] = lost if self.switched[p] == left_out else self.rate[self.switched[p]]
         for p in range(n):
             self.drive[p] = 0
             for q in range(n):

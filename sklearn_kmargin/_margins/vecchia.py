@@ -91,7 +91,7 @@ class VecchiaInverse:
         )
 
     def _batches(self, is_local: Mask, is_curved: Mask) -> Iterator[list[tuple[Indices, Indices]]]:
-        """Cells of the rows that need neighbours, a few at a time, each with the earlier rows around it."""
+        """Cells of the `is_local` rows, a few at a time, each with the earlier rows around it."""
         is_earlier, curved, batch = ~is_local, is_curved.nonzero()[0], []
         sizes = max(self._n_neighbours // 3, 1), _CHOICE * self._n_neighbours
         for among in is_curved, ~is_curved:
