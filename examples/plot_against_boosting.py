@@ -3,8 +3,8 @@ Against gradient boosting
 =========================
 
 :class:`~sklearn_kmargin.AutoKernelClassifier` and :class:`~sklearn_kmargin.AutoKernelRegressor`
-take the same raw tables as scikit-learn's HistGradientBoosting. Which is better depends on the
-target: kernels suit one that changes smoothly, and trees one that jumps at thresholds.
+take the same raw tables as scikit-learn's HistGradientBoosting. Their lead is largest on a target
+that changes smoothly, and least on one that jumps at thresholds, which is what trees are made for.
 """
 
 from time import perf_counter
@@ -73,9 +73,9 @@ print("The error is the share misclassified for digits, and the root mean square
 print(pd.concat({"test error": errors.round(3), "seconds to fit": seconds.round(1)}, axis=1))
 
 # %%
-# The kernel machine wins on the pixels and on the smooth targets. Boosting wins clearly on the
-# bands, whose edges a kernel has to round off. It is also quicker on the regressions. The times
-# are those of one run on the machine that drew this figure.
+# The kernel machine wins on the pixels and on the smooth targets. On the bands the two are close,
+# since the machine's linear part has steps for each number. Boosting is quicker on the regressions.
+# The times are those of one run on the machine that drew this figure.
 fig, (left, right) = plt.subplots(1, 2, figsize=(10, 4), sharey=True, layout="constrained")
 errors.div(errors["boosting"], axis=0).plot.barh(ax=left, legend=False)
 seconds.plot.barh(ax=right)

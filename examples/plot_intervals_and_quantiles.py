@@ -2,7 +2,7 @@
 Prediction intervals and quantiles
 ==================================
 
-Three ways to put a band around a regression whose noise grows with x. All are meant to hold 90% of
+Four ways to put a band around a regression whose noise grows with x. All are meant to hold 90% of
 new targets.
 """
 
@@ -23,15 +23,16 @@ def sample(n):
 (X, y), (X_new, y_new) = sample(1000), sample(10_000)
 
 # %%
-# ``predict_interval`` uses the leave-one-out residuals of one fit, which ``loo="approx"`` asks for.
-# :class:`~sklearn_kmargin.AutoKernelRegressor` always has them, and is adaptive by default. A
-# quantile takes a fit of its own, with the pinball cost.
+# ``predict_interval`` and ``predict_quantiles`` use the leave-one-out residuals of one fit, which
+# ``loo="approx"`` asks for. :class:`~sklearn_kmargin.AutoKernelRegressor` always has them, and is
+# adaptive by default. The pinball cost takes a fit for each quantile.
 model = KernelMarginRegressor(lam=0.3, loo="approx").fit(X, y)
 quantiles = [KernelMarginRegressor(lam=0.3, loss=Pinball(q)).fit(X, y) for q in (0.05, 0.95)]
 bands = {
     'width="constant"': model.predict_interval(X_new, coverage=0.9).T,
     'width="adaptive"': model.predict_interval(X_new, coverage=0.9, width="adaptive").T,
-    "5% and 95% quantiles": [quantile.predict(X_new) for quantile in quantiles],
+    "predict_quantiles": model.predict_quantiles(X_new, [0.05, 0.95]).T,
+    "two pinball fits": [quantile.predict(X_new) for quantile in quantiles],
 }
 
 print("new targets inside       all   x < 3   x > 3   mean width")
@@ -43,8 +44,8 @@ for name, (low, high) in bands.items():
 # %%
 # One width is right on average, but too wide on the left and too narrow on the right. The adaptive
 # width follows the noise, at no further fit. So do the quantiles, which can also follow noise that
-# is lopsided, but nothing calibrates them: check their coverage on held-out rows.
-fig, axes = plt.subplots(1, 3, figsize=(11, 3.8), sharey=True, layout="constrained")
+# is lopsided. Nothing calibrates the pinball fits: check their coverage on held-out rows.
+fig, axes = plt.subplots(1, 4, figsize=(12, 3.5), sharey=True, layout="constrained")
 for ax, (name, (low, high)) in zip(axes, bands.items(), strict=True):
     ax.fill_between(X_new[:, 0], low, high, color="C2", alpha=0.3, lw=0)
     ax.scatter(X, y, s=5, lw=0)

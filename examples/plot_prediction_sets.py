@@ -27,8 +27,8 @@ for row, label in zip(sets[:6], y_test, strict=False):
     print(f"true: {label:6} set: {', '.join(model.classes_[row])}")
 
 # %%
-# More coverage takes larger sets. A set always holds the predicted class, so asking for less than
-# the accuracy gives single labels, and more coverage than was asked for.
+# More coverage takes larger sets. By default a set holds the predicted class, so asking for less
+# than the accuracy gives single labels, and more coverage than was asked for.
 is_true_class = y_test[:, None] == model.classes_
 print(f"Accuracy of predict: {model.score(X_test, y_test):.1%}")
 print("asked for   sets with the true class   classes in a set")
@@ -37,14 +37,15 @@ for coverage in 0.7, 0.9, 0.95, 0.99:
     print(f"{coverage:9.0%}{each[is_true_class].mean():27.1%}{each.sum(axis=1).mean():19.2f}")
 
 # %%
-# One use is to act on the sets of one class, and pass the other rows to a person.
+# One use is to act on the sets of one class, and pass the other rows to a person. That will not
+# find a rare class, which such sets may leave out altogether: use ``per_class=True`` then.
 is_single, is_right = sets.sum(axis=1) == 1, model.predict(X_test) == y_test
 for name, rows in [("one class", is_single), ("several classes", ~is_single)]:
     print(f"{name}: {rows.mean():.0%} of the rows, predict is right on {is_right[rows].mean():.0%}")
 
 # %%
 # The sets grow where the classes meet, and far from the training rows. Their coverage is an average
-# over all rows: it does not hold for each place or each class.
+# over all rows: it does not hold for each place, nor by default for each class.
 grid = np.stack(np.meshgrid(np.linspace(-2.5, 5, 120), np.linspace(-2.5, 5, 120)), axis=-1)
 greys = ListedColormap(["1", "0.85", "0.6"])
 fig, axes = plt.subplots(1, 2, figsize=(10, 4.5), sharey=True, layout="constrained")

@@ -42,8 +42,8 @@ print(f"  its 90% interval:                  {low[0]:.1f} to {high[0]:.1f} tonne
 print(f"  test rows inside their intervals:  {inside.mean():.1%}")
 
 # %%
-# The intervals widen where harvests vary more. A column's importance says how much the prediction
-# changes along it.
+# The intervals widen where harvests vary more. A column's importance is its share of what the
+# columns add to the predictions, or take from them.
 fig, (left, right) = plt.subplots(1, 2, figsize=(10, 4), width_ratios=[2, 1], layout="constrained")
 shown = np.argsort(predicted[:150])
 left.vlines(range(150), low[shown], high[shown], alpha=0.4, lw=2, label="90% interval")
