@@ -26,7 +26,7 @@ def visits(n_patients):
     return np.column_stack([age, height, dose]), pressure, patient
 
 
-(X, y, patient), (X_new, y_new, _) = visits(120), visits(500)
+(X, y, patient), (X_new, y_new, _) = visits(250), visits(500)
 models = {
     "rows left out": AutoKernelRegressor().fit(X, y),
     "patients left out": AutoKernelRegressor().fit(X, y, groups=patient),
