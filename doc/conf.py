@@ -32,6 +32,9 @@ html_theme_options = {"header_links_before_dropdown": 4}
 GALLERY = [
     "quick_start",
     "against_boosting",
+    "forecast",
+    "rows_or_groups",
+    "contributions",
     "from_svc",
     "choosing_lam",
     "pipeline",

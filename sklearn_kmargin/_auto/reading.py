@@ -24,6 +24,8 @@ from .costs import standardised_targets
 
 # With fewer stretches of time, too few forecasts could be checked to be worth their loss of rows.
 _FEWEST_STRETCHES = 4
+# Tables of discrete columns reach a share of a half by themselves.
+_NEAR_COPIES = 0.6
 
 
 class Goal(NamedTuple):
@@ -96,7 +98,7 @@ def _warn_of_near_copies(X: Matrix, codes: Floats, distinct: Indices, kinds: Flo
     # Derived columns would count an id several times, and cross-fitted ones tell copies apart.
     if not (is_plain := np.isin(kinds, ("number", "level", "word"))).all() and is_plain.any():
         X = X[:, is_plain]
-    if (share := near_copy_share(X, codes, distinct)) > 0.5:
+    if (share := near_copy_share(X, codes, distinct)) > _NEAR_COPIES:
         warn(
             f"About {share:.0%} of the rows have near-copies, which give them away when they are "
             "left out. Unless new rows will repeat the training rows too, the tuning learns to "

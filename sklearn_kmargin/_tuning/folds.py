@@ -13,6 +13,7 @@ from .objective import Setting
 
 N_FOLDS = 4
 _BLOCK_ROWS, _FEWEST_ROWS = 256, 20
+_FEW_GROUPS = 200
 _SHARED_STEPS, _FOLD_STEPS = 6, 16
 _STRENGTHS = (16.0, 4.0, 1.0)
 # No later stage moves the offsets that folds have learnt, so they go on for smaller gains.
@@ -30,9 +31,10 @@ def independent_rows(n_rows: int, leave_out: LeaveOut) -> float:
 
 def could_overfit(n_rows: int, n_scales: int, leave_out: LeaveOut) -> bool:
     """Whether to pay for folds. They are cheap on few rows, so there they are used more readily."""
-    # More rows of the same few groups are no protection.
-    n = n_rows if leave_out.kind != "groups" else min(n_rows, 2 * leave_out.n_parts(n_rows))
-    return n < min(60 * n_scales, max(1200, 12 * n_scales))
+    needed = min(60 * n_scales, max(1200, 12 * n_scales))
+    if leave_out.kind == "groups":  # more rows of the same few groups are no protection
+        return n_rows < needed or leave_out.n_parts(n_rows) < max(needed / 2, _FEW_GROUPS)
+    return n_rows < needed
 
 
 def cross_validate(

@@ -30,7 +30,7 @@ _RANDOM_BLOCK, _RANDOM_BLOCKS, _RANDOM_STEPS = 384, 2, 24
 _LOCAL_BLOCK, _LOCAL_BLOCKS, _LOCAL_STEPS = 256, 12, 20
 # Samples larger than this afford up to four times the work.
 _USUAL_ROWS = 6000
-_FOLD_ROWS, _FOLD_ROWS_IN_GROUPS = 2048, 1024
+_FOLD_ROWS = 2048
 # Of the prior that holds the scales together. It starts weak, so that a column whose effect shows
 # only at a much finer scale can get there.
 _FIRST_STRENGTH, _STRENGTH, _FIRM_STRENGTH = 1.0, 3.0, 16.0
@@ -109,9 +109,9 @@ def tune(
         gamma = (sample.joint_groups >= 0) / max(1, int(np.sum(sample.joint_groups >= 0)))
         scales = Scales(gamma, np.zeros(len(gamma)))
         return Tuned(kernel or FIRST_KERNEL, scales, 0.1, np.arange(n), sample.Y, [])
-    rows = telling_rows(
-        sample, _FOLD_ROWS if leave_out.kind != "groups" else _FOLD_ROWS_IN_GROUPS, rng
-    )
+    # Blocks of groups take twice the time, which only a large sample's fit outweighs.
+    is_costly = leave_out.kind == "groups" and n < _USUAL_ROWS
+    rows = telling_rows(sample, _FOLD_ROWS // (2 if is_costly else 1), rng)
     dealer = _Dealer(sample, usual_units(sample, rows[:_RANDOM_BLOCK]), rng)
 
     setting = first_setting(kernel or FIRST_KERNEL, kinds[kinds == 0])
