@@ -64,7 +64,11 @@ def _finest_columns(X: Matrix, rows: Indices) -> Floats:
         X = narrowed(X, fullest)[0].toarray()
     sample = np.sort(X[some], axis=0)
     n_steps = np.count_nonzero(sample[1:] != sample[:-1], axis=0)
-    return X[np.ix_(rows, np.argsort(-n_steps, kind="stable")[:_N_COLUMNS])]
+    order = np.argsort(-n_steps, kind="stable")
+    # Columns with equally many values may all encode one category. Three are evidence enough, and
+    # other columns must get their say.
+    is_spare = np.arange(len(order)) - np.searchsorted(-n_steps[order], -n_steps[order]) >= 3
+    return X[np.ix_(rows, order[np.argsort(is_spare, kind="stable")[:_N_COLUMNS]])]
 
 
 def _ranks(columns: Floats) -> tuple[Floats, Floats]:

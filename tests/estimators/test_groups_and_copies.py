@@ -84,6 +84,9 @@ def ordinary_tables():
     levels, line = rng.integers(0, 8, (300, 3)), np.linspace(0, 6, 200)
     precise = levels @ [1, 0.3, 2.1] + 0.01 * rng.standard_normal(300)
     yield np.column_stack([levels, rng.random(300)]), precise
+    school = rng.integers(0, 120, 400)  # one category in many columns, beside coarse features
+    coarse = rng.integers(0, [40, 12, 2], (400, 3))
+    yield np.column_stack([rng.standard_normal((120, 10))[school], coarse]), 1.0 * (school % 2)
     yield line[:, None], np.sin(line)
     yield np.column_stack([np.sin(line), np.cos(line), line]), line
     yield X[:, :1], X[:, 0] ** 2
