@@ -18,6 +18,10 @@ _N_PROBES, _N_COLUMNS, _N_NEIGHBOURS = 64, 8, 32
 _GAP = 4
 
 
+class CopiesWarning(UserWarning):
+    """It concerns the rows, not any one fit to them."""
+
+
 def copy_notes(X: Matrix, y: Floats, rows: Indices) -> list[Note]:
     """A warning if many of `rows` repeat others. `y` holds targets or the numbers of classes."""
     keys = np.sort(fingerprints(X, y, rows))
@@ -33,7 +37,7 @@ def copy_notes(X: Matrix, y: Floats, rows: Indices) -> list[Note]:
         "the training rows too, leave-one-out scores, intervals and probabilities are too "
         f"confident. {cure} copies together by giving groups to fit or to a splitter."
     )
-    return [(message, UserWarning)]
+    return [(message, CopiesWarning)]
 
 
 def near_copy_share(X: Matrix, y: Floats, rows: Indices) -> float:

@@ -120,13 +120,7 @@ def _read_columns(training: Training, columns: list[Solutions]) -> Fit:
     ]
     masks = _Masks(*np.logical_or.reduce([one.masks for one in each]))
     found = _Findings(solutions, masks, None, max(one.gap for one in each), notes)
-    joined = None
-    if by_row:
-        joined = by_row[0]._replace(
-            values=np.column_stack([one.values for one in by_row]),
-            prediction=np.column_stack([one.prediction for one in by_row]),
-            score=float(np.mean([one.score for one in by_row])),
-        )
+    joined = left_out.LeftOut.of_targets(by_row) if by_row else None
     return _fit(
         training, found, _model(training, found), joined, posterior_state(training, columns)
     )

@@ -56,9 +56,6 @@ class LeftOut:
         score = float(np.mean([one.score for one in each]))
         return cls(values, each[0].leverage, None, prediction, score)
 
-    def _replace(self, values: Floats, prediction: Floats, score: float) -> "LeftOut":
-        return LeftOut(values, self.leverage, None, prediction, score)
-
 
 class LeftOutValues:
     """The raw left-out values of all outputs, which for many classes are too many to hold."""
