@@ -61,16 +61,16 @@ def make_block(sample: Sample, rows: Indices, units: Floats) -> Block:
     if leave_out.labels is not None and not np.ptp(leave_out.labels):
         leave_out, is_scored = LeaveOut(), ~is_scored  # no other rows to predict these from
     elif leave_out.labels is not None and leave_out.kind == "time":
-        rows = rows[leave_out.labels.argsort(kind="stable")]
-        leave_out = sample.leave_out.take(rows)
-        is_scored = leave_out.like_new_rows(len(rows)) & (leave_out.labels > leave_out.labels[0])
+        order = leave_out.labels.argsort(kind="stable")
+        is_scored = leave_out.like_new_rows(len(rows)) & (leave_out.labels > leave_out.labels.min())
+        rows, leave_out, is_scored = rows[order], leave_out.take(order), is_scored[order]
 
-    X, every_groups = sample.X[rows], (sample.joint_groups, sample.linear_groups)
+    X, every_groups = sample.X[rows], [sample.joint_groups, sample.linear_groups]
     if sparse.issparse(X):
         # Sparse columns share their scales, which see inner products only. These have the same.
         values, vectors = np.linalg.eigh((X @ X.T).toarray())
         X = vectors * np.sqrt(np.maximum(values, 0))
-        every_groups = tuple(np.full(len(rows), groups.max()) for groups in every_groups)
+        every_groups = [np.full(len(rows), groups.max()) for groups in every_groups]
     else:
         X = _on_grid(X)
     varies = np.ptp(X, axis=0) > 0

@@ -90,7 +90,7 @@ def with_knee(setting: Setting, blocks: Sequence[Block], total_error: float) -> 
 
 
 def _scored_weight(blocks: Sequence[Block]) -> float:
-    return sum(block.weight @ block.is_scored for block in blocks) or 1.0
+    return sum(float(block.weight @ block.is_scored) for block in blocks) or 1.0
 
 
 def _gradient(found: Errors, setting: Setting) -> Floats:

@@ -87,8 +87,9 @@ def block_errors(block: Block, setting: Setting, with_gradient: bool = True) -> 
         return Errors(residuals, by_row, np.zeros(len(scales)), 0.0)
 
     factors = chain(((block.weight / softening)[:, None] * residuals).astype(dtype))
+    squared, left, right = map(np.ascontiguousarray, factors)
     by_noise, by_joint, by_linear = _block.column_gradients(
-        *map(np.ascontiguousarray, factors), slope, joint.astype(dtype), linear
+        squared, left, right, slope, joint.astype(dtype), linear
     )
     groups = np.concatenate([block.joint_groups, block.linear_groups])
     by_offsets = np.bincount(groups, 2 * np.concatenate([by_joint, by_linear]), len(scales))

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,8 @@ _LOCAL_BLOCK, _LOCAL_BLOCKS, _LOCAL_STEPS = 256, 12, 20
 # Samples larger than this afford up to four times the work.
 _USUAL_ROWS = 6000
 _FOLD_ROWS = 2048
+# From more rows, a pool is drawn once, so that a step does not pass over all of them.
+_POOL_ROWS = 50_000
 # Of the prior that holds the scales together. It starts weak, so that a column whose effect shows
 # only at a much finer scale can get there.
 _FIRST_STRENGTH, _STRENGTH, _FIRM_STRENGTH = 1.0, 3.0, 16.0
@@ -38,6 +41,8 @@ _FIRST_STRENGTH, _STRENGTH, _FIRM_STRENGTH = 1.0, 3.0, 16.0
 # lies in a narrow valley, which L-BFGS follows better than stochastic steps do.
 _NOISY_RIDGE, _PRECISE_RIDGE = 0.5, 0.02
 _PRECISE_STEPS = 8
+# Under groups or time, only so small a share of the variance tells the kernels apart.
+_PRECISE_ERROR = 0.02
 _SPIKE = 1.0  # the logarithm of a scale over its usual value
 _CLEAR_GAIN = 2.0  # standard errors
 
@@ -88,7 +93,15 @@ class _Dealer:
         return [make_block(self.sample, part, self.units) for part in parts]
 
     def random(self, n_blocks: int, size: int = _RANDOM_BLOCK) -> list[Block]:
-        return self.blocks_of(deal(telling_rows(self.sample, n_blocks * size, self.rng), size))
+        if len(self.sample.Y) > _POOL_ROWS:
+            rows = self.rng.choice(self._pool, n_blocks * size, replace=False)
+        else:
+            rows = telling_rows(self.sample, n_blocks * size, self.rng)
+        return self.blocks_of(deal(rows, size))
+
+    @cached_property
+    def _pool(self) -> Indices:
+        return telling_rows(self.sample, _POOL_ROWS, self.rng)
 
     def local(self, setting: Setting) -> list[Block]:
         metric, count = np.sqrt(self.scales(setting).gamma), round(self.effort * _LOCAL_BLOCKS)
@@ -134,12 +147,15 @@ def tune(
     else:  # a row's neighbours are the very rows that are left out with it
         blocks = dealer.random(2 * _RANDOM_BLOCKS)
         best = assess(blocks, setting)
+        if _error(best) < _PRECISE_ERROR * len(best.by_row):
+            best = _finished(blocks, setting, has_folds, kernel is None)
     setting = best.setting
     tick(setting.kernel)
 
     unseen = [
         Unseen((folds == fold).nonzero()[0], dealer.scales(setting._replace(offsets=own.offsets)))
         for fold, own in enumerate(by_fold)
+        if fold in folds
     ]
     rows, ridge = np.concatenate([block.rows for block in blocks]), math.exp(setting.log_ridge)
     return Tuned(setting.kernel, dealer.scales(setting), ridge, rows, best.residuals, unseen)
@@ -208,17 +224,28 @@ def _on_local_blocks(
     elif setting.log_ridge > math.log(_NOISY_RIDGE):
         return tuned
 
-    strength = None if has_folds else _STRENGTH
-    if strength is not None:
+    if not has_folds:
         n_steps, n_rows = round(_LOCAL_STEPS * dealer.effort), len(tuned.by_row)
         batches = _mixed_batches(blocks, dealer)
-        setting = descend_stochastically(batches, n_steps, setting, strength, n_rows, is_local=True)
-    if setting.log_ridge > math.log(_PRECISE_RIDGE) and not has_folds:
-        return (
-            choose_smoothness(blocks, setting, None, _CLEAR_GAIN)
-            if chooses_kernel
-            else assess(blocks, setting)
+        setting = descend_stochastically(
+            batches, n_steps, setting, _STRENGTH, n_rows, is_local=True
         )
+    if has_folds or _is_precise(setting):
+        return _finished(blocks, setting, has_folds, chooses_kernel)
+    if chooses_kernel:
+        return choose_smoothness(blocks, setting, None, _CLEAR_GAIN)
+    return assess(blocks, setting)
+
+
+def _is_precise(setting: Setting) -> bool:
+    return setting.log_ridge < math.log(_PRECISE_RIDGE)
+
+
+def _finished(
+    blocks: list[Block], setting: Setting, has_folds: bool, chooses_kernel: bool
+) -> Reached:
+    """By L-BFGS on fixed blocks. Offsets that folds have learnt stay as they are."""
+    strength = None if has_folds else _STRENGTH
     best = descend(blocks, setting, _PRECISE_STEPS, strength, is_local=True)
     if chooses_kernel:
         # On few rows the blocks are much like the final fit, so they can be taken at their word.

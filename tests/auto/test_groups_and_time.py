@@ -204,3 +204,17 @@ def test_near_copies_are_named_and_groups_cure_them(copies):
     model = AutoKernelRegressor().fit(train, y[origin], groups=origin)
     assert model.score(X[300:], y[300:]) > 0.78
     assert_honest(model, X[300:], y[300:])
+
+
+@pytest.mark.parametrize("scheme", ["groups", "time"])
+def test_a_precise_target_is_fitted_precisely(scheme):
+    X = np.random.default_rng(0).uniform(-2, 2, size=(800, 2))
+    y, groups = np.sin(X[:, 0]), np.arange(300) // 3 if scheme == "groups" else None
+    model = AutoKernelRegressor(time_feature=1 if scheme == "time" else None)
+    assert np.std(model.fit(X[:300], y[:300], groups=groups).predict(X) - y) < 1e-3
+
+
+@both
+def test_two_groups_are_enough(cls):
+    X, y, groups = customers(cls, 2, 30)
+    assert np.isfinite(cls().fit(X, y, groups=groups).loo_score_)
