@@ -117,7 +117,9 @@ class AutoKernel(Saved, RequestsWeights, BaseEstimator, ABC):
         """Settings that were tuned for another cost or kernel are not kept."""
         if self.warm_start and vars(self).get("_tuned_for_") == self._tuning_parameters():
             chosen = self.kernel_, self.gamma_, self.linear_weight_, self.lam_
-            return self._encoder_, Choice(*chosen, self._tol_, self._ridge_, self._shift_)
+            return self._encoder_, Choice(
+                *chosen, self._tol_, self._ridge_, self._shift_, self._median_weight_
+            )
         return None, None
 
     def _tuning_parameters(self) -> str:
@@ -127,6 +129,7 @@ class AutoKernel(Saved, RequestsWeights, BaseEstimator, ABC):
         self, prepared: Prepared, goal: Goal, kept: Choice | None, rng: np.random.Generator
     ) -> tuple[Choice, list[Unseen]]:
         rows, encoder = prepared.rows, prepared.encoder
+        kept = kept and kept.for_weights(rows.weight)
         if kept and kept.shift.ndim and kept.shift.shape != goal.y.shape[1:]:
             raise ValueError("The number of targets has changed. Fit without warm_start.")
         if kept and not could_overfit(len(rows.y), encoder.joint_groups_.max() + 1, rows.leave_out):
@@ -144,7 +147,7 @@ class AutoKernel(Saved, RequestsWeights, BaseEstimator, ABC):
                 setattr(self, name, getattr(prepared.encoder, name))
         self.leave_out_, self.time_feature_ = prepared.rows.leave_out.kind, prepared.time_column
         self.kernel_, self.gamma_, self.linear_weight_, self.lam_ = choice[:4]
-        self._tol_, self._ridge_, self._shift_ = choice[4:]
+        self._tol_, self._ridge_, self._shift_, self._median_weight_ = choice[4:]
         self._tuned_for_ = self._tuning_parameters()
         self.support_ = np.isin(prepared.places, estimator.support_).nonzero()[0]
         self.margin_errors_ = np.isin(prepared.places, estimator.margin_errors_).nonzero()[0]

@@ -37,6 +37,12 @@ class Choice(NamedTuple):
     tol: float
     ridge: float  # of the tuning, for rows of the usual weight; it tells how stiff the fit is
     shift: Floats  # added to the targets, so that a quantile keeps its level on new rows
+    median_weight: float  # of the rows for which lam was chosen
+
+    def for_weights(self, weight: Floats) -> "Choice":
+        """lam is weighed against the rows' weights, so it follows their unit."""
+        median = float(np.median(weight))
+        return self._replace(lam=self.lam * (median / self.median_weight), median_weight=median)
 
     def applied(self, machine: BaseEstimator) -> BaseEstimator:
         return clone(machine).set_params(**dict(zip(self._fields[:5], self, strict=False)))
@@ -51,7 +57,7 @@ def choose(
     tick: Tick,
 ) -> tuple[Choice, list[Unseen]]:
     """The settings and, where few rows had to teach many scales, those of each fold."""
-    weight = _tuning_weight(rows, goal)
+    weight, median_weight = _tuning_weight(rows, goal), float(np.median(rows.weight))
     live = weight.nonzero()[0]
     rows, usual_weight = rows if weight.all() else rows.take(live), weight[live].mean()
     sample = sample_of(rows, weight[live] / usual_weight, goal.has_classes, encoder)
@@ -71,7 +77,7 @@ def choose(
     # A precise target needs a precise solution.
     tol = float(np.clip(0.03 * np.sqrt(np.mean(tuned.residuals**2)), 1e-6, 1e-3))
     lam = float(lam_per_ridge * tuned.ridge * usual_weight)
-    choice = Choice(tuned.kernel, *tuned.scales, lam, tol, tuned.ridge, np.zeros(()))
+    choice = Choice(tuned.kernel, *tuned.scales, lam, tol, tuned.ridge, np.zeros(()), median_weight)
     if not is_settled:
         choice = _with_best_lam(choice, goal, _trials(rows, sample, tuned.scales, rng), rng)
         tick(f"lam={choice.lam:.3g}")

@@ -25,7 +25,7 @@ default="from_dtype"
     running="""time_feature : "from_dtype", str, int or None, default="from_dtype"
         The column of dates or numbers by which new rows come later than the training rows, or None
         if they are drawn alike. ``"from_dtype"`` takes the date column with the latest median,
-        unless there are ``groups`` or it has very few distinct dates.
+        unless there are ``groups`` or it has many gaps or very few distinct dates.
     warm_start : bool, default=False
         Whether a later `fit` keeps the encoding, the scales and ``lam``, and only fits and
         calibrates on its table. A change of `loss`, `kernel` or `categorical_features` tunes

@@ -90,7 +90,12 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
         self.random_state = random_state
 
     def _goal(self, y: Any, weight: Floats) -> Goal:
-        y = check_targets(self, y, len(weight), several=True)
+        given, y = y, check_targets(self, y, len(weight), several=True)
+        if (dtype := np.asarray(given).dtype).kind in "mM":
+            warn(
+                f"y holds times, which are taken as counts of their unit ({dtype}), and so are the "
+                "predictions. Convert y to numbers first, as y.dt.total_seconds() does."
+            )
         if len(y) == 1:
             raise ValueError("Tuning needs at least 2 rows, but there is 1 sample.")
         machine = KernelMarginRegressor(loss=self.loss, cache_size=self.cache_size)

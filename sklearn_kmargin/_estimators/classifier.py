@@ -186,6 +186,9 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
         if self.class_weight is None:
             return np.ones(len(totals))
         if isinstance(self.class_weight, Mapping):
+            # scikit-learn looks up a label that reads as a number, such as "1", by that number.
+            if self.class_weight.keys() <= set(labels := classes.tolist()):
+                return np.array([self.class_weight.get(label, 1.0) for label in labels], float)
             try:
                 return compute_class_weight(dict(self.class_weight), classes=classes, y=y)
             except ValueError as error:

@@ -145,12 +145,17 @@ def _shape_of(values: Any) -> tuple[int, ...]:
 def check_labels(estimator: BaseEstimator, y: Any, n_rows: int) -> Floats:
     if hasattr(y, "to_numpy") and (plain := np.asarray(y)).dtype.kind in "iub":
         y = plain  # scikit-learn would make floats of nullable integers and booleans
-    y = _check_vector(estimator, y, n_rows, None)
-    if y.dtype.kind == "O" and len({isinstance(label, str) for label in y}) > 1:
-        raise ValueError("y mixes strings with missing values or with labels of another type.")
+    if hasattr(y, "to_numpy"):  # before scikit-learn refuses a gap without naming y
+        _refuse_mixed_labels(plain)
+    _refuse_mixed_labels(y := _check_vector(estimator, y, n_rows, None))
     if y.dtype.kind not in "iub":
         check_classification_targets(y)
     return y
+
+
+def _refuse_mixed_labels(y: Floats) -> None:
+    if y.dtype.kind == "O" and len({isinstance(label, str) for label in y.flat}) > 1:
+        raise ValueError("y mixes strings with missing values or with labels of another type.")
 
 
 def check_targets(estimator: BaseEstimator, y: Any, n_rows: int, several: bool = False) -> Floats:

@@ -29,6 +29,8 @@ class LeaveOut(NamedTuple):
         """From the `groups` of a call to `fit`. Our own estimators may pass a LeaveOut there."""
         if groups is None or isinstance(groups, LeaveOut):
             return groups or cls()
+        if isinstance(groups, str):
+            raise TypeError(f"groups must hold a label for each row, such as X[{groups!r}].")
         groups = check_array(
             groups, input_name="groups", ensure_2d=False, dtype=None, ensure_all_finite=False
         )

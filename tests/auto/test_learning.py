@@ -293,3 +293,23 @@ def test_many_noisy_rows_with_main_effects_get_a_basis(cls, monkeypatch):
     assert model.loo_score_ == pytest.approx(model.score(X[1500:], y[1500:]), abs=0.05)
     assert coverage(model, X[1500:], y[1500:]) == pytest.approx(0.9, abs=0.03)
     assert_allclose(model.predict_contributions(X[:3]).sum(axis=1), values(model, X[:3]))
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {"0": 1, "1": 3}])
+def test_labels_that_read_as_numbers_get_their_class_weights(class_weight):
+    X, y = wave(AutoKernelClassifier, 60)
+    as_text = AutoKernelClassifier(class_weight=class_weight).fit(X, y.astype(str))
+    as_numbers = AutoKernelClassifier(
+        class_weight="balanced" if class_weight == "balanced" else {1: 3}
+    )
+    assert_array_equal(as_text.predict_proba(X), as_numbers.fit(X, y).predict_proba(X))
+
+
+def test_odd_targets_and_groups_are_named():
+    X, y = wave(AutoKernelRegressor, 30)
+    with pytest.warns(UserWarning, match="y holds times"):
+        AutoKernelRegressor().fit(X, pd.Series(pd.to_timedelta(y, "D")))
+    with pytest.raises(ValueError, match="y mixes strings with missing"):
+        AutoKernelClassifier().fit(X, pd.Series(["a", "b", None] * 10))
+    with pytest.raises(TypeError, match=r"such as X\['town'\]"):
+        AutoKernelRegressor().fit(X, y, groups="town")

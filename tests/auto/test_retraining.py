@@ -61,3 +61,10 @@ def test_left_out_values_stay_honest_on_few_rows():
     y = X[:, 0] + rng.normal(size=1100)
     model = AutoKernelRegressor(warm_start=True).fit(X[:90], y[:90]).fit(X[:100], y[:100])
     assert model.loo_score_ < model.score(X[100:], y[100:]) + 0.12
+
+
+def test_the_unit_of_the_weights_may_change():
+    X, y = shop(200)
+    model = AutoKernelRegressor(warm_start=True).fit(X, y)
+    before = model.predict(X)
+    assert_allclose(model.fit(X, y, np.full(200, 1 / 200)).predict(X), before, atol=5e-3)
