@@ -24,6 +24,7 @@ from sklearn_kmargin._utils.saving import FORMAT
 from sklearn_kmargin.cells import CellwiseClassifier, CellwiseRegressor
 from sklearn_kmargin.kernel_ridge import KernelRidge
 from sklearn_kmargin.losses import Hinge, HuberHinge
+from sklearn_kmargin.preprocessing import CategoryReader, NumberScaler
 from sklearn_kmargin.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 GRID = {"lam": [0.3, 1.0]}
@@ -43,6 +44,10 @@ MODELS = {
     "auto_classifier": AutoKernelClassifier(),
     "auto_regressor": AutoKernelRegressor(),
     "auto_regressor_categories": AutoKernelRegressor(categorical_features=[1]),
+    "auto_regressor_time": AutoKernelRegressor(time_feature=0, warm_start=True),
+    "regressor_counts": KernelMarginRegressor(loss="poisson", linear_weight=[0.5, 0], loo="approx"),
+    "number_scaler": NumberScaler(factor=np.array([2.0, 3.0])),
+    "category_reader": CategoryReader(text=False),
     "margin_search": MarginErrorSearchCV(KernelMarginClassifier(), GRID),
     "kernel_search": KernelSearchCV(KernelMarginRegressor(), GRID),
     "holdout_search": HoldoutSearchCV(KernelMarginClassifier(), GRID, random_state=0),
@@ -59,15 +64,19 @@ def record(name, model):
         y = y.argsort().argsort() // 6
     if name.endswith("several"):
         y = np.column_stack([y, X[:, 1]])
+    if name.endswith("counts"):
+        y = np.exp(2 * y).round()
     if name.endswith("categories"):
         X[:, 1], new[:, 1] = X[:, 1].round(), new[:, 1].round()
     model.fit(sparse.csr_matrix(X) if name.endswith("sparse") else X, y)
-    calls = [(method, (new,)) for method in ("predict", "decision_function", "predict_proba")]
+    methods = "predict", "decision_function", "predict_proba", "predict_contributions", "transform"
+    calls = [(method, (new,)) for method in methods]
     calls += [("margin_error", (new, y[:4])), ("margin_error_interval", ())]
     if name == "regressor":
         calls += [("predict", (new, True)), ("predict", (new, False, True, True))]
     if hasattr(model, "loo_score_"):
         calls += [("predict_interval", (new,)), ("predict_set", (new,))]
+        calls += [("predict_quantiles", (new, [0.3, 0.6]))]
     return model, [(m, args, getattr(model, m)(*args)) for m, args in calls if hasattr(model, m)]
 
 
