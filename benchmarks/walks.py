@@ -132,7 +132,8 @@ def margin_error(folder):
     for name, X, y in data_sets(folder):
         errors = np.array([compare(make, splits(X, y, 700))[1] for make in makers.values()])
         print_row(name, *errors.tolist())
-        ratios["classes" if has_classes(y) else "targets"].append(errors[:2] / errors[2])
+        if errors.all():  # a small test set may be classified without a mistake
+            ratios["classes" if has_classes(y) else "targets"].append(errors[:2] / errors[2])
     for task, rows in ratios.items():
         print_row(
             f"over the best, {task}", *(f"{geometric_mean(r):.3f}" for r in np.transpose(rows))

@@ -118,11 +118,8 @@ def contributions(model: Explained, reference: Reference, X: Matrix) -> Floats:
         n_paths, n_answers = starts.answers.shape
         shape = X.shape[0], n_answers, model.n_features + 1
         require_memory(8.0 * math.prod(shape), "Holding these contributions", "Pass fewer rows.")
-        out, walker, turns = (
-            np.empty(shape),
-            model.walker(own),
-            balanced_turns(n_paths, len(own) + 1),
-        )
+        out, walker = np.empty(shape), model.walker(own)
+        turns = balanced_turns(n_paths, len(own) + 1)
         for part in chunks(len(out), BLOCK_VALUES / n_answers / max(shape[2], turns.size)):
             ends = model.answered(X[part])
             row, path = np.divmod(np.arange(len(ends.answers) * n_paths), n_paths)
@@ -189,19 +186,18 @@ def _among_themselves(model: Explained, own: Indices, sample: Answered) -> tuple
     """
     n, rng, walker = len(sample.answers), np.random.default_rng(0), model.walker(own)
     tours = np.array([rng.permutation(n), rng.permutation(n)])
-    paths, turns = (
-        (tours.ravel(), np.roll(tours, 1, 1).ravel()),
-        balanced_turns(2 * n, len(own) + 1),
-    )
+    paths = tours.ravel(), np.roll(tours, 1, axis=1).ravel()
+    turns = balanced_turns(2 * n, len(own) + 1)
     identity = sparse.eye_array(n, format="csr")
     design = identity[paths[1]] - identity[paths[0]]
     inverse = linalg.inv((design.T @ design).toarray() + 1 / n) - 1 / n
 
     def solved(changes: Floats) -> tuple[Floats, float]:
         values = inverse @ (design.T @ (flat := changes.reshape(2 * n, -1)))
-        # The errors would inflate the sizes, by as much as the residuals tell.
+        # The errors would inflate the sizes, by as much as the residuals tell. That is itself an
+        # estimate, which must not wipe out a column that only interacts.
         variance, total = ((flat - design @ values) ** 2).sum(axis=0) / (n + 1), (values**2).sum(0)
-        real = np.maximum(total - variance * inverse.trace(), 0)
+        real = np.maximum(total - variance * inverse.trace(), total / 10)
         values *= np.sqrt(real / np.where(total, total, 1))
         return values.reshape(n, *changes.shape[1:]), n * variance.sum() / (real.sum() or 1.0)
 

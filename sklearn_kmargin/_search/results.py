@@ -10,6 +10,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
+from .._model.copies import CopiesWarning
 from .._model.left_out_entries import NeighbourhoodWarning
 from .._utils.arrays import Floats, Indices
 from .._utils.checks import Note, warn
@@ -58,7 +59,9 @@ def report_notes(table: Sequence[Sequence[Result]], best: int, of_refit: Sequenc
             kinds.pop(kind(note), None)
     for notes in kinds.values():
         message, category = notes[-1]
-        warn(f"In {len(notes)} of {sum(map(len, table))} fits: {message}", category)
+        # Only one fit looks for copies, but they concern all.
+        where = f"In {len(notes)} of {sum(map(len, table))} fits: "
+        warn(message if category is CopiesWarning else where + message, category)
     for message, category in of_refit:
         warn(message, category)
 

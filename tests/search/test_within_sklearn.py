@@ -257,8 +257,12 @@ def test_weights_are_requested_by_default_if_scikit_learn_does_so(has_requests):
     search = over(KernelSearchCV(None), Regressor())
     if has_requests:
         search.set_fit_request(groups=True)
-    is_default = bool(Ridge().get_metadata_routing().consumes("fit", ["sample_weight"]))
-    with nullcontext() if is_default else pytest.raises(UnsetMetadataPassedError):
+    try:
+        make_pipeline("passthrough", Ridge()).fit(X, TARGET, sample_weight=WEIGHT)
+        as_ridge = nullcontext()
+    except UnsetMetadataPassedError:
+        as_ridge = pytest.raises(UnsetMetadataPassedError)
+    with as_ridge:
         make_pipeline("passthrough", search).fit(X, TARGET, sample_weight=WEIGHT)
         expected = Regressor(search.best_lam_).fit(X, TARGET, WEIGHT)
         assert_allclose(search.predict(X), expected.predict(X))
