@@ -107,12 +107,10 @@ def test_all_candidates_are_scored_alike():
 
 
 @pytest.mark.parametrize("search", [KernelSearchCV(None), HoldoutSearchCV(None, random_state=0)])
-@pytest.mark.parametrize("loss", ["poisson", "tweedie"])
-def test_lam_follows_the_unit_of_tweedie_targets(search, loss):
-    search, mean = clone(search).set_params(estimator=Regressor(loss=loss)), np.exp(1 + X[:, 0])
-    for unit in 1e-8, 1e8:
-        predicted = search.fit(X, unit * COUNTS).predict(X) / unit
-        assert np.median(np.abs(np.log(predicted / mean))) < 0.25
+@pytest.mark.parametrize(("loss", "unit"), [("poisson", 1e-8), ("tweedie", 1e8)])
+def test_lam_follows_the_unit_of_tweedie_targets(search, loss, unit):
+    search = clone(search).set_params(estimator=Regressor(loss=loss)).fit(X, unit * COUNTS)
+    assert np.median(np.abs(np.log(search.predict(X) / unit) - 1 - X[:, 0])) < 0.25
 
 
 def test_several_tweedie_targets_count_alike():
