@@ -12,7 +12,7 @@ cdef struct Part:
     double* coef
     double* gradient
     double epsilon
-    # With 1, sum(coef) is kept as it is. With 2, each box has one sign, and each sign's sum is kept.
+    # With 1, sum(coef) is kept. With 2, each box has one sign, and each sign's sum is kept.
     int n_sums
 
 

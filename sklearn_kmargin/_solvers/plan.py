@@ -147,10 +147,11 @@ def _for_any_cost(problem: Problem, settings: Settings) -> Plan:
     if problem.box is None:
         return _primal(problem, "the cost's dual is no quadratic with bounds")
     dual = Plan(Method.DECOMPOSITION, "the cost's dual is a quadratic with bounds")
-    if problem.gram.linear_part is not None and n > LARGE_BLOCK and not problem.box.is_bounded:
-        if problem.box.ridge.mean() >= _LARGE_RIDGE * problem.gram.joint_part.largest_entry:
-            reason = "a linear part makes blocks costly, and a large ridge makes Newton's steps few"
-            return Plan(Method.NEWTON_IN_ROWS, reason, dual)
+    has_costly_blocks = problem.gram.linear_part is not None and n > LARGE_BLOCK
+    ridge = problem.box.ridge.mean() if has_costly_blocks and not problem.box.is_bounded else 0
+    if ridge and ridge >= _LARGE_RIDGE * problem.gram.joint_part.largest_entry:
+        reason = "a linear part makes blocks costly, and a large ridge makes Newton's steps few"
+        return Plan(Method.NEWTON_IN_ROWS, reason, dual)
     if features is None or not _has_few_features(problem):
         if n > _FEW_ROWS and _has_a_limit(problem) and problem.gram.sparse_rows is not None:
             return Plan(Method.COORDINATE_DESCENT, "a dot product of many sparse rows")

@@ -1,4 +1,4 @@
-"""The methods for sparse text, many classes and a linear part, held to the optimality conditions."""
+"""Sparse text, many classes and a linear part, held to the optimality conditions."""
 
 from itertools import combinations
 

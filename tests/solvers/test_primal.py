@@ -77,6 +77,13 @@ def test_a_cost_with_a_log_link_reaches_its_optimum(loss, top, shift, fit_interc
     assert not fit_intercept or abs(coef.sum()) < 1e-6 * np.abs(coef).sum()
 
 
+@pytest.mark.parametrize("solver", ["dual", "primal"])
+def test_identical_rows_of_both_classes_are_not_separable(solver):
+    model = KernelMarginClassifier(0.01, loss="hard_margin", kernel="linear", solver=solver)
+    with pytest.raises(ValueError, match="not separable"):
+        model.fit(np.full((4, 1), 0.03), [0, 1, 1, 0])
+
+
 def test_poisson_regression_agrees_with_a_general_optimiser():
     X, y = counts(1500, 1e4)
     design, penalised = np.column_stack([X, np.ones(len(y))]), np.array([1, 1, 1, 0])

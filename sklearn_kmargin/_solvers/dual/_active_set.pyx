@@ -303,7 +303,10 @@ cdef class ActiveSet:
             level[side] += trust * self.slope_of(p) * (self.part.n_sums > 0)
             total[side] += trust
         for side in range(self.part.n_sums):
-            level[side] = level[side] / total[side] if total[side] else (top[side] + bottom[side]) / 2
+            if total[side]:
+                level[side] /= total[side]
+            else:
+                level[side] = (top[side] + bottom[side]) / 2
         for row in range(self.size):
             side = side_of(&self.part, row)
             rise, fall = self.rise(row) - level[side], level[side] - self.fall(row)

@@ -283,7 +283,8 @@ class Decomposition:
             return math.inf
         if self.box.ridge[0] == 0:
             # The objective tends to 1 / (2 margin^2); float64 cannot tell this margin from none.
-            return 1e12 * largest(self.box.target) ** 2 / max(problem.bulk_entry, 1e-100)
+            # Under a kernel of zeros a step gains about 1e100, and that must be beyond the limit.
+            return 1e12 * largest(self.box.target) ** 2 / max(problem.bulk_entry, 1e-85)
         # The dual of a convex problem stays below every primal value, such as that of f = 0.
         flat = np.full(len(problem.y), problem.centre)
         return 2 * float(problem.cost_weight @ problem.loss.value(problem.y, flat)) + 1e-300

@@ -172,6 +172,8 @@ class _Newton:
             self.point = self.point._replace(intercept=self.point.intercept + self.balance(wanted))
             wanted, curvature = self.wanted(self.point.fitted)
         if not (np.isfinite(wanted).all() and np.isfinite(curvature).all()):
+            if math.isinf(self.flat_objective) and self.problem.box:
+                raise Unbounded  # a hard margin that nothing can meet
             raise ValueError(
                 f"The slope or curvature of {self.problem.loss!r} is not finite on this data. "
                 "Scale the target, or raise lam."
