@@ -221,6 +221,12 @@ def million(folder):
             print_row(task, who, n_rows, seconds, round(peak), error)
 
 
+def ten_million(folder):
+    """generated rows of 20 features; it needs some 10 GB"""
+    print_row("seconds", "peak MB above the data", "test error")
+    print_row(*in_new_process(fit_generated, "ours", 10_000_000, 0))
+
+
 if __name__ == "__main__":
-    parts = (errors, optimism, intervals, sets, probabilities, whole, million)
+    parts = (errors, optimism, intervals, sets, probabilities, whole, million, ten_million)
     main(__doc__, {part.__name__: part for part in parts})
