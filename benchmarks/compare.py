@@ -141,7 +141,7 @@ def main():
     parser.add_argument("commit", help="or the folder of a checkout that is already built")
     parser.add_argument("folder", nargs="?", help="of .npz files; without it, data is generated")
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the cases' names")
-    parser.add_argument("--repeats", type=int, default=3, help="of which the fastest counts")
+    parser.add_argument("--repeats", type=int, default=5, help="of which the fastest counts")
     parser.add_argument("--clock", choices=["wall", "cpu"], default="wall")
     parser.add_argument("--allowed", type=float, default=1.1, help="the largest ratio that passes")
     options = parser.parse_args()
