@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 
 from .._model.copies import near_copy_share
 from .._table import (
+    FEWEST_STRETCHES,
     Reading,
     Table,
     TableEncoder,
@@ -22,8 +23,6 @@ from .._utils.leave_out import LeaveOut
 from ..losses import Loss
 from .costs import standardised_targets
 
-# With fewer stretches of time, too few forecasts could be checked to be worth their loss of rows.
-_FEWEST_STRETCHES = 4
 # Tables of discrete columns reach a share of a half by themselves.
 _NEAR_COPIES = 0.6
 
@@ -78,7 +77,7 @@ def read(
     if earlier is None:
         reading = read_table(table, categorical_features, goal.weight, goal.codes)
     else:
-        reading = read_again(earlier, table)
+        reading = read_again(earlier, table, goal.weight, goal.codes)
     leave_out, time_column = _what_to_leave_out(reading, goal, groups, time_feature)
     rows, weight, places = merge_rows(reading, goal.codes, goal.weight, leave_out)
     reading, leave_out, codes = reading.take(rows), leave_out.take(rows), goal.codes[rows]
@@ -131,7 +130,7 @@ def _what_to_leave_out(
                 "All rows with weight are in one of the groups, so none can be left out."
             )
         return leave_out, None
-    if (column := reading.time_column(time_feature)) is None:
+    if (column := reading.take(goal.weight > 0).time_column(time_feature)) is None:
         return LeaveOut(), None
     # The stretches hold equally many distinct rows, so that copies act as weights do.
     distinct = merge_rows(
@@ -146,5 +145,5 @@ def _what_to_leave_out(
             "there are no forecasts to check. Pass time_feature=None."
         )
     return (
-        (leave_out, column) if is_named or n_stretches >= _FEWEST_STRETCHES else (LeaveOut(), None)
+        (leave_out, column) if is_named or n_stretches >= FEWEST_STRETCHES else (LeaveOut(), None)
     )

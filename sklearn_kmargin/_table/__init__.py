@@ -5,12 +5,14 @@
 encoded columns, with `scaling`, `categories` and `words`, and `encoder` computes them.
 """
 
-from .encoder import Encoded, TableEncoder, encode, encode_again, read_again, times_of
+from .encoder import Encoded, TableEncoder, encode, times_of
 from .merging import Merged, merge_rows
-from .reading import Reading, read_table
+from .reading import FEWEST_STRETCHES, Reading, read_table
+from .retraining import encode_again, read_again
 from .tables import Table, as_table
 
 __all__ = [
+    "FEWEST_STRETCHES",
     "Encoded",
     "Merged",
     "Reading",

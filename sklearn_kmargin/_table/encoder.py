@@ -1,6 +1,5 @@
 """The fitted transformer, and the training rows' encoding."""
 
-import copy
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -14,7 +13,7 @@ from .._utils.arrays import Floats, Indices, Matrix, chunks
 from .._utils.leave_out import LeaveOut
 from .._utils.memory import require_memory
 from .._utils.saving import Saved, all_or_nothing, public
-from .categories import LOOKUPS, Category, extended, recognised, target_means
+from .categories import LOOKUPS, Category, target_means
 from .folds import Supervision
 from .formulas import computed
 from .labels import as_labels, places_in
@@ -326,49 +325,3 @@ def times_of(encoder: TableEncoder, table: Table, position: int) -> Floats:
         return sparse_matrix(table)[:, [position]].toarray()[:, 0]
     form, zone = encoder._schema_["forms"][position], encoder._schema_["zones"].get(position)
     return read_column(table.entries(position), form, zone)
-
-
-def read_again(encoder: TableEncoder, table: Table) -> Reading:
-    """A later training table, with each column taken for what it was in the encoder's fit."""
-    table, rows = encoder._checked(table), np.arange(table.shape[0])
-    names, kinds = getattr(encoder, "feature_names_in_", None), encoder.feature_kinds_
-    declared = encoder.categorical_features
-    if encoder._sparse_scales_ is not None:
-        forms = np.full(len(kinds), "number")
-        return Reading(sparse_matrix(table), rows, names, kinds, forms, {}, {}, declared)
-    schema, labels = encoder._schema_, {}
-    values = read_numbers(table, schema)
-    categories = {category["input"]: category for category in encoder._categories_}
-    for position in np.flatnonzero(schema["forms"] == "label").tolist():
-        found, places = as_labels(table.entries(position))
-        if category := categories.get(position):
-            known = recognised(category, found)
-            found = np.where(known < 0, found, category["labels"][known])
-        labels[position], renumbered = np.unique(found, return_inverse=True)
-        values[:, position] = np.append(renumbered, np.nan)[places]
-    warn_of_lost_columns(table, values, schema)
-    return Reading(values, rows, names, kinds, schema["forms"], schema["zones"], labels, declared)
-
-
-def encode_again(
-    encoder: TableEncoder,
-    reading: Reading,
-    Y: Floats,
-    weight: Floats,
-    leave_out: LeaveOut,
-    rng: np.random.Generator,
-) -> Encoded:
-    """As `encode`, in the columns of an earlier encoder, which stays as it is."""
-    encoder = copy.deepcopy(encoder)
-    if encoder._sparse_scales_ is not None:
-        X = scaled_sparse(reading.values[reading.rows], encoder.sources_, encoder._sparse_scales_)
-        return Encoded(encoder, X)
-    for index, category in enumerate(encoder._categories_):
-        labels, places = reading.labels[category["input"]], reading.places(category["input"])
-        counts = np.bincount(places + 1, minlength=len(labels) + 1)[1:]
-        is_text = reading.kinds[category["input"]] == "text"
-        every = np.union1d(category["labels"], labels[counts > is_text])
-        places = np.append(places_in(every, labels), -1)[places]
-        encoder._categories_[index] = extended(category, every, places)
-    supervision = Supervision.of(Y, weight, leave_out, rng)
-    return Encoded(encoder, encoder._training_rows(reading, supervision))

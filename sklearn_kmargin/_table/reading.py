@@ -11,6 +11,7 @@ from scipy import sparse
 
 from .._utils.arrays import Floats, Indices, Mask, Matrix, chunks
 from .._utils.checks import check_option, warn
+from .._utils.leave_out import LeaveOut
 from .._utils.memory import require_memory
 from .dates import Zone, as_clock_times, zone_of
 from .hashing import entry_hashes
@@ -27,6 +28,12 @@ _DENSE_SHARE = 0.25
 _IDENTIFIER_SHARE = 0.8
 # and from this share on their words, if they have some, say more than they do.
 _TEXT_SHARE = 0.1
+# More than this share of the rows are too many to pass over in silence.
+MANY_ROWS = 0.1
+# With fewer stretches of time, too few forecasts could be checked to be worth their loss of rows.
+FEWEST_STRETCHES = 4
+# So many rows without a date fit into the earliest stretches, which are not forecast anyway.
+_MOST_UNDATED = 0.3
 _CURES = {
     "numbers": ("decimal numbers or amounts", "Convert it to numbers, with NaN for the rest"),
     "dates": ("dates", "Convert it to dates, as pandas.to_datetime does"),
@@ -79,10 +86,7 @@ class Reading:
         if time_feature is None:
             return None
         if isinstance(time_feature, str) and time_feature == "from_dtype":
-            dates = {j: self.times(j) for j in np.flatnonzero(self.kinds == "date").tolist()}
-            dates = {j: times for j, times in dates.items() if _varies(times)}
-            latest = {j: (np.nanmedian(times), np.nanmax(times)) for j, times in dates.items()}
-            return max(dates, key=lambda j: (latest[j], self.name(j)), default=None)
+            return self._ordering_date()
         if isinstance(time_feature, bool) or not isinstance(time_feature, str | Integral):
             raise TypeError(
                 "time_feature must be 'from_dtype', None, or the name or position of a column; "
@@ -102,7 +106,28 @@ class Reading:
                 f"time_feature is {time_feature!r}, but that column has fewer than two distinct "
                 "times, so no row is later than another. Pass time_feature=None."
             )
+        if (share := np.isnan(self.times(position)).mean()) > _MOST_UNDATED:
+            warn(
+                f"time_feature is {time_feature!r}, but {share:.0%} of the rows have no time. They "
+                "count as the earliest, so intervals and probabilities may not hold for rows like "
+                "them. Fill in their times, or pass time_feature=None."
+            )
         return position
+
+    def _ordering_date(self) -> int | None:
+        """The latest of the dates that most rows have, and that tell them apart.
+
+        One with many gaps marks an event, such as a complaint. Rows without it would all count as
+        the earliest, and the model would be tuned and calibrated on the others alone.
+        """
+        ranks = {}
+        for position in np.flatnonzero(self.kinds == "date").tolist():
+            times = self.times(position)
+            if _varies(times) and (gaps := np.isnan(times).mean()) <= _MOST_UNDATED:
+                has_stretches = LeaveOut.of_times(times).n_parts(len(times)) >= FEWEST_STRETCHES
+                latest = np.nanmedian(times), np.nanmax(times)
+                ranks[position] = has_stretches, gaps <= MANY_ROWS, latest, self.name(position)
+        return max(ranks, key=ranks.__getitem__, default=None)
 
 
 def _varies(values: Floats) -> bool:
@@ -113,7 +138,7 @@ def _keys(names: Floats | None, n_columns: int, by_name: bool) -> Any:
     return ([] if names is None else names.tolist()) if by_name else range(n_columns)
 
 
-def _declared(table: Table, categorical_features: Any) -> Mask | None:
+def declared_categories(table: Table, categorical_features: Any) -> Mask | None:
     """The columns that the caller declared categorical; None if their types are to decide."""
     n_columns = table.shape[1]
     if isinstance(categorical_features, str):
@@ -192,7 +217,7 @@ def read_table(
 
     `codes` holds y as numbers, if there is one. It only tells copies from rows that merely agree.
     """
-    declared, (n_rows, n_columns) = _declared(table, categorical_features), table.shape
+    declared, (n_rows, n_columns) = declared_categories(table, categorical_features), table.shape
     kinds, forms = np.full(n_columns, "ignored", object), np.full(n_columns, "number", object)
     rest: Any = np.arange(n_rows), table.names, kinds, forms, {}, {}, categorical_features
     if _stays_sparse(table, declared):

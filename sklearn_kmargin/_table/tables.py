@@ -156,6 +156,12 @@ def as_table(X: Any) -> Table:
         if 0 in X.shape:
             raise ValueError(f"X needs at least 1 sample and 1 feature, but has shape {X.shape}.")
         return Table(X)
+    first = X[0] if isinstance(X, list | tuple) and X else X
+    if isinstance(first, dict) and not sparse.issparse(first):
+        raise TypeError(
+            "X must be an array or a frame, not dicts. Make a frame of them, as "
+            "pandas.DataFrame([row]) does for one row."
+        )
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float if X.dtype.kind in "biuf" else object), np.nan)
     elif isinstance(X, list | tuple):
