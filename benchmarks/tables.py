@@ -132,7 +132,7 @@ def lightgbm(part):
     for num_leaves in (8, 31):
         params = {"num_leaves": num_leaves, "learning_rate": 0.05, "early_stopping_round": 50}
         params |= task | {"num_threads": 1, "verbose": -1}
-        folds = KFold(5, shuffle=True, random_state=0)
+        folds = list(KFold(5, shuffle=True, random_state=0).split(y))
         found = cv(params, Dataset(X, y), 3000, folds=folds, return_cvbooster=True)
         boosters = found.pop("cvbooster")
         runs.append((next(iter(found.values()))[-1], num_leaves, boosters))

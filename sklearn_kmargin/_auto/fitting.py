@@ -41,7 +41,7 @@ def _division(n_rows: int, ridge: float) -> Division:
     return Division(None, "local")
 
 
-class Fitted(NamedTuple):
+class FittedMachine(NamedTuple):
     estimator: BaseEstimator
     left_out: Floats  # the predictions, or the decision function
 
@@ -54,7 +54,7 @@ def fit_machine(
     n_jobs: int | None,
     verbose: bool,
     rng: np.random.Generator,
-) -> Fitted:
+) -> FittedMachine:
     n, (cell_size, loo) = len(rows.y), _division(len(rows.y), choice.ridge)
     estimator = choice.applied(goal.machine).set_params(loo=loo, verbose=verbose)
     rows = _with_every_class(rows, goal) if goal.has_classes else rows
@@ -70,7 +70,7 @@ def fit_machine(
             values = _left_out(estimator).copy()
     for fold in folds:  # the scales have seen the rows, which flatters those values
         values[fold.rows] = _under_other_scales(estimator, rows, y, fold)
-    return Fitted(estimator, values[:n])
+    return FittedMachine(estimator, values[:n])
 
 
 def _error(rows: EncodedRows, goal: Goal, values: Floats) -> float:

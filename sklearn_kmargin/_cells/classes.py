@@ -16,7 +16,7 @@ def log_scores(chances: Floats) -> Floats:
     return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
 
 
-class View(NamedTuple):
+class CellClasses(NamedTuple):
     """What one cell knows of the classes."""
 
     seen: Indices

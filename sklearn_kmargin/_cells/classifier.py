@@ -17,7 +17,7 @@ from .._utils.checks import check_flag, check_number
 from .._utils.leave_out import LeaveOut
 from .._utils.saving import public
 from .base import Cellwise, clones_have
-from .classes import View, log_scores
+from .classes import CellClasses, log_scores
 from .clones import Local, params_named
 from .data import FitData
 from .docstrings import with_shared_docs
@@ -101,9 +101,9 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
             for key, factors in self._class_weights_.items()
         }
 
-    def _view(self, local: Local) -> View:
+    def _view(self, local: Local) -> CellClasses:
         labels = [local.constant] if local.model is None else local.model.classes_
-        return View(np.searchsorted(self.classes_, labels), self._is_live_, local.n_rows)
+        return CellClasses(np.searchsorted(self.classes_, labels), self._is_live_, local.n_rows)
 
     def _cell_probabilities(self, local: Local, X: Any) -> Floats:
         own = np.ones((X.shape[0], 1)) if local.model is None else local.model.predict_proba(X)

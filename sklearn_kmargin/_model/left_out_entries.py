@@ -35,7 +35,7 @@ class NeighbourhoodWarning(UserWarning):
     """Leave-one-out values from neighbourhoods were checked, and found to be off."""
 
 
-class Table(NamedTuple):
+class ValuesByRow(NamedTuple):
     """The raw left-out values of all rows, with a column for each output."""
 
     values: Floats
@@ -53,7 +53,7 @@ class LeftOutEntries(NamedTuple):
     notes: list[Note]
     is_posed: Mask  # False where the other rows left nothing to fit, such as a single class
     is_typical: Mask  # posed, and made as a new row's value will be: these calibrate
-    table: Table | None = None  # under groups or time, which change every output of a row
+    table: ValuesByRow | None = None  # under groups or time, which change every output of a row
     system: GroupSystem | None = None  # that gave the table, if other targets can use it
 
 
@@ -138,7 +138,7 @@ def _without_groups(
         notes=refit_notes(found.refits.n_failed, options.tol),
         is_posed=is_posed[places],
         is_typical=is_posed[places] & scheme.like_new_rows(n)[parts.rows],
-        table=Table(values, is_posed),
+        table=ValuesByRow(values, is_posed),
         system=found.system,
     )
 

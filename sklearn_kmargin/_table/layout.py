@@ -45,7 +45,7 @@ class Output(NamedTuple):
     suffix: str  # of its name
 
 
-class Layout(NamedTuple):
+class Encoding(NamedTuple):
     outputs: list[Output]
     formulas: Formulas
     categories: list[Category]
@@ -144,7 +144,7 @@ class _Planner:
         text["mean_outputs"] = self.new(position, "mean", means, "words")
         self.texts.append(text)
 
-    def finish(self) -> Layout:
+    def finish(self) -> Encoding:
         if all(output.kind in LINEAR_ONLY for output in self.outputs):
             self.new(0, "number", ["_constant"])  # a machine needs a column; this one stays 0
         order = np.argsort([output.kind in LINEAR_ONLY for output in self.outputs], kind="stable")
@@ -157,10 +157,10 @@ class _Planner:
             for key in part:
                 if key in ("output", "axes") or key.endswith("_outputs"):
                     part[key] = moved[part[key]]
-        return Layout([self.outputs[i] for i in order], formulas, self.categories, self.texts)
+        return Encoding([self.outputs[i] for i in order], formulas, self.categories, self.texts)
 
 
-def lay_out(reading: Reading, supervision: Supervision | None) -> Layout:
+def lay_out(reading: Reading, supervision: Supervision | None) -> Encoding:
     """The encoded columns for these rows. Those that need targets are not yet learnt."""
     n_rows, used, planner = len(reading.rows), reading.used, _Planner(reading, supervision)
     budget = min(_COLUMNS, _ENTRIES // n_rows)
