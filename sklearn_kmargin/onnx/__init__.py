@@ -51,7 +51,7 @@ def register_converters() -> None:
     """
     try:
         import skl2onnx  # noqa: F401
-    except ImportError as error:
+    except ModuleNotFoundError as error:  # an skl2onnx that is there but broken speaks for itself
         raise ImportError(
             'Exporting to ONNX needs onnx and skl2onnx: pip install "sklearn_kmargin[onnx]".'
         ) from error
