@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 
-from .._cells.classes import View
+from .._cells.classes import CellClasses
 from .._cells.partition import Partition, _whole_direction
 from .._estimators.access import machine_in
 from ..cells import CellwiseClassifier, CellwiseRegressor
@@ -63,7 +63,7 @@ def _cell_answers(x: Tensor, cells: Cells, cell: int, raw: bool) -> Tensor:
         return machine_answers(x, _machine_of(clone), raw)
 
     seen = cells.classes_.searchsorted(constant if clone is None else clone.classes_)
-    view = View(seen, state["_is_live_"], state["_n_used_"][cell])
+    view = CellClasses(seen, state["_is_live_"], state["_n_used_"][cell])
     by_chances = has_probabilities(cells)
     if clone is None:
         if by_chances and not raw:
@@ -89,21 +89,21 @@ def _cell_answers(x: Tensor, cells: Cells, cell: int, raw: bool) -> Tensor:
     return x.graph.join([chosen, scores])
 
 
-def _spread(own: Tensor, other: Tensor, view: View) -> Tensor:
+def _spread(own: Tensor, other: Tensor, view: CellClasses) -> Tensor:
     """A column for every class: its own if the cell saw it, and otherwise the column `other`."""
     columns = np.full(len(view.is_live), len(view.seen))
     columns[view.seen] = np.arange(len(view.seen))
     return own.graph.join([own, other]).take(columns)
 
 
-def _among_all_chances(own: Tensor, view: View) -> Tensor:
-    """As `View.probabilities`."""
+def _among_all_chances(own: Tensor, view: CellClasses) -> Tensor:
+    """As `CellClasses.probabilities`."""
     unseen = view.probabilities(np.zeros((1, len(view.seen))))[0]
     return _spread(own * (1 - unseen.sum()), own.repeated(np.zeros(1)), view) + unseen
 
 
-def _among_all_votes(own: Tensor, view: View) -> Tensor:
-    """As `View.votes`."""
+def _among_all_votes(own: Tensor, view: CellClasses) -> Tensor:
+    """As `CellClasses.votes`."""
     if len(view.seen) == 2:
         wins = own.part(1) > 0.0
         own = own.graph.join([wins.op("Not"), wins]).cast() + squeezed(own)
