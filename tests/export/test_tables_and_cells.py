@@ -151,6 +151,7 @@ def test_the_calendar_is_that_of_the_fits_zone(zone):
 @pytest.mark.parametrize("name", ["auto_classifier", "auto_regressor", "auto_regressor_categories"])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_models_that_an_earlier_release_saved(name):
+    pytest.importorskip("sklearn", "1.9")  # they hold its transformers, which older ones cannot run
     path = Path(__file__).parents[1] / "saved" / f"{name}.format2.pkl"
     model, calls = pickle.loads(path.read_bytes())
     X = calls[0][1][0]

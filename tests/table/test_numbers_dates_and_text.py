@@ -131,6 +131,8 @@ def hours(zone):
     "zone", ["Asia/Tokyo", "Europe/Berlin", "dateutil/Europe/Berlin", "-03:30"]
 )
 def test_dates_are_read_on_the_clocks_of_the_fit(zone):
+    if zone.startswith("dateutil"):  # pandas 3.0 cannot make such dates with dateutil 4
+        pytest.importorskip("pandas", "3.1")
     frame = hours(zone)
     clocks = frame.assign(when=frame["when"].dt.tz_localize(None))
     utc = frame.assign(when=frame["when"].dt.tz_convert("UTC"))
