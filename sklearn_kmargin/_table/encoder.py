@@ -53,7 +53,7 @@ class TableEncoder(Saved, TransformerMixin, BaseEstimator):
 
     Attributes
     ----------
-    feature_kinds_ : ndarray of shape (n_features_in_,)
+    feature_kinds_ : ndarray of shape (n_features,)
         How each column was read: "number", "category", "text", "date" or "ignored".
     sources_ : ndarray of shape (n_features_out,)
         For each encoded column, the position of the column that it comes from.
@@ -65,7 +65,7 @@ class TableEncoder(Saved, TransformerMixin, BaseEstimator):
         get none.
     n_features_in_ : int
         The number of columns in the fit.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if all are strings.
 
     Examples
