@@ -16,8 +16,8 @@ from .reading import EncodedRows, Goal
 
 EXACT_ROWS = 30_000
 # Larger cells predict better but cost more for each row, so they shrink as the rows grow.
-CELL_ROWS = (2500, 8000)
-_CELL_WORK = 2e9
+CELL_ROWS = (1500, 8000)
+_CELL_WORK = 1.5e9
 BASIS_ROWS = 400  # for the joint kernel; the linear part gets one more for each column
 # Up to this many rows, left-out values cost little more than the fit.
 _CHEAP_ROWS = 1500
