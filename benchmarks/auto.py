@@ -222,7 +222,7 @@ def million(folder):
 
 
 def ten_million(folder):
-    """generated rows of 20 features; it needs some 10 GB"""
+    """generated rows of 20 features"""
     print_row("seconds", "peak MB above the data", "test error")
     print_row(*in_new_process(fit_generated, "ours", 10_000_000, 0))
 
