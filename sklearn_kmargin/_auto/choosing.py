@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from .._calibration import log_probabilities
 from .._estimators.access import held_notes
 from .._table import TableEncoder
-from .._tuning import Sample, Scales, Tuned, Unseen, local_rows, tune
+from .._tuning import Sample, Scales, Tuned, Unseen, deal, local_rows, tune
 from .._utils.arrays import Floats
 from .._utils.leave_out import LeaveOut
 from .._utils.progress import Tick
@@ -138,7 +138,7 @@ def _trials(
         parts = local_rows(sample, np.sqrt(scales.gamma), _TRIAL_ROWS, _TRIAL_PARTS, rng)
     else:
         some = rng.permutation(len(rows.y))[: _TRIAL_ROWS * _TRIAL_PARTS]
-        parts = np.array_split(some, -(-len(some) // _TRIAL_ROWS))
+        parts = deal(some, _TRIAL_ROWS)
     trials = [rows.take(part) for part in parts]
     return [
         trial._replace(leave_out=LeaveOut()) if trial.leave_out.n_parts(2) < 2 else trial

@@ -1,8 +1,18 @@
 """The scales of the kernel and of its linear part, its smoothness and the ridge, from arrays."""
 
-from .blocks import Sample, local_rows
+from .blocks import Sample, deal, local_rows
 from .folds import could_overfit
 from .objective import KERNELS
 from .stages import Scales, Tuned, Unseen, tune
 
-__all__ = ["KERNELS", "Sample", "Scales", "Tuned", "Unseen", "could_overfit", "local_rows", "tune"]
+__all__ = [
+    "KERNELS",
+    "Sample",
+    "Scales",
+    "Tuned",
+    "Unseen",
+    "could_overfit",
+    "deal",
+    "local_rows",
+    "tune",
+]

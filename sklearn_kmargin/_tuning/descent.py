@@ -34,6 +34,10 @@ class Reached(NamedTuple):
     by_row: Floats  # the weighted errors
 
 
+def total_error(reached: Reached) -> float:
+    return float(reached.by_row.sum())
+
+
 def assess(blocks: Sequence[Block], setting: Setting) -> Reached:
     return Reached(setting, *errors(blocks, setting, with_gradient=False)[:2])
 
@@ -47,7 +51,7 @@ def standard_gain(better: Floats, worse: Floats) -> float:
 def with_best_ridge(blocks: Sequence[Block], setting: Setting) -> Setting:
     """From too small a ridge, the quickest way down is to narrow the kernel until it is noise."""
     tried = [assess(blocks, setting._replace(log_ridge=math.log(r))) for r in (0.03, 0.3, 3.0)]
-    return min(tried, key=lambda reached: reached.by_row.sum()).setting
+    return min(tried, key=total_error).setting
 
 
 def first_setting(kernel: str, kinds: Indices) -> Setting:
@@ -83,10 +87,10 @@ def _prior(setting: Setting, strength: float) -> tuple[float, Floats]:
     return value, np.concatenate([*slopes, strength * offsets / sizes])
 
 
-def with_knee(setting: Setting, blocks: Sequence[Block], total_error: float) -> Setting:
+def with_knee(setting: Setting, blocks: Sequence[Block], total: float) -> Setting:
     if blocks[0].has_classes:
         return setting
-    return setting._replace(knee=_KNEE * total_error / _scored_weight(blocks) + _NO_ERROR)
+    return setting._replace(knee=_KNEE * total / _scored_weight(blocks) + _NO_ERROR)
 
 
 def _scored_weight(blocks: Sequence[Block]) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from .._utils.arrays import Floats, Indices
 from .._utils.leave_out import LeaveOut
 from .blocks import Block, deal
-from .descent import assess, descend, standard_gain, with_best_ridge, with_knee
+from .descent import assess, descend, standard_gain, total_error, with_best_ridge, with_knee
 from .objective import Setting
 
 N_FOLDS = 4
@@ -53,7 +53,7 @@ def cross_validate(
     """
     blocks = blocks_of(deal(rows, _BLOCK_ROWS))
     first = descend(blocks[:3], with_best_ridge(blocks[:3], start), _SHARED_STEPS)
-    shared = with_knee(first.setting, blocks[:3], first.by_row.sum())
+    shared = with_knee(first.setting, blocks[:3], total_error(first))
     rests = [rows[folds[rows] != fold] for fold in range(N_FOLDS)]
     if len(rows) < _FEWEST_ROWS or min(map(len, rests)) < 3:
         return shared, []

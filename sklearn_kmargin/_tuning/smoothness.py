@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .blocks import Block
-from .descent import Reached, assess, descend, standard_gain
+from .descent import Reached, assess, descend, standard_gain, total_error
 from .objective import KERNELS, Setting
 
 FIRST_KERNEL = "matern32"
@@ -30,11 +30,11 @@ def choose_smoothness(
             # A very wide matern32 is a spline, which stays the same if the ridge goes with the cube
             # of the scale. Smoother kernels do care where along that line they start.
             starts = [_shifted(start, step, 3 * step) for step in range(n_steps + 1)]
-            start = min(starts, key=lambda each: assess(blocks, each).by_row.sum())
+            start = min(starts, key=lambda each: total_error(assess(blocks, each)))
         return descend(blocks, start, _STEPS, strength, _LEAST_GAIN, is_local=True)
 
     def is_better(smooth: Reached, rough: Reached) -> bool:
-        return bool(smooth.by_row.sum() * (1 + _ROUGH_ADVANTAGE) < rough.by_row.sum())
+        return total_error(smooth) * (1 + _ROUGH_ADVANTAGE) < total_error(rough)
 
     rough, best = attempt(KERNELS[0]), attempt(FIRST_KERNEL)
     if not is_better(best, rough):

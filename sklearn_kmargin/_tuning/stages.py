@@ -20,6 +20,7 @@ from .descent import (
     descend_stochastically,
     first_setting,
     standard_gain,
+    total_error,
     with_best_ridge,
 )
 from .folds import N_FOLDS, could_overfit, cross_validate, independent_rows
@@ -147,7 +148,7 @@ def tune(
     else:  # a row's neighbours are the very rows that are left out with it
         blocks = dealer.random(2 * _RANDOM_BLOCKS)
         best = assess(blocks, setting)
-        if _error(best) < _PRECISE_ERROR * len(best.by_row):
+        if total_error(best) < _PRECISE_ERROR * len(best.by_row):
             best = _finished(blocks, setting, has_folds, kernel is None)
     setting = best.setting
     tick(setting.kernel)
@@ -176,10 +177,11 @@ def _on_random_blocks(dealer: _Dealer, start: Setting) -> Setting:
     joint, plain = joint.extended(sample.kinds), start.extended(sample.kinds)
     tuned = assess(blocks, descend_stochastically(batches, n_steps, joint, _STRENGTH, n_rows))
     tuned = _without_needless_spikes(blocks, tuned)
-    if _error(tuned) < _error(assess(blocks, plain)):
+    untuned = assess(blocks, plain)
+    if total_error(tuned) < total_error(untuned):
         return tuned.setting
     again = descend_stochastically(batches, n_steps, plain, _FIRM_STRENGTH, n_rows)
-    return min(tuned, assess(blocks, again), assess(blocks, plain), key=_error).setting
+    return min(tuned, assess(blocks, again), untuned, key=total_error).setting
 
 
 def _random_batches(dealer: _Dealer) -> Iterator[list[Block]]:
@@ -204,7 +206,7 @@ def _without_needless_spikes(blocks: list[Block], tuned: Reached) -> Reached:
         return tuned
     flat = setting._replace(offsets=np.minimum(setting.offsets, highest))
     muted = flat._replace(log_ridge=flat.log_ridge + 1)
-    rival = min(assess(blocks, flat), assess(blocks, muted), key=_error)
+    rival = min(assess(blocks, flat), assess(blocks, muted), key=total_error)
     return tuned if standard_gain(tuned.by_row, rival.by_row) > _CLEAR_GAIN else rival
 
 
@@ -218,7 +220,7 @@ def _on_local_blocks(
     tuned = assess(blocks, setting)
     narrower = setting._replace(levels=setting.levels + np.eye(len(setting.levels))[0])
     untuned = first_setting(setting.kernel, setting.kinds)._replace(knee=setting.knee)
-    rival = min((assess(blocks, start) for start in (narrower, untuned)), key=_error)
+    rival = min((assess(blocks, start) for start in (narrower, untuned)), key=total_error)
     if standard_gain(rival.by_row, tuned.by_row) > _CLEAR_GAIN:
         setting = rival.setting
     elif setting.log_ridge > math.log(_NOISY_RIDGE):
@@ -251,10 +253,6 @@ def _finished(
         # On few rows the blocks are much like the final fit, so they can be taken at their word.
         best = choose_smoothness(blocks, best.setting, strength, 0.0 if has_folds else _CLEAR_GAIN)
     return descend(blocks, best.setting, _PRECISE_STEPS, strength, is_local=True)
-
-
-def _error(reached: Reached) -> float:
-    return float(reached.by_row.sum())
 
 
 def _mixed_batches(local: list[Block], dealer: _Dealer) -> Iterator[list[Block]]:
