@@ -6,6 +6,9 @@ import numpy as np
 
 from .._utils.arrays import Floats, Indices
 
+# So many of a column's smallest distinct values tell it from others, and spare sorting the rest.
+_N_LOWEST = 4096
+
 
 def scrambled(bits: Floats) -> Floats:
     """Unrelated 64-bit numbers for unequal ones, by multiplying and shifting."""
@@ -22,10 +25,6 @@ def entry_hashes(values: Floats, position: int) -> Floats:
     return scrambled(bits ^ scrambled(np.array([position])))
 
 
-def dense_ranks(values: Floats) -> Indices:
-    return np.unique(values, return_inverse=True)[1]
-
-
 def content_order(
     columns: Iterable[Floats], y: Floats, weight: Floats, names: Sequence[str]
 ) -> Indices:
@@ -35,7 +34,13 @@ def content_order(
     """
     targets = np.zeros(len(y), np.uint64)
     for target in y.T:
-        targets = scrambled(targets + dense_ranks(target).astype(np.uint64))
+        targets = scrambled(targets + np.unique(target, return_inverse=True)[1].astype(np.uint64))
     shares = weight / weight.sum() / 2.0**64
-    keys = [shares @ scrambled(targets + dense_ranks(each).astype(np.uint64)) for each in columns]
-    return np.lexsort((np.array(names, str), np.round(keys, 10)))
+
+    def key(values: Floats) -> float:
+        bound = np.unique(values[::16])[_N_LOWEST : _N_LOWEST + 1].min(initial=np.inf)
+        rows = np.flatnonzero(~(values > bound))
+        ranks = np.unique(values[rows]).searchsorted(values[rows]).astype(np.uint64)
+        return (shares[rows] * (ranks < _N_LOWEST)) @ scrambled(targets[rows] + ranks)
+
+    return np.lexsort((np.array(names, str), np.round(list(map(key, columns)), 10)))

@@ -12,7 +12,7 @@ from scipy.linalg import solve
 
 from .._utils.arrays import Floats, Indices, spaced
 from .folds import Supervision
-from .numbers import ROUNDING, is_constant
+from .numbers import ROUNDING, varies
 from .reading import Reading
 from .scaling import knots
 
@@ -178,7 +178,7 @@ def find_jumps(reading: Reading, positions: list[int], supervision: Supervision)
     for position in positions:
         x = sample.column(position)
         order = x.argsort(kind="stable")[: np.sum(~np.isnan(x))]
-        if not is_constant(x[order]):
+        if varies(x[order]):
             columns[position] = _Sorted(x[order], order)
     fine = {j for j, each in columns.items() if _can_cut(each.x).sum() >= _FEW_VALUES}
     n_targets, jumps = min(supervision.Y.shape[1], _MOST_TARGETS), set()

@@ -12,7 +12,7 @@ from .dates import cycles_in
 from .folds import Supervision
 from .hashing import content_order
 from .jumps import find_jumps
-from .numbers import is_constant
+from .numbers import varies
 from .reading import Reading
 from .scaling import bent_warp, knots, straight_warp
 from .words import Text, vocabulary
@@ -24,6 +24,8 @@ Formulas: TypeAlias = dict[str, dict[str, Floats]]
 # Steps, levels and words may each take so many columns, and on long tables so many entries.
 _COLUMNS, _ENTRIES = 384, 2**24
 _MOST_STEPS = 16
+# So many values give a column's quantiles well enough.
+_MOST_SORTED = 2**16
 _MOST_WORDS = 128
 # A label has an axis if one row in so many has it. Long tables still have room for so many axes.
 _AXIS_ROWS, _FEWEST_AXES = 128, 64
@@ -52,6 +54,14 @@ class Encoding(NamedTuple):
     texts: list[Text]
 
 
+def _sampled(values: Floats) -> Floats:
+    """Of a long column: a random sample, the extremes, and a gap if it has one."""
+    if len(values) <= _MOST_SORTED:
+        return values
+    sample = np.random.default_rng(0).choice(values, _MOST_SORTED)
+    return np.r_[sample, np.nanmin(values), np.nanmax(values), values.max()]
+
+
 class _Planner:
     """Collects the encoded columns. Those of the joint kernel are numbered first, in `finish`."""
 
@@ -75,11 +85,11 @@ class _Planner:
 
         A missing value becomes the mean, and sets a flag that has a scale of its own.
         """
-        values = np.sort(self.reading.column(position))
+        values = np.sort(_sampled(self.reading.column(position)))
         if np.isnan(values[-1]):
             self.formula("missing", position, self.new(position, "missing", ["_missing"]))
             values = values[~np.isnan(values)]
-        if is_constant(values):
+        if not varies(values):
             return
         warps = {"number": straight_warp(values), "bent": bent_warp(values)}
         share = math.sqrt(0.5) if warps["bent"] else 1.0  # together the two count as one column

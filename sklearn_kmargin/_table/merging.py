@@ -12,8 +12,8 @@ import numpy as np
 
 from .._utils.arrays import Floats, Indices
 from .._utils.leave_out import LeaveOut
-from .hashing import content_order, dense_ranks
-from .numbers import is_constant
+from .hashing import content_order
+from .numbers import varies
 from .reading import Reading
 from .scaling import scaled_sparse, sparse_scales
 
@@ -34,28 +34,29 @@ class Merged(NamedTuple):
     places: Indices  # for each of the caller's rows, its row to fit; -1 if it has no weight
 
 
-def _ranks(keys: Iterable[Floats], n_rows: int) -> Indices:
-    """For each row, the number of distinct ones that sort before it by these keys."""
-    order, run_start = np.arange(n_rows), np.zeros(n_rows, np.int64)
-    tied = order.copy()  # the places in the order that later keys may still change
+def _ranks(keys: Iterable[Floats], ranks: Indices) -> Indices:
+    """For each row, how many sort before it: by `ranks`, which count likewise, then by the keys."""
+    ranks, tied = ranks.copy(), np.arange(len(ranks))
     for key in keys:
-        if not len(tied):
+        if not len(tied := tied[np.bincount(ranks)[ranks[tied]] > 1]):
             break
-        values, runs = np.nan_to_num(key[order[tied]], nan=np.inf), run_start[tied]
-        by_value = np.lexsort((values, runs))
-        order[tied], values = order[tied][by_value], values[by_value]
-        starts = np.r_[True, (values[1:] != values[:-1]) | (runs[1:] != runs[:-1])]
-        run_start[tied] = np.maximum.accumulate(np.where(starts, tied, 0))
-        tied = tied[~(starts & np.r_[starts[1:], True])]
-    ranks = np.empty(n_rows, np.int64)
-    ranks[order] = np.cumsum(run_start == np.arange(n_rows)) - 1
+        tied = tied[key[tied].argsort()]
+        tied = tied[ranks[tied].argsort(kind="stable")]
+        runs, values = ranks[tied], np.nan_to_num(key[tied], nan=np.inf)
+        is_new_run = np.r_[True, runs[1:] != runs[:-1]]
+        is_new_value = is_new_run | np.r_[True, values[1:] != values[:-1]]
+        firsts = np.maximum.accumulate(np.arange(len(tied)) * [is_new_value, is_new_run], axis=1)
+        ranks[tied] += firsts[0] - firsts[1]
     return ranks
+
+
+def _consecutive(ranks: Indices) -> Indices:
+    return np.cumsum(np.bincount(ranks) > 0)[ranks] - 1
 
 
 def _key(reading: Reading, position: int) -> Floats:
     values = reading.column(position)
-    is_gap = np.isnan(values)
-    return is_gap.astype(float) if is_constant(values[~is_gap]) else values
+    return values if varies(values) else np.isnan(values).astype(float)
 
 
 def _keys(reading: Reading, y: Floats, weight: Floats) -> Iterator[Floats]:
@@ -77,14 +78,16 @@ def merge_rows(reading: Reading, codes: Floats, weight: Floats, leave_out: Leave
     """`codes` holds y as numbers, a column for each target."""
     live = weight.nonzero()[0]
     reading, y, labels = reading.take(live), codes[live], leave_out.take(live).labels
-    points = _ranks(_keys(reading, y, weight[live]), len(live))
-    ranks = _ranks([points, *y.T] if labels is None else [points, *y.T, labels], len(live))
+    points = _ranks(_keys(reading, y, weight[live]), np.zeros_like(live))
+    ranks = _consecutive(_ranks(y.T if labels is None else [*y.T, labels], points))
     firsts, places = np.empty(ranks.max() + 1, np.int64), np.full(len(codes), -1)
     firsts[ranks], places[live] = np.arange(len(live)), ranks
     merged = Merged(live[firsts], np.bincount(ranks, weight[live]), places)
-    if labels is not None:  # copies would be left out together anyway
+    # In groups, copies would be left out together anyway.
+    if labels is not None or np.ptp(merged.weight) == 0:
         return merged
-    return _split(merged, _draws(reading.take(firsts), y[firsts], points[firsts], merged.weight))
+    points = _consecutive(points[firsts])
+    return _split(merged, _draws(reading.take(firsts), y[firsts], points, merged.weight))
 
 
 def _draws(reading: Reading, y: Floats, points: Indices, weight: Floats) -> Floats:
@@ -93,8 +96,8 @@ def _draws(reading: Reading, y: Floats, points: Indices, weight: Floats) -> Floa
     A weight, or a copy, may be a second draw or only emphasis. It is taken for a draw where the
     table is so discrete that new rows will often equal old ones, targets included.
     """
-    once, targets = np.ones(len(y)), _ranks(y.T, len(y))
-    if np.ptp(weight) == 0 or targets.max() >= min(_FEW_VALUES, len(y) / 2):
+    once, targets = np.ones(len(y)), _consecutive(_ranks(y.T, np.zeros_like(points)))
+    if targets.max() >= min(_FEW_VALUES, len(y) / 2):
         return once
     is_contested = np.bincount(points) > 1
     filled = _filled_share(reading, len(is_contested))
@@ -117,7 +120,7 @@ def _filled_share(reading: Reading, n_points: int) -> float:
         return 0.0
     n_combinations = 1
     for position in reading.used:
-        n_values = int(dense_ranks(_key(reading, position)).max()) + 1
+        n_values = len(np.unique(_key(reading, position)))
         n_combinations *= n_values
         is_continuous = n_values > _FEW_VALUES and position not in reading.labels
         if is_continuous or n_combinations > 100 * n_points:

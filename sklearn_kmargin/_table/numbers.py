@@ -85,20 +85,19 @@ def as_seconds(entries: Entries) -> Floats:
         ) from None
 
 
-def is_constant(values: Floats) -> bool:
-    """Whether these numbers, none of them NaN, differ by no more than rounding."""
-    if not len(values) or (spread := np.ptp(values)) == 0:
-        return True
-    size = np.abs(values).max()
-    if spread > _SINGLE_ROUNDING * size:
-        return False
-    distinct = np.unique(values)
+def varies(values: Floats) -> bool:
+    """Whether these numbers, gaps aside, differ by more than rounding."""
+    low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
+    spread, size = high - low, max(-low, high)
+    if spread <= 0 or spread > _SINGLE_ROUNDING * size:
+        return bool(spread > 0)
+    distinct = np.unique(values[~np.isnan(values)])
     is_whole = distinct == distinct.round()
     if is_whole.all() and size <= 2**53:
-        return False
-    if spread <= ROUNDING * size:
         return True
+    if spread <= ROUNDING * size:
+        return False
     # One value, and what float32 has made of it.
     with np.errstate(over="ignore"):
         is_single = (distinct == distinct.astype(np.float32)) & ~is_whole
-    return bool(np.sum(~is_single) <= 1)
+    return bool(np.sum(~is_single) > 1)

@@ -16,7 +16,7 @@ from .._utils.memory import require_memory
 from .dates import Zone, as_clock_times, zone_of
 from .hashing import entry_hashes
 from .labels import as_labels, unread_form
-from .numbers import LARGEST, as_numbers, as_seconds, is_constant, too_large
+from .numbers import LARGEST, as_numbers, as_seconds, too_large, varies
 from .tables import Entries, Table
 from .words import is_free_text
 
@@ -101,7 +101,7 @@ class Reading:
                 f"time_feature is {time_feature!r}, but that column holds labels, which have no "
                 "order. Convert it to numbers, or to dates as pandas.to_datetime does."
             )
-        if self.kinds[position] == "ignored" or not _varies(self.times(position)):
+        if self.kinds[position] == "ignored" or not varies(self.times(position)):
             raise ValueError(
                 f"time_feature is {time_feature!r}, but that column has fewer than two distinct "
                 "times, so no row is later than another. Pass time_feature=None."
@@ -123,15 +123,11 @@ class Reading:
         ranks = {}
         for position in np.flatnonzero(self.kinds == "date").tolist():
             times = self.times(position)
-            if _varies(times) and (gaps := np.isnan(times).mean()) <= _MOST_UNDATED:
+            if varies(times) and (gaps := np.isnan(times).mean()) <= _MOST_UNDATED:
                 has_stretches = LeaveOut.of_times(times).n_parts(len(times)) >= FEWEST_STRETCHES
                 latest = np.nanmedian(times), np.nanmax(times)
                 ranks[position] = has_stretches, gaps <= MANY_ROWS, latest, self.name(position)
         return max(ranks, key=ranks.__getitem__, default=None)
-
-
-def _varies(values: Floats) -> bool:
-    return not is_constant(values[~np.isnan(values)])
 
 
 def _keys(names: Floats | None, n_columns: int, by_name: bool) -> Any:
@@ -297,7 +293,7 @@ def _decide_kinds(
 
 
 def _kind_of_numbers(values: Floats, form: str) -> str:
-    if _varies(values) or 0 < np.isnan(values).sum() < len(values):
+    if varies(values) or 0 < np.isnan(values).sum() < len(values):
         return "date" if form == "date" else "number"
     return "ignored"
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._utils.arrays import Floats, Indices, Matrix, narrowed
-from .numbers import ROUNDING, is_constant
+from .numbers import ROUNDING, varies
 
 # No scaled value is larger, so that one wild entry cannot cut its row off from all others.
 LIMIT = 12.0
@@ -40,7 +40,7 @@ def _quantiles(values: Floats) -> Floats:
 
 def _bulk(values: Floats) -> Floats:
     """Without the two extremes, unless they are all the variety that there is."""
-    has_bulk = len(values) > 10 and not is_constant(values[1:-1])
+    has_bulk = len(values) > 10 and varies(values[1:-1])
     return values.clip(values[1], values[-2]) if has_bulk else values
 
 

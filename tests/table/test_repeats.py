@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn_kmargin import AutoKernelClassifier, AutoKernelRegressor
 from sklearn_kmargin._table import as_table, merge_rows, read_table
 from sklearn_kmargin._utils.leave_out import LeaveOut
+from sklearn_kmargin.preprocessing import TableEncoder
 
 WEIGHTS = {
     "twos": lambda rng, y: np.full(len(y), 2),
@@ -69,3 +70,23 @@ def test_merging_goes_by_the_rows_alone(seed, sizes, n_targets, scale, n_groups)
     assert weight.sum() == pytest.approx(scale * counts.sum())
     if n_groups > 1:
         assert len(rows) == len(np.unique(np.c_[X, y, groups][copies], axis=0))
+
+
+def test_a_long_table_is_merged_alike_whatever_its_order_units_and_copies():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(70_000, 4))
+    X[:, 1], X[::7, 2] = X[:, 1].round(), np.nan
+    y, counts = (X[:, :1] + X[:, 3:]).round(1), rng.integers(1, 3, len(X))
+    expected = merged(X, y, counts.astype(float), LeaveOut())
+    rows = rng.permutation(np.arange(len(X)).repeat(counts))
+    found = merged(4 * X[rows, ::-1], y[rows], np.ones(len(rows)), LeaveOut())
+    for part, own in zip(expected, (found[0][:, ::-1] / 4, *found[1:]), strict=True):
+        assert_array_equal(own, part)
+
+
+def test_a_long_column_keeps_a_value_and_a_gap_that_one_row_has():
+    X = np.zeros((300_000, 2))
+    X[1234, 0], X[4321, 1] = 1.0, np.nan
+    encoded = TableEncoder().fit_transform(X)
+    assert encoded.shape[1] == 2
+    assert set(encoded.argmax(axis=0)) == {1234, 4321}
