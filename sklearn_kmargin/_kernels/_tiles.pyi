@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from .._utils.arrays import Floats, Indices, Precision
@@ -37,6 +38,7 @@ def evaluate(
     coef: Floats | None = None,
     product: Floats | None = None,
     mirror: Floats | None = None,
+    meanwhile: Callable[[], object] | None = None,
 ) -> None: ...
 def evaluate_pairs(
     formula: tuple[int, int, int, bool],

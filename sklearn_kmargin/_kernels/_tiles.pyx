@@ -1,6 +1,6 @@
 """Threaded drivers for the kernel tiles of tiles.h."""
 
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport parallel, prange, threadid
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libc.string cimport memset
 
@@ -71,12 +71,24 @@ cdef class Points:
         return rows
 
 
+cdef class Errand:
+    """A call for the caller's own thread to make, before it joins the others at the strips."""
+
+    cdef object call, error
+
+    cdef void run(self) noexcept with gil:
+        try:
+            self.call()
+        except BaseException as error:  # which cannot leave a parallel region
+            self.error = error
+
+
 cdef run(
     Job* job, Points targets, int64_t begin, int64_t end, int n_threads, double* mirror,
-    int n_mirrors,
+    int n_mirrors, Errand errand,
 ):
     """Deal the strips of targets begin..end to the threads, as each becomes free."""
-    cdef int isa = active_isa, thread
+    cdef int isa = active_isa
     cdef bint single = targets.single
     cdef int64_t width = strip_width[float](isa) if single else strip_width[double](isa)
     cdef int64_t n_slots = min(targets.n_features, width * targets.longest_row) + 2
@@ -89,13 +101,15 @@ cdef run(
     # Each mirror adds up many strips. It gets a fixed share of them, whichever thread runs it,
     # so that the order of the additions, and with it the result, is the same in every run.
     cdef int64_t share, n_shares = n_mirrors if mirror else (end - begin + width - 1) // width
-    for share in prange(n_shares, nogil=True, num_threads=team_size(n_threads), schedule="dynamic"):
-        thread = threadid()
-        run_share(
-            job, isa, single, begin + share * width, end, n_shares * width,
-            aligned(&memory[thread * (stride + 64)]), strip_bytes, &slots[thread, 0],
-            mirror + share * job.n_outputs * job.sources.count if mirror else NULL,
-        )
+    with nogil, parallel(num_threads=team_size(n_threads)):
+        if threadid() == 0 and errand is not None:
+            errand.run()
+        for share in prange(n_shares, schedule="dynamic"):
+            run_share(
+                job, isa, single, begin + share * width, end, n_shares * width,
+                aligned(&memory[threadid() * (stride + 64)]), strip_bytes, &slots[threadid(), 0],
+                mirror + share * job.n_outputs * job.sources.count if mirror else NULL,
+            )
 
 
 cdef void run_share(
@@ -117,6 +131,7 @@ def evaluate(
     tuple formula, Points sources, const int64_t[::1] source_rows,
     Points targets, const int64_t[::1] target_rows, int64_t begin, int64_t end, int n_threads,
     bint symmetric, bint adds, matrix=None, coef=None, product=None, mirror=None,
+    meanwhile=None,
 ):
     """Fill `matrix` with K[sources, targets], or add `coef @ K` to `product`, or both.
 
@@ -124,6 +139,7 @@ def evaluate(
     and targets are the same rows and each pair is computed once. A product then needs a `mirror`,
     with zeros like `product` for each share of the work, and the result is product + sum(mirror).
     If the job `adds`, the values are added to `matrix`, which must be symmetric if the job is.
+    This thread calls `meanwhile` first, while the others begin.
     """
     cdef Job job
     job.formula, job.symmetric, job.adds = as_formula(formula), symmetric, adds
@@ -133,7 +149,13 @@ def evaluate(
     job.coef, job.product = address(coef), <double*>address(product)
     job.n_outputs = 0 if coef is None else coef.size // job.sources.count
     cdef int n_mirrors = 0 if mirror is None else len(mirror)
-    run(&job, targets, begin, end, n_threads, <double*>address(mirror), n_mirrors)
+    cdef Errand errand = None
+    if meanwhile is not None:
+        errand = Errand()
+        errand.call = meanwhile
+    run(&job, targets, begin, end, n_threads, <double*>address(mirror), n_mirrors, errand)
+    if errand is not None and errand.error is not None:
+        raise errand.error
 
 
 def evaluate_pairs(

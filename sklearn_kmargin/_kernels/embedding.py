@@ -83,9 +83,14 @@ class Embedding:
         return self.metric, self.link, self.degree, self._by_differences
 
     @property
+    def merges_pairs(self) -> bool:
+        """Whether each entry comes from merging two sparse rows."""
+        return self.is_sparse and self._by_differences
+
+    @property
     def work_per_term(self) -> float:
         """Roughly the arithmetic operations that one value of a source costs in a kernel entry."""
-        if self.is_sparse and self._by_differences:
+        if self.merges_pairs:
             return 100  # merging rows uses no vector instructions
         return (8 if self.metric == CHI_SQUARED else 2) * (1 + self.is_sparse)
 

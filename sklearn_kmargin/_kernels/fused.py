@@ -15,11 +15,12 @@ from ._tiles import Block, Points
 from .embedding import Embedding, to_single
 from .features import Features, LinearFeatures, RowsOf
 from .forms import CHI_SQUARED, IDENTITY, TANH, row_sums
-from .gram import BLOCK_ENTRIES, Gram
+from .gram import BLOCK_ENTRIES, Errand, Gram
 
-# With at most this many features, a block computes each row when a solver first asks for it.
-# With more, a row on its own costs so much more than in a tile that filling the block is faster.
-_ON_DEMAND_FEATURES = 48
+# Up to the work of 48 dense features, a block computes each row when a solver first asks for it.
+# Beyond, a row on its own costs so much more than in a tile that filling the block is faster.
+# Sparse rows are spread over all their columns for it, and that copy should stay in the cache.
+_ON_DEMAND_WORK, _ON_DEMAND_COLUMNS = 30 + 2 * 48, 512
 # Rounding errors in float32 add up like independent noise. This factor puts `single_error` at
 # about four times the largest error that was measured.
 _SINGLE_NOISE = 6 * 2.0**-24
@@ -96,6 +97,10 @@ class FusedGram(Gram):
             return 2 * largest(points.values.sum(axis=1))
         return 2 * largest(row_sums(points.values, points.indptr))
 
+    @property
+    def points(self) -> Matrix:
+        return self._sources.rows if self._rows is None else self._sources.rows[self._rows]
+
     def take(self, rows: Indices) -> Self:
         part = copy.copy(self)
         part.size, part._rows = len(rows), self._locate(rows)
@@ -118,6 +123,7 @@ class FusedGram(Gram):
         single: bool,
         symmetric: bool,
         adds: bool,
+        meanwhile: Errand | None = None,
         **outputs: Floats,
     ) -> None:
         work_per_target = len(sources) * self.work_per_entry
@@ -142,6 +148,7 @@ class FusedGram(Gram):
                 n_threads,
                 symmetric,
                 adds,
+                meanwhile=None if part.start else meanwhile,
                 **outputs,
             )
 
@@ -151,7 +158,13 @@ class FusedGram(Gram):
         self._evaluate(sources, targets, out.itemsize == 4, symmetric, adds, matrix=out)
 
     def _multiply(
-        self, coef: Floats, sources: Indices, targets: Indices, dtype: Precision, **mirror: Floats
+        self,
+        coef: Floats,
+        sources: Indices,
+        targets: Indices,
+        dtype: Precision,
+        meanwhile: Errand | None = None,
+        **mirror: Floats,
     ) -> Floats:
         out = np.zeros((*coef.shape[:-1], len(targets)))
         single = dtype is np.float32
@@ -159,12 +172,16 @@ class FusedGram(Gram):
         if not (out.size and coef.size and scale):
             return out
         coef = np.ascontiguousarray(coef / scale if single else coef, dtype)
-        self._evaluate(
-            sources, targets, single, bool(mirror), False, coef=coef, product=out, **mirror
-        )
+        arrays = {"coef": coef, "product": out, **mirror}
+        self._evaluate(sources, targets, single, bool(mirror), False, meanwhile, **arrays)
         if mirror:
             out += mirror["mirror"].sum(axis=0)
         return np.multiply(out, scale, out=out) if single else out
+
+    def product_beside(
+        self, errand: Errand, coef: Floats, sources: Indices, targets: Indices, dtype: Precision
+    ) -> Floats:
+        return self._multiply(coef, sources, targets, dtype, errand)
 
     def product(
         self, coef: Floats, sources: Indices, targets: Indices, dtype: Precision = np.float64
@@ -199,7 +216,8 @@ class FusedGram(Gram):
 
     def block(self, rows: Indices, dtype: Precision) -> Block:
         points = self._sources.points(dtype is np.float32)
-        if self.is_sparse or points.n_features > _ON_DEMAND_FEATURES:
+        is_costly = self.work_per_entry > _ON_DEMAND_WORK or self._embedding.merges_pairs
+        if is_costly or points.n_features > _ON_DEMAND_COLUMNS:
             return super().block(rows, dtype)
         block = Block(len(rows), dtype)
         block.compute_on_demand(self._embedding.formula, points, self._locate(rows))
@@ -246,9 +264,7 @@ class DotProductGram(FusedGram):
 
     @property
     def sparse_rows(self) -> Matrix | None:
-        if not self.is_sparse:
-            return None
-        return self._sources.rows if self._rows is None else self._sources.rows[self._rows]
+        return self.points if self.is_sparse else None
 
     def as_features(self) -> Features:
         every = self._sources.features

@@ -1,6 +1,7 @@
 """The Gram matrix as an operator, which is never asked for more than a block at a time."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 
 # Entries in the temporary blocks of a product that has to store its kernel values.
 BLOCK_ENTRIES = 2**17
+
+Errand = Callable[[], object]
 
 
 class Gram(ABC):
@@ -48,6 +51,11 @@ class Gram(ABC):
         return None
 
     @property
+    def points(self) -> Matrix | None:
+        """Coordinates, dense or CSR, in which near rows are those that the kernel finds alike."""
+        return None
+
+    @property
     def joint_part(self) -> "Gram":
         """The matrix without its linear part. It is the one that says which rows are near."""
         return self
@@ -75,6 +83,13 @@ class Gram(ABC):
             for left in chunks(len(sources), BLOCK_ENTRIES / (right.stop - right.start)):
                 out[..., right] += coef[..., left] @ self.matrix(sources[left], targets[right])
         return out
+
+    def product_beside(
+        self, errand: Errand, coef: Floats, sources: Indices, targets: Indices, dtype: Precision
+    ) -> Floats:
+        """`product`, during which this thread calls `errand`. The product must not be empty."""
+        errand()
+        return self.product(coef, sources, targets, dtype)
 
     def symmetric_product(
         self, coef: Floats, rows: Indices, dtype: Precision = np.float64

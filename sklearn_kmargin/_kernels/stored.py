@@ -155,6 +155,10 @@ class CachedGram(Gram):
     def diagonal(self) -> Floats:
         return self._base.diagonal
 
+    @property
+    def points(self) -> Matrix | None:
+        return self._base.points
+
     def take(self, rows: Indices) -> Gram:
         return CachedGram(self._base.take(rows), self._n_bytes)
 

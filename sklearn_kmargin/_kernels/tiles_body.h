@@ -127,6 +127,7 @@ KM_INLINE void one_source_sums(const T* x, T offset, int64_t d, const T* strip, 
 
 // A sparse source visits its own features only. For the Manhattan and chi-squared metrics the
 // offsets hold -|x| and -|z|, the distance if no feature were shared, and each visit corrects that.
+// Without `slots`, the strip holds every feature.
 template <class T, int metric>
 void sparse_sums(const Rows& sources, int64_t first, int count, const T* strip,
                  const int32_t* slots, T* out) {
@@ -137,7 +138,7 @@ void sparse_sums(const Rows& sources, int64_t first, int count, const T* strip,
         const int64_t row = sources.index[first + r];
         for (int64_t p = sources.indptr[row]; p < sources.indptr[row + 1]; ++p) {
             const T x = static_cast<const T*>(sources.values)[p];
-            const int64_t slot = slots[sources.columns[p]];
+            const int64_t slot = slots ? slots[sources.columns[p]] : sources.columns[p];
             const T* feature = strip + (slot + 1) * width<T>;
             KM_UNROLL for (int v = 0; v < strip_vectors; ++v) {
                 const Vec<T> z = load(feature + v * lanes<T>);
@@ -148,6 +149,14 @@ void sparse_sums(const Rows& sources, int64_t first, int count, const T* strip,
         }
         KM_UNROLL for (int v = 0; v < strip_vectors; ++v) store(out + v * lanes<T>, sum[v]);
     }
+}
+
+template <class T>
+KM_INLINE void sparse_sums(int metric, const Rows& sources, int64_t first, int count, const T* strip,
+                           const int32_t* slots, T* out) {
+    if (metric == DOT) sparse_sums<T, DOT>(sources, first, count, strip, slots, out);
+    else if (metric == MANHATTAN) sparse_sums<T, MANHATTAN>(sources, first, count, strip, slots, out);
+    else sparse_sums<T, CHI_SQUARED>(sources, first, count, strip, slots, out);
 }
 
 // The link MATERN12 takes a square root, which turns a rounding error e in the expanded square
@@ -188,10 +197,7 @@ void batch_sums(const Job& job, int64_t first, int count, int64_t first_target,
             out[i] = is_padding ? 0 : pair_sum<T>(metric, sources, source, job.targets, target, {1, nullptr});
         }
     } else if (sources.indptr) {
-        const int32_t* slots = scratch.slots;
-        if (metric == DOT) sparse_sums<T, DOT>(sources, first, count, strip, slots, out);
-        else if (metric == MANHATTAN) sparse_sums<T, MANHATTAN>(sources, first, count, strip, slots, out);
-        else sparse_sums<T, CHI_SQUARED>(sources, first, count, strip, slots, out);
+        sparse_sums<T>(metric, sources, first, count, strip, scratch.slots, out);
     } else if (metric == CHI_SQUARED) {
         dense_sums<T, CHI_SQUARED>(sources, first, count, strip, out);
     } else if (metric == DOT) {
@@ -284,24 +290,38 @@ void run_strip(const Job& job, int64_t first, const Scratch& scratch) {
     if (job.targets.indptr) release_slots(job.targets, first, n_targets, scratch.slots);
 }
 
-// ---- Rows of a dense Gram block on demand: pack once, then one row at a time. ----
+// ---- Rows of a Gram block on demand: pack once, then one row at a time. ----
 
 template <class T>
 void pack_strips(const Rows& rows, T* strips) {
-    for (int64_t first = 0; first < rows.count; first += width<T>) {
-        pack_dense<T, width<T>>(rows, first, strips + first * (rows.n_features + 1));
+    const int64_t d = rows.n_features;
+    if (!rows.indptr) {
+        for (int64_t first = 0; first < rows.count; first += width<T>) {
+            pack_dense<T, width<T>>(rows, first, strips + first * (d + 1));
+        }
+        return;
+    }
+    for (int64_t i = 0; i < rows.count; ++i) {
+        const int64_t t = i % width<T>, row = rows.index[i];
+        T* strip = strips + (i - t) * (d + 1);
+        if (t == 0) std::memset(strip, 0, (d + 1) * width<T> * sizeof(T));
+        strip[t] = offset_of<T>(rows, i);
+        for (int64_t p = rows.indptr[row]; p < rows.indptr[row + 1]; ++p) {
+            strip[(rows.columns[p] + 1) * width<T> + t] = static_cast<const T*>(rows.values)[p];
+        }
     }
 }
 
 template <class T>
 void row_from_strips(const Formula& formula, const Rows& rows, int64_t row, const T* strips, T* out) {
-    const T* x = dense_row<T>(rows, row);
+    const T* x = rows.indptr ? nullptr : dense_row<T>(rows, row);
     const T offset = offset_of<T>(rows, row);
     const int64_t d = rows.n_features;
     int64_t first = 0;
     for (; first < rows.count; first += width<T>) {
         const T* strip = strips + first * (d + 1);
-        if (formula.metric == DOT) one_source_sums<T, DOT>(x, offset, d, strip, out + first);
+        if (rows.indptr) sparse_sums<T>(formula.metric, rows, row, 1, strip, nullptr, out + first);
+        else if (formula.metric == DOT) one_source_sums<T, DOT>(x, offset, d, strip, out + first);
         else if (formula.metric == MANHATTAN) one_source_sums<T, MANHATTAN>(x, offset, d, strip, out + first);
         else if (formula.metric == CHI_SQUARED) one_source_sums<T, CHI_SQUARED>(x, offset, d, strip, out + first);
         else one_source_sums<T, SQUARED_DISTANCE>(x, offset, d, strip, out + first);
