@@ -7,11 +7,16 @@ A row-major matrix is its own transpose to Fortran, which swaps the operands bel
 
 from cython cimport floating
 from cython.parallel cimport prange
-from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm, sgemm, ssyrk, strsm
+from scipy.linalg.cython_blas cimport dgemm, dsyrk, sgemm, ssyrk
 from scipy.linalg.cython_lapack cimport dpotrf, spotrf
 
 from scipy_blas_int cimport blas_int
 from sklearn_kmargin._utils._openmp cimport team_size
+
+
+cdef enum:
+    NARROW = 8  # columns, at which halving ends
+    TILE_ROWS = 128
 
 
 cdef struct View:
@@ -98,15 +103,52 @@ def add_gram(out, double alpha, a, bint of_columns, int begin, int end, int n_th
         gram_panel(out_, alpha, a_, of_columns, first, min(height, end - first))
 
 
-cdef void divide_panel(View rows, View factor, blas_int first, blas_int height) noexcept nogil:
-    cdef double one = 1
-    cdef float one_ = 1
-    if rows.itemsize == 4:
-        strsm("L", "U", "T", "N", &rows.columns, &height, &one_, <float*>factor.data,
-              &factor.stride, <float*>at(rows, first, 0), &rows.stride)
-    else:
-        dtrsm("L", "U", "T", "N", &rows.columns, &height, &one, <double*>factor.data,
-              &factor.stride, <double*>at(rows, first, 0), &rows.stride)
+cdef inline View corner(View matrix, int row, int column, int rows, int columns) noexcept nogil:
+    return View(<char*>at(matrix, row, column), rows, columns, matrix.stride, matrix.itemsize)
+
+
+cdef inline int first_half(int size) noexcept nogil:
+    return (size + NARROW) // (2 * NARROW) * NARROW
+
+
+cdef void substitute(View rows, View factor, floating* first_row) noexcept nogil:
+    """Forward substitution in a tile, which is transposed so that the loops can be vectorised."""
+    cdef floating tile[NARROW][TILE_ROWS]
+    cdef floating entry
+    cdef Py_ssize_t i, j, k, stride = rows.stride
+    for i in range(rows.rows):
+        for j in range(rows.columns):
+            tile[j][i] = first_row[i * stride + j]
+    for j in range(rows.columns):
+        for k in range(j):
+            entry = (<floating*>at(factor, j, k))[0]
+            for i in range(rows.rows):
+                tile[j][i] -= entry * tile[k][i]
+        entry = 1 / (<floating*>at(factor, j, j))[0]
+        for i in range(rows.rows):
+            tile[j][i] *= entry
+    for i in range(rows.rows):
+        for j in range(rows.columns):
+            first_row[i * stride + j] = tile[j][i]
+
+
+cdef void divide_rows(View rows, View factor) noexcept nogil:
+    """By halves, which leaves most of the work to gemm. OpenBLAS's trsm is half as fast."""
+    cdef int half = first_half(rows.columns), rest = rows.columns - half, first = 0
+    cdef View left, right, tile
+    if rows.columns > NARROW:
+        left, right = corner(rows, 0, 0, rows.rows, half), corner(rows, 0, half, rows.rows, rest)
+        divide_rows(left, factor)
+        product_panel(right, -1, left, corner(factor, half, 0, rest, half), True, 0, rows.rows)
+        divide_rows(right, corner(factor, half, half, rest, rest))
+        return
+    while first < rows.rows:
+        tile = corner(rows, first, 0, min(TILE_ROWS, rows.rows - first), rows.columns)
+        if rows.itemsize == 4:
+            substitute(tile, factor, <float*>tile.data)
+        else:
+            substitute(tile, factor, <double*>tile.data)
+        first += TILE_ROWS
 
 
 def divide(rows, factor, int n_threads):
@@ -114,16 +156,32 @@ def divide(rows, factor, int n_threads):
     cdef View rows_ = view(rows, rows), factor_ = view(factor, rows)
     cdef int first, height = panel_height(rows_.rows, n_threads), count = rows_.rows
     for first in prange(0, count, height, nogil=True, num_threads=team_size(n_threads)):
-        divide_panel(rows_, factor_, first, min(height, count - first))
+        divide_rows(corner(rows_, first, 0, min(height, count - first), rows_.columns), factor_)
+
+
+cdef bint cholesky(View a) noexcept nogil:
+    """By halves too, for the sake of `divide_rows`."""
+    cdef blas_int info
+    cdef int half = first_half(a.rows), rest = a.rows - half
+    cdef View below, last
+    if a.rows > 4 * NARROW:
+        below, last = corner(a, half, 0, rest, half), corner(a, half, half, rest, rest)
+        if not cholesky(corner(a, 0, 0, half, half)):
+            return False
+        divide_rows(below, a)
+        gram_panel(last, -1, below, False, 0, rest)
+        return cholesky(last)
+    if a.itemsize == 4:
+        spotrf("U", &a.rows, <float*>a.data, &a.stride, &info)
+    else:
+        dpotrf("U", &a.rows, <double*>a.data, &a.stride, &info)
+    return info == 0
 
 
 def factorise(matrix):
     """Overwrite the lower triangle with its Cholesky factor; False if it has none."""
     cdef View a = view(matrix, matrix)
-    cdef blas_int info
+    cdef bint is_definite
     with nogil:
-        if a.itemsize == 4:
-            spotrf("U", &a.rows, <float*>a.data, &a.stride, &info)
-        else:
-            dpotrf("U", &a.rows, <double*>a.data, &a.stride, &info)
-    return info == 0
+        is_definite = cholesky(a)
+    return is_definite
