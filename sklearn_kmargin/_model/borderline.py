@@ -40,14 +40,16 @@ class Verdicts(NamedTuple):
 
     @classmethod
     def of(cls, X: Matrix, y: Floats, weight: Floats, among: Mask, errors: Mask) -> "Verdicts":
-        if not among.any():
+        if not among[weight != 0].any():
             return cls(np.empty(0, np.uint64), np.empty(0))
         # A copy of a borderline row has its value, but may have had a clear verdict.
         rows = weight.nonzero()[0]
-        keys, groups = np.unique(fingerprints(X, y, rows), return_inverse=True)
-        total, wrong = (np.bincount(groups, w[rows]) for w in (weight, weight * errors))
-        is_kept = np.bincount(groups, among[rows]) > 0
-        return cls(keys[is_kept], (wrong / total)[is_kept])
+        every = fingerprints(X, y, rows)
+        keys = np.unique(every[among[rows]])
+        place = keys.searchsorted(every).clip(max=len(keys) - 1)
+        rows, place = rows[is_copy := keys[place] == every], place[is_copy]
+        total, wrong = (np.bincount(place, w[rows]) for w in (weight, weight * errors))
+        return cls(keys, wrong / total)
 
     def applied(self, X: Matrix, y: Floats, errors: Mask) -> Floats:
         """`errors`, with the fit's verdict on each row that is one of the borderline rows."""

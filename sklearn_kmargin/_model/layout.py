@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .._kernels import Gram
 from .._utils.arrays import Floats, Indices, Mask
@@ -42,13 +43,18 @@ class Subproblems(NamedTuple):
         """For two classes the second is +1; for more, the first of each pair is."""
         if n_classes == 2:
             return cls.one(rows, 2.0 * labels[rows] - 1)
-        (first, second, pairs_of), n = pair_tables(n_classes), len(labels)
-        counts, own = np.bincount(labels[rows], minlength=n_classes), pairs_of[labels[rows]]
+        (first, second, pairs_of), labels = pair_tables(n_classes), labels[rows]
+        counts, n_others = np.bincount(labels, minlength=n_classes), n_classes - 1
         constants = np.sign(counts[first]) - np.sign(counts[second]) * 1.0
         is_posed = (counts[first] > 0) & (counts[second] > 0)
-        output, rows = np.divmod(np.sort((own * n + rows[:, None])[is_posed[own]]), n)
+        # Each row's sign in each of its pairs. Turning that table round sorts it in linear time.
+        signs = (np.where(comes_first(n_classes), 1, -1) * is_posed[pairs_of]).astype(np.int8)
+        starts = n_others * np.arange(len(rows) + 1)
+        arrays = signs[labels].ravel(), pairs_of[labels].ravel(), starts
+        table = sparse.csr_array(arrays, (len(rows), len(first))).tocsc()
+        table.eliminate_zeros()
         bounds = np.append(0, (counts[first] + counts[second])[is_posed].cumsum())
-        y = np.where(labels[rows] == first[output], 1.0, -1.0)
+        rows, y = rows[table.indices], table.data.astype(np.float64)
         return cls(rows, y, bounds, is_posed.nonzero()[0], constants)
 
     def entry_outputs(self) -> Indices:

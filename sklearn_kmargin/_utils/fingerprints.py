@@ -6,22 +6,8 @@ import pickle
 import numpy as np
 from scipy import sparse
 
+from . import _hashes
 from .arrays import Floats, Indices, Matrix, chunks
-
-_ODD = np.uint64(0x9E3779B97F4A7C15)
-
-
-def _scrambled(values: Floats, columns: Indices) -> Floats:
-    """Zero stays zero, so that dense and sparse rows agree."""
-    # A transformer's last bits can depend on the batch, so 16 of them are rounded away.
-    bits = (np.add(values, 0.0, dtype=np.float64).view(np.uint64) + np.uint64(2**15)) >> np.uint64(
-        16
-    )
-    bits *= (2 * columns.astype(np.uint64) + np.uint64(1)) * _ODD
-    for _ in range(2):
-        bits ^= bits >> np.uint64(31)
-        bits *= _ODD
-    return bits
 
 
 def _of_object(row: object) -> int:
@@ -34,16 +20,19 @@ def _of_object(row: object) -> int:
 
 def fingerprints(X: Matrix, y: Floats, rows: Indices) -> Floats:
     """One for each of `rows`, from its features and its numeric targets."""
-    targets = y[rows].reshape(len(rows), -1)
-    keys = _scrambled(targets, 2**40 + np.arange(targets.shape[1])).sum(axis=1)
+    targets = np.asarray(y[rows], np.float64).reshape(len(rows), -1)
+    return _hashes.of_dense(targets, 2**40) + feature_fingerprints(X, rows)
+
+
+def feature_fingerprints(X: Matrix, rows: Indices) -> Floats:
     if X.dtype.kind not in "biuf":
-        return keys + np.array([_of_object(row) for row in X[rows].tolist()], np.uint64)
-    for part in chunks(len(rows), 2**15 * X.shape[0] / max(X.size, 1)):
-        block = X[rows[part]]
+        return np.array([_of_object(row) for row in X[rows].tolist()], np.uint64)
+    keys = np.empty(len(rows), np.uint64)
+    for part in chunks(len(rows), 2**17 * X.shape[0] / max(X.size, 1)):
+        block = X[rows[part]].astype(np.float64, copy=False)
         if sparse.issparse(block):
-            sums = np.append(np.uint64(0), _scrambled(block.data, block.indices).cumsum())
-            keys[part] += np.diff(sums[block.indptr])
+            places = block.indices.astype(np.int64), block.indptr.astype(np.int64)
+            keys[part] = _hashes.of_sparse(block.data, *places)
         else:
-            block = block.reshape(len(block), -1)
-            keys[part] += _scrambled(block, np.arange(block.shape[1])).sum(axis=1)
+            keys[part] = _hashes.of_dense(block.reshape(len(block), -1), 0)
     return keys

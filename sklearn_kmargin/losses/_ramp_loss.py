@@ -28,7 +28,7 @@ class RampLoss(Loss):
 
     def derivative(self, y: ArrayLike, t: ArrayLike) -> Floats:
         y, t, shape = as_vectors(y, t)
-        return _ramps.derivatives(self._table(), y, t)[0].reshape(shape)
+        return _ramps.slopes(self._table(), y, t).reshape(shape)
 
     def curvature(self, y: ArrayLike, t: ArrayLike) -> Floats:
         y, t, shape = as_vectors(y, t)

@@ -128,6 +128,11 @@ cdef Local envelope_at(Ramps ramps, double y, double v, double tau) noexcept nog
     return Local(local.slope, local.curvature / (1 + tau * local.curvature))
 
 
+cdef inline bint is_plain(const Ramp* ramp) noexcept nogil:
+    """Whether it needs no branch on the sign of u, which would be mispredicted throughout."""
+    return ramp.shape == POWER and ramp.parameter in (1, 2) and not isinf(ramp.weight)
+
+
 def value(const double[:, ::1] table, const double[:] y, const double[:] t):
     cdef double[::1] out = np.zeros(t.shape[0])
     cdef Ramp ramp
@@ -135,14 +140,31 @@ def value(const double[:, ::1] table, const double[:] y, const double[:] t):
     with nogil:
         for k in range(table.shape[0]):
             ramp = as_ramps(table).terms[k]
-            if ramp.shape == POWER and ramp.parameter in (1, 2) and not isinf(ramp.weight):
-                # Without a branch on the sign of u, which would be mispredicted throughout.
+            if is_plain(&ramp):
                 for i in range(t.shape[0]):
                     u = max(argument(&ramp, y[i], t[i]), 0.0)
                     out[i] += ramp.weight * u * (u if ramp.parameter == 2 else 1)
             else:
                 for i in range(t.shape[0]):
                     out[i] += value_at(Ramps(&ramp, 1), y[i], t[i])
+    return out.base
+
+
+def slopes(const double[:, ::1] table, const double[:] y, const double[:] t):
+    cdef double[::1] out = np.zeros(t.shape[0])
+    cdef Ramp ramp
+    cdef double u, slope
+    with nogil:
+        for k in range(table.shape[0]):
+            ramp = as_ramps(table).terms[k]
+            if is_plain(&ramp):
+                for i in range(t.shape[0]):
+                    u = argument(&ramp, y[i], t[i])
+                    slope = 2 * max(u, 0.0) if ramp.parameter == 2 else <double>(not u <= 0)
+                    out[i] += ramp.weight * slope * side(&ramp, y[i])
+            else:
+                for i in range(t.shape[0]):
+                    out[i] += local_at(Ramps(&ramp, 1), y[i], t[i]).slope
     return out.base
 
 
