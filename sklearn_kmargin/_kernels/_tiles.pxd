@@ -57,5 +57,6 @@ cdef class Block:
     cdef void* _strips
     cdef object _owners
 
+    cdef void _pack(self) noexcept nogil
     cdef void gather(self, const double[:, ::1] matrix, const int64_t[::1] rows) noexcept nogil
     cdef const void* row(self, int64_t i) noexcept nogil

@@ -1,6 +1,6 @@
 """Threaded drivers for the kernel tiles of tiles.h."""
 
-from cython.parallel cimport parallel, prange, threadid
+from cython.parallel cimport prange, threadid
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libc.string cimport memset
 
@@ -72,7 +72,7 @@ cdef class Points:
 
 
 cdef class Errand:
-    """A call for the caller's own thread to make, before it joins the others at the strips."""
+    """A call for one thread to make, before it joins the others at the strips."""
 
     cdef object call, error
 
@@ -101,15 +101,17 @@ cdef run(
     # Each mirror adds up many strips. It gets a fixed share of them, whichever thread runs it,
     # so that the order of the additions, and with it the result, is the same in every run.
     cdef int64_t share, n_shares = n_mirrors if mirror else (end - begin + width - 1) // width
-    with nogil, parallel(num_threads=team_size(n_threads)):
-        if threadid() == 0 and errand is not None:
+    cdef int64_t first_share = 0 if errand is None else -1
+    cdef int team = team_size(n_threads)
+    for share in prange(first_share, n_shares, nogil=True, num_threads=team, schedule="dynamic"):
+        if share < 0:
             errand.run()
-        for share in prange(n_shares, schedule="dynamic"):
-            run_share(
-                job, isa, single, begin + share * width, end, n_shares * width,
-                aligned(&memory[threadid() * (stride + 64)]), strip_bytes, &slots[threadid(), 0],
-                mirror + share * job.n_outputs * job.sources.count if mirror else NULL,
-            )
+            continue
+        run_share(
+            job, isa, single, begin + share * width, end, n_shares * width,
+            aligned(&memory[threadid() * (stride + 64)]), strip_bytes, &slots[threadid(), 0],
+            mirror + share * job.n_outputs * job.sources.count if mirror else NULL,
+        )
 
 
 cdef void run_share(
@@ -139,7 +141,7 @@ def evaluate(
     and targets are the same rows and each pair is computed once. A product then needs a `mirror`,
     with zeros like `product` for each share of the work, and the result is product + sum(mirror).
     If the job `adds`, the values are added to `matrix`, which must be symmetric if the job is.
-    This thread calls `meanwhile` first, while the others begin.
+    One thread calls `meanwhile` first, while the others begin.
     """
     cdef Job job
     job.formula, job.symmetric, job.adds = as_formula(formula), symmetric, adds
@@ -211,7 +213,11 @@ cdef class Block:
         self._rows = points.select(rows)
         self._owners = points, rows, strips
         self._strips = aligned(&strips[0])
-        self._place = np.full(self.size, -1, np.int64)
+        self._place = np.empty(self.size, np.int64)
+
+    cdef void _pack(self) noexcept nogil:
+        """This waits for the first row, when the caller has let go of the interpreter lock."""
+        memset(&self._place[0], -1, self.size * sizeof(int64_t))
         if self.single:
             pack_strips[float](self.isa, self._rows, <float*>self._strips)
         else:
@@ -233,6 +239,8 @@ cdef class Block:
     cdef const void* row(self, int64_t i) noexcept nogil:
         if self._strips == NULL:
             return self._memory + i * self._row_bytes
+        if not self._n_computed:
+            self._pack()
         if self._place[i] >= 0:
             return self._memory + self._place[i] * self._row_bytes
         # Rows are laid down in order of first use, which leaves unused pages untouched.

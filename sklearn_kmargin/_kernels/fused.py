@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.arrays import Floats, Indices, Mask, Matrix, Precision, chunks, largest
+from .._utils.fingerprints import feature_fingerprints
 from .._utils.threads import WORK_PER_CALL, thread_count
 from . import _tiles
 from ._tiles import Block, Points
@@ -64,6 +65,8 @@ class _Side:
 
 class FusedGram(Gram):
     """A built-in kernel on embedded rows. Every `take` of it shares those rows."""
+
+    overlaps_errands = True
 
     def __init__(self, embedding: Embedding) -> None:
         points = embedding.sources
@@ -223,9 +226,9 @@ class FusedGram(Gram):
         block.compute_on_demand(self._embedding.formula, points, self._locate(rows))
         return block
 
-    def single_error(self, coef: Floats) -> float:
-        noise = coef * self._noise
-        return math.sqrt(np.einsum("...i,...i->...", noise, noise).max())
+    @property
+    def single_noise(self) -> Floats:
+        return self._noise
 
     def single_sources(self, coef: Floats, error: float) -> Mask:
         noise = np.square(np.atleast_2d(coef) * self._noise)
@@ -240,20 +243,14 @@ class FusedGram(Gram):
 
     def point_labels(self, rows: Indices) -> Indices:
         """A label for each row, shared by those that are embedded at the same point."""
-        points, located = self._sources.double, self._locate(rows)
-        if points.indptr is None:
-            keys = [row.tobytes() for row in points.values[located] + 0.0]
-        else:
-            keys = []
-            for begin, end in zip(points.indptr[located], points.indptr[located + 1], strict=True):
-                values, columns = points.values[begin:end], points.columns[begin:end]
-                keys.append(values[values != 0].tobytes() + columns[values != 0].tobytes())
-        labels: dict[bytes, int] = {}
-        return np.array([labels.setdefault(key, len(labels)) for key in keys], np.int64)
+        keys = feature_fingerprints(self._sources.rows, self._locate(rows))
+        return np.unique(keys, return_inverse=True)[1]
 
 
 class DotProductGram(FusedGram):
     """A plain dot product of the points. Its products take time linear in their nonzeros."""
+
+    overlaps_errands, product_beside = False, Gram.product_beside
 
     def __init__(self, embedding: Embedding) -> None:
         super().__init__(embedding)

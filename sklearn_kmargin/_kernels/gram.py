@@ -1,5 +1,6 @@
 """The Gram matrix as an operator, which is never asked for more than a block at a time."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 # Entries in the temporary blocks of a product that has to store its kernel values.
 BLOCK_ENTRIES = 2**17
 
+EVERY = slice(None)
 Errand = Callable[[], object]
 
 
@@ -28,6 +30,7 @@ class Gram(ABC):
     size: int
     work_per_entry: float = 30.0  # arithmetic operations, roughly
     allows_single = False
+    overlaps_errands = False  # whether other threads go on with `product_beside` meanwhile
     is_semidefinite = False  # True only where the kernel's formula guarantees it
     features: "Features | None" = None  # an explicit map with K = Phi @ Phi.T, if there is one
 
@@ -87,7 +90,7 @@ class Gram(ABC):
     def product_beside(
         self, errand: Errand, coef: Floats, sources: Indices, targets: Indices, dtype: Precision
     ) -> Floats:
-        """`product`, during which this thread calls `errand`. The product must not be empty."""
+        """`product`, during which one thread calls `errand`. The product must not be empty."""
         errand()
         return self.product(coef, sources, targets, dtype)
 
@@ -109,9 +112,15 @@ class Gram(ABC):
         self.fill(block.values, rows, rows)
         return block
 
-    def single_error(self, coef: Floats) -> float:
-        """A generous estimate of the largest error in `apply(coef, ..., float32)`."""
-        return 0.0
+    @property
+    def single_noise(self) -> Floats:
+        """The error that float32 makes in each source's entries."""
+        return np.zeros(self.size)
+
+    def single_error(self, coef: Floats, sources: Indices | slice = EVERY) -> float:
+        """A generous estimate of the largest error in `product(coef, sources, ..., float32)`."""
+        noise = coef * self.single_noise[sources]
+        return math.sqrt(np.einsum("...i,...i->...", noise, noise).max())
 
     def single_sources(self, coef: Floats, error: float) -> Mask:
         """As many sources as may be taken in float32 while `single_error` stays under `error`."""

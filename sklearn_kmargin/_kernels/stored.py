@@ -166,8 +166,9 @@ class CachedGram(Gram):
     def largest_entry(self) -> float:
         return self._base.largest_entry
 
-    def single_error(self, coef: Floats) -> float:
-        return self._base.single_error(coef)
+    @property
+    def single_noise(self) -> Floats:
+        return self._base.single_noise
 
     def copy_labels(self, rows: Indices) -> Indices | None:
         return self._base.copy_labels(rows)

@@ -1,6 +1,5 @@
 """A kernel plus a linear part, whose products take time linear in the rows."""
 
-import math
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from .._utils.arrays import Floats, Indices, Precision
 from .features import Features
 from .fused import DotProductGram
-from .gram import Gram
+from .gram import Errand, Gram
 
 
 class SumGram(Gram):
@@ -18,7 +17,7 @@ class SumGram(Gram):
         self._joint, self._linear = joint, linear
         self.size, self.work_per_entry = joint.size, joint.work_per_entry
         self.allows_single = joint.allows_single and linear.rounds_little
-        self.is_semidefinite = joint.is_semidefinite
+        self.is_semidefinite, self.overlaps_errands = joint.is_semidefinite, joint.overlaps_errands
 
     @property
     def joint_part(self) -> Gram:
@@ -49,6 +48,12 @@ class SumGram(Gram):
         joint = self._joint.product(coef, sources, targets, dtype)
         return joint + self._linear.product(coef, sources, targets, dtype)
 
+    def product_beside(
+        self, errand: Errand, coef: Floats, sources: Indices, targets: Indices, dtype: Precision
+    ) -> Floats:
+        joint = self._joint.product_beside(errand, coef, sources, targets, dtype)
+        return joint + self._linear.product(coef, sources, targets, dtype)
+
     def symmetric_product(
         self, coef: Floats, rows: Indices, dtype: Precision = np.float64
     ) -> Floats:
@@ -58,8 +63,9 @@ class SumGram(Gram):
     def apply(self, coef: Floats, targets: Indices, dtype: Precision = np.float64) -> Floats:
         return self._joint.apply(coef, targets, dtype) + self._linear.apply(coef, targets, dtype)
 
-    def single_error(self, coef: Floats) -> float:
-        return math.hypot(self._joint.single_error(coef), self._linear.single_error(coef))
+    @cached_property
+    def single_noise(self) -> Floats:
+        return np.hypot(self._joint.single_noise, self._linear.single_noise)
 
     def copy_labels(self, rows: Indices) -> Indices | None:
         labels = self._joint.copy_labels(rows)

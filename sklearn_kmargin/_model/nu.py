@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._solvers import Solution, Solutions, Stack, solve
-from .._solvers.dual.nu import solve_nu_classes, solve_nu_targets, solve_one_class
+from .._solvers.dual.nu import solve_nu_batch, solve_nu_classes, solve_nu_targets, solve_one_class
 from .._utils.arrays import Floats, Mask, largest
 from .._utils.checks import Note
 from .._utils.parallel import run_each
@@ -27,10 +27,14 @@ def fit_nu_classes(training: Training, nu: float) -> tuple[Fit, Floats]:
     stack = training.stack(1.0)
     plain_weight = training.targets.sample_weight[training.targets.subproblems.rows]
     is_feasible, notes = _feasible_pairs(training, stack, plain_weight, nu)
-    solutions, lams, is_alone = Solutions.unsolved(stack), np.empty(len(stack)), len(stack) == 1
+    is_alone = len(stack) == 1
     unit, total = ("rounds", None) if is_alone else ("pairs", len(stack))
     with progress(training.options.verbose, "fit", unit, total) as tick:
         settings = training.settings._replace(tick=tick) if is_alone else training.settings
+        solutions, lams = solve_nu_batch(stack, nu, settings)
+        left = (np.isnan(lams) | ~is_feasible).nonzero()[0].tolist()
+        for _ in range(len(stack) - len(left)):
+            tick()
 
         def solve_pair(index: int) -> float:
             """Returns the nu that the solution has."""
@@ -46,10 +50,12 @@ def fit_nu_classes(training: Training, nu: float) -> tuple[Fit, Floats]:
             # Where no bound is met, the solution is that of every smaller nu too.
             return nu if (sizes < (1 - 1e-9) * weight).all() else float(sizes.sum() / weight.sum())
 
-        reached = run_each(solve_pair, range(len(stack)), n_rows=stack.lengths.max() / 2)
+        reached = run_each(solve_pair, left, n_rows=stack.lengths.max() / 2)
     solutions.stack = replace(stack, weight=stack.weight / stack.spread(lams))
     fit = read_fit(training, solutions)
-    return replace(fit, notes=notes + fit.notes + _no_margin_notes(nu, max(reached))), lams
+    return replace(
+        fit, notes=notes + fit.notes + _no_margin_notes(nu, max(reached, default=nu))
+    ), lams
 
 
 def _feasible_pairs(

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels import Gram
+from .._kernels.gram import EVERY
 from .._utils.arrays import EPS, Floats, Indices
 from .._utils.progress import Tick, silent
 from .._utils.threads import memory_share
@@ -95,12 +96,12 @@ class Problem(Costs):
         """About how far float64 can be trusted in the fitted values of these coefficients."""
         return self._rounding(coef, self.largest_entry)
 
-    def bulk_rounding(self, coef: Floats) -> float:
-        """The same, for the rows that are not outliers."""
-        return self._rounding(coef, self.bulk_entry)
+    def bulk_rounding(self, coef: Floats, sources: Indices | slice = EVERY) -> float:
+        """The same, for the rows that are not outliers. `coef` may be that of some `sources`."""
+        return self._rounding(coef, self.bulk_entry, sources)
 
-    def _rounding(self, coef: Floats, entry: float) -> float:
-        spread = math.sqrt(self._diagonal_sizes @ (coef * coef) * entry)
+    def _rounding(self, coef: Floats, entry: float, sources: Indices | slice = EVERY) -> float:
+        spread = math.sqrt(self._diagonal_sizes[sources] @ (coef * coef) * entry)
         return 4 * EPS * (spread + self.scale + abs(self.centre))
 
 

@@ -1,17 +1,15 @@
+from ..._kernels._tiles import Block
 from ..._utils.arrays import Floats, Indices, Mask
-from ...losses._forms import Box
+from ..stack import Stack
 
-def solve_all(
-    matrix: Floats,
-    rows: Indices,
-    bounds: Indices,
-    box: Box,
-    coef: Floats,
-    gradient: Floats,
-    zero_sum: bool,
-    tol: float,
-) -> Floats: ...
-def summary_of(box: Box, coef: Floats, gradient: Floats, zero_sum: int) -> Floats: ...
+class Batch:
+    summary: Floats
+    def __init__(self, stack: Stack, coef: Floats, gradient: Floats, tol: float) -> None: ...
+    def solve_on_matrix(self, matrix: Floats, begin: int, end: int) -> None: ...
+    def solve_block(
+        self, index: int, block: Block, diagonal: Floats, noise: Floats, nu: float
+    ) -> None: ...
+
 def are_definite(
     matrix: Floats, rows: Indices, bounds: Indices, is_lifted: bool, margin: float
 ) -> Mask: ...

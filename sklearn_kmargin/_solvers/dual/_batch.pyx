@@ -1,4 +1,4 @@
-"""Many small dual problems in one call, on squares of one stored Gram matrix.
+"""The small dual problems of a stack, each solved from start to end without the interpreter.
 
 With many classes and few rows, the Python around each pair would take far longer than its solve.
 """
@@ -10,55 +10,97 @@ from sklearn_kmargin._kernels._tiles cimport Block
 from sklearn_kmargin._solvers.dual cimport _smo
 from sklearn_kmargin._solvers.dual._active_set cimport OPTIMAL, ActiveSet
 from sklearn_kmargin._solvers._box cimport (
-    Part, as_part, fall_offset, is_free, rise_offset, snapped,
+    Part, as_part, fall_offset, is_free, rise_offset, side_of, snapped,
 )
 
 import numpy as np
 
+cdef extern from "scans.h" namespace "km" nogil:
+    void subtract_row[T](int isa, double* gradient, double coef, const T* row, int64_t count)
+
 # The columns of the summary. An intercept may be anything from LOWEST to HIGHEST.
 cdef enum:
-    VIOLATION, LOWEST, HIGHEST
+    VIOLATION, LOWEST, HIGHEST, MARGIN, N_COLUMNS
+
+cdef enum:
+    MAX_STAGES = 8
 
 cdef double EPS = 2.0 ** -52
 
 
-def solve_all(
-    const double[:, ::1] matrix, const int64_t[::1] rows, const int64_t[::1] bounds, box,
-    double[::1] coef, double[::1] gradient, bint zero_sum, double tol,
-):
-    """Take the feasible `coef` of each problem, bounds[i] to bounds[i + 1], to its optimum.
+cdef class Batch:
+    """Solves the problems of a stack into `coef` and `gradient`.
 
-    Fills `gradient`. Returns for each problem its violation, which is infinite if it was not
-    solved, and the ends of its optimal intercept.
+    `summary` has a row for each: its violation, which is infinite while it is not solved, the ends
+    of its optimal intercept, and its margin.
     """
-    cdef const double[::1] target = box.target
-    cdef double[:, ::1] summary = np.full((bounds.shape[0] - 1, 3), np.inf)
-    cdef Block block = Block(np.diff(bounds).max(), np.float64)
-    cdef double[::1] diagonal = np.empty(block.size)
-    cdef Part whole = as_part(box, diagonal, coef, gradient, zero_sum), part = whole
-    cdef double[::1] work = np.empty(_smo.WORK_ROWS * block.padded_size)
-    cdef ActiveSet method = ActiveSet(block)
-    cdef int64_t i, j, first
-    with nogil:
-        for i in range(summary.shape[0]):
-            first = bounds[i]
-            part.lower, part.upper = whole.lower + first, whole.upper + first
-            part.ridge = whole.ridge + first
-            part.coef, part.gradient = whole.coef + first, whole.gradient + first
-            block.gather(matrix, rows[first:bounds[i + 1]])
-            for j in range(block.size):
-                diagonal[j] = matrix[rows[first + j], rows[first + j]]
-            solve(block, method, part, &target[first], &work[0], tol, &summary[i, 0])
-    if method.interruption is not None:
-        raise method.interruption
-    return summary.base
 
+    cdef readonly object summary
+    cdef double[:, ::1] _summary
+    cdef const int64_t[::1] rows, bounds
+    cdef const double[::1] target
+    cdef Part whole
+    cdef double tol
+    cdef object owners
 
-def summary_of(box, double[::1] coef, double[::1] gradient, bint zero_sum):
-    """One problem's violation, and the ends of its optimal intercept."""
-    cdef double[::1] summary = np.empty(3)
-    summarise(as_part(box, coef, coef, gradient, zero_sum), coef.shape[0], 0, &summary[0])
-    return summary.base
+    def __init__(self, stack, coef, gradient, double tol):
+        self.rows, self.bounds, self.target = stack.members, stack.bounds, stack.box.target
+        self.owners, self.tol = (stack.box, coef, gradient), tol
+        self.whole = as_part(stack.box, coef, coef, gradient, stack.fit_intercept)
+        self._summary = self.summary = np.full((len(stack), N_COLUMNS), np.inf)
+
+    cdef Part part(self, int64_t index, const double* diagonal) noexcept nogil:
+        cdef int64_t first = self.bounds[index]
+        cdef Part* p = &self.whole
+        return Part(p.lower + first, p.upper + first, p.ridge + first, diagonal, p.coef + first,
+                    p.gradient + first, p.epsilon, p.n_sums)
+
+    def solve_on_matrix(self, const double[:, ::1] matrix, int64_t begin, int64_t end):
+        """Take these problems to their optimum, each on its square of the whole Gram matrix."""
+        cdef Block block = Block(np.diff(self.bounds[begin:end + 1]).max(), np.float64)
+        cdef double[::1] diagonal = np.empty(block.size)
+        cdef double[::1] work = np.empty(_smo.WORK_ROWS * block.padded_size)
+        cdef ActiveSet method = ActiveSet(block)
+        cdef int64_t i, j, first
+        with nogil:
+            for i in range(begin, end):
+                first = self.bounds[i]
+                block.gather(matrix, self.rows[first:self.bounds[i + 1]])
+                for j in range(block.size):
+                    diagonal[j] = matrix[self.rows[first + j], self.rows[first + j]]
+                solve_to_rounding(block, method, self.part(i, &diagonal[0]), &self.target[first],
+                                  &work[0], self.tol, &self._summary[i, 0])
+        if method.interruption is not None:
+            raise method.interruption
+
+    def solve_block(
+        self, int64_t index, Block block, const double[::1] diagonal, const double[::1] noise,
+        double nu,
+    ):
+        """Solve one problem to `tol` on its float32 block, whose errors count as violation.
+
+        `diagonal` and `noise` go by the Gram matrix's rows. With `nu` above 0 the cost must be the
+        hinge. The solution is then that of the lam that has this nu, which is the margin.
+        """
+        cdef double[:, ::1] work = np.empty((1 + _smo.WORK_ROWS, block.padded_size))
+        cdef const int64_t* rows = &self.rows[self.bounds[index]]
+        cdef double* summary = &self._summary[index, 0]
+        cdef Part part = self.part(index, &work[0, 0])
+        cdef double squares = 0, margin
+        cdef int64_t i
+        with nogil:
+            for i in range(block.size):
+                work[0, i] = diagonal[rows[i]]
+            if nu:
+                start_at_nu(&part, block.size, nu)
+            margin = solve_to_tol(block, &part, &self.target[self.bounds[index]],
+                                  <float*>&work[1, 0], self.tol, summary)
+            for i in range(block.size):
+                squares += (part.coef[i] * noise[rows[i]]) ** 2
+            summary[VIOLATION] += 2 * sqrt(squares)
+            summary[MARGIN] = margin
+            if nu and margin > 0:
+                divide_by_margin(part, block.size, &self.target[self.bounds[index]], summary)
 
 
 def are_definite(
@@ -96,14 +138,12 @@ def are_definite(
     return found.base.view(bool)
 
 
-cdef void solve(
+cdef void solve_to_rounding(
     Block block, ActiveSet method, Part part, const double* target, double* work, double tol,
     double* summary,
 ) noexcept nogil:
-    cdef int64_t i, size = block.size
-    cdef double rounding, largest_coef = 0, largest_entry = 1e-100
-    for i in range(size):
-        largest_entry = max(largest_entry, fabs(part.diagonal[i]))
+    cdef int64_t size = block.size
+    cdef double rounding, largest_entry = largest(part.diagonal, size) + 1e-100
     # Whatever gains more than this is unbounded or close to it, and needs the full solver.
     cdef double max_gain = 1e9 / largest_entry
     cdef double max_work = min(30.0 * size * size * size + 1e6, 1e9)
@@ -114,30 +154,104 @@ cdef void solve(
     rounding = refresh(block, part, target) * sqrt(largest_entry) + 4 * EPS
     if method.run(part, 16 * rounding, max_work, max_gain) != OPTIMAL:
         return
-    for i in range(size):
-        largest_coef = max(largest_coef, fabs(part.coef[i]))
-    for i in range(size):
-        part.coef[i] = snapped(
-            part.coef[i], part.lower[i], part.upper[i], part.epsilon,
-            min(1e-11 * largest_coef, 1e-6 * tol / largest_entry),
-        )
+    snap(part, size, min(1e-11 * largest(part.coef, size), 1e-6 * tol / largest_entry))
     rounding = refresh(block, part, target) * sqrt(largest_entry) + 4 * EPS
     summarise(part, size, 4 * rounding, summary)
 
 
+cdef double solve_to_tol(
+    Block block, Part* part, const double* target, float* work, double tol,
+    double* summary,
+) noexcept nogil:
+    """Returns the margin, which is 1 unless each sign's sum is kept. `tol` is a share of it."""
+    cdef int64_t size = block.size, steps_left = 20 * size + 1000
+    cdef double margin = 1, goal, max_gain = 1e9 / (largest(part.diagonal, size) + 1e-100)
+    for _ in range(MAX_STAGES):
+        refresh(block, part[0], target)
+        if part.n_sums == 2:
+            part.epsilon = balancing_price(part[0], size)
+            margin = 1 - part.epsilon
+        summarise(part[0], size, 0, summary)
+        if summary[VIOLATION] <= 0.75 * tol * margin:
+            return margin
+        # Steps in float32 gain four digits at a time, and the margin is not known from afar.
+        goal = max(0.7 * tol * margin, (3e-3 if part.n_sums == 2 else 1e-4) * summary[VIOLATION])
+        steps_left -= _smo.run(work, block, part[0], (summary[LOWEST] + summary[HIGHEST]) / 2,
+                               summary[VIOLATION], goal, steps_left, max_gain)
+        if not steps_left:
+            break
+        snap(part[0], size, 1e-11 * min(tol, largest(part.coef, size)))
+    summary[VIOLATION] = INFINITY
+    return margin
+
+
+cdef void start_at_nu(Part* part, int64_t size, double nu) noexcept nogil:
+    """Give each sign half of nu times all the weight, on its first rows."""
+    cdef double total = 0, bound
+    cdef double[2] left
+    cdef int side
+    part.n_sums = 2
+    for i in range(size):
+        total += part.upper[i] - part.lower[i]
+    left[0] = left[1] = nu * total / 2
+    for i in range(size):
+        side, bound = side_of(part, i), part.upper[i] - part.lower[i]
+        if left[side] > 1e-12 * total:
+            bound = bound if left[side] >= bound - 1e-12 * total else left[side]
+            part.coef[i], left[side] = -bound if side else bound, left[side] - bound
+
+
+cdef double balancing_price(Part p, int64_t size) noexcept nogil:
+    """The price of |coef| at which both signs ask for the same intercept."""
+    cdef double[2] top = [-INFINITY, -INFINITY], bottom = [INFINITY, INFINITY]
+    cdef int side
+    for i in range(size):
+        side = side_of(&p, i)
+        top[side] = max(top[side], p.gradient[i] + rise_offset(p.coef[i], p.upper[i], 0))
+        bottom[side] = min(bottom[side], p.gradient[i] + fall_offset(p.coef[i], p.lower[i], 0))
+    # A sign whose rows are all at a bound makes this infinite, and so is left unsolved.
+    return (top[0] + bottom[0] - top[1] - bottom[1]) / 4
+
+
+cdef void divide_by_margin(
+    Part part, int64_t size, const double* target, double* summary
+) noexcept nogil:
+    cdef double margin = summary[MARGIN]
+    for i in range(size):
+        part.coef[i] /= margin
+        part.gradient[i] = target[i] - (target[i] - part.gradient[i]) / margin
+    for i in range(MARGIN):
+        summary[i] /= margin
+
+
+cdef double largest(const double* values, int64_t size) noexcept nogil:
+    cdef double found = 0
+    for i in range(size):
+        found = max(found, fabs(values[i]))
+    return found
+
+
+cdef void snap(Part p, int64_t size, double distance) noexcept nogil:
+    for i in range(size):
+        if p.coef[i]:
+            p.coef[i] = snapped(p.coef[i], p.lower[i], p.upper[i], p.epsilon, distance)
+
+
 cdef double refresh(Block block, Part part, const double* target) noexcept nogil:
     """Recompute the gradient. Returns its rounding error over the root of K's largest entry."""
-    cdef int64_t i, j
+    cdef int64_t i
     cdef double a, squares = 0
-    cdef const double* row
     for i in range(block.size):
         part.gradient[i] = target[i] - part.ridge[i] * part.coef[i]
     for i in range(block.size):
-        a, row = part.coef[i], <const double*>block.row(i)
-        if a != 0:
-            squares += a * a * fabs(part.diagonal[i])
-            for j in range(block.size):
-                part.gradient[j] -= a * row[j]
+        a = part.coef[i]
+        if a == 0:
+            continue
+        squares += a * a * fabs(part.diagonal[i])
+        if block.single:
+            subtract_row(block.isa, part.gradient, a, <const float*>block.row(i), block.size)
+        else:
+            subtract_row(block.isa, part.gradient, a, <const double*>block.row(i), block.size)
     return 4 * EPS * sqrt(squares)
 
 

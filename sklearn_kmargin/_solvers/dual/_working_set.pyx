@@ -6,7 +6,7 @@ together, so that a block of them is put right by moving very few.
 """
 
 from libc.stdint cimport int64_t, uint64_t
-from libcpp.algorithm cimport nth_element
+from libcpp.algorithm cimport nth_element, partial_sort
 from libcpp.pair cimport pair
 
 import numpy as np
@@ -46,7 +46,7 @@ cdef size_t choose_side(
         pool[n_violators] = Candidate(key, i)
         n_violators += (key < 0) & (chosen[i] == 0)
     if n_violators > quota:
-        nth_element(pool, pool + n_worst, pool + n_violators)
+        partial_sort(pool, pool + n_worst, pool + n_violators)  # the fastest way to so few
         shuffle_front(pool, n_worst, quota, n_violators, state)
         return quota
 

@@ -1,8 +1,9 @@
 """The dual solver: decomposition over working sets, for costs with a box form.
 
 Each round solves a block of the problem by sequential minimal optimisation, then brings the
-other rows up to date with one kernel product. Rounds run in float32 where the kernel allows;
-rows that this leaves in doubt are recomputed in float64 before the solver stops.
+other rows up to date with one kernel product. With several threads that product runs while the next
+block is solved. Rounds run in float32 where the kernel allows; rows that this leaves in doubt are
+recomputed in float64 before the solver stops.
 """
 
 import math
@@ -13,7 +14,7 @@ import numpy as np
 
 from ..._kernels._tiles import Block
 from ..._utils.arrays import Floats, Indices, Precision, largest
-from ..._utils.threads import WORK_PER_CALL, checkpoint, memory_share
+from ..._utils.threads import WORK_PER_CALL, checkpoint, memory_share, thread_count
 from ...losses._forms import Box
 from ..problem import Problem, Settings, Solution, Start, Stop, Unbounded
 from . import _active_set, _smo, _working_set
@@ -97,6 +98,7 @@ class Decomposition:
         self.residuals = Residuals(problem, box, coef)
         self.n_rounds, self.reduction = 0, _TIGHT
         self.may_factorise = True
+        self.may_overlap = self.gram.overlaps_errands and thread_count() > 1
 
     def view(self, rows: Indices, leniency: float = 1.0) -> View:
         """An outlying row's own rounding errors count in its favour, or with -1 against it."""
@@ -135,6 +137,10 @@ class Decomposition:
 
             if self.n_rounds == self.settings.max_iter:
                 return Stop.MAX_ITER
+            if self.tol < residuals.drift > view.violation:
+                # Further rounds would be fitting the rounding errors.
+                residuals.refresh(residuals.active)
+                continue
             if self.block_size < len(view.rows):
                 view = self.shrink(view)
             moved = self.improve(view, max(0.9 * self.tol, 4 * rounding))
@@ -152,6 +158,8 @@ class Decomposition:
         keep = (view.rise >= view.bottom) | (view.fall <= view.top)
         if np.count_nonzero(keep) > 0.9 * len(keep):
             return view
+        if self.residuals.settle():  # a row that is parked in error costs many rounds
+            return self.shrink(self.view(view.rows))
         self.residuals.park(keep)
         return View(view.rows[keep], view.rise[keep], view.fall[keep], view.top, view.bottom)
 
@@ -182,24 +190,15 @@ class Decomposition:
         """One round. Returns whether any coefficient moved."""
         residuals = self.residuals
         rows = self.working_set(view)
+        residuals.catch_up(rows)
         goal = self.reduction * view.violation
         if len(rows) == len(view.rows):
             goal = max(0.8 * final_goal, self.least_reduction * view.violation)
-        box, coef, gradient = self.box.take(rows), residuals.coef[rows], residuals.gradient[rows]
+            if residuals.drift > self.tol:
+                goal = max(goal, residuals.drift / 2)
+        coef, gradient = residuals.coef[rows], residuals.gradient[rows]
         max_steps, reach = _STEPS_PER_ROW * len(rows) + 1000, np.abs(gradient - view.level)
-        n_steps = _smo.optimise(
-            self.block(rows),
-            box,
-            self.gram.diagonal[rows],
-            coef,
-            gradient,
-            self.n_sums,
-            view.level,
-            view.violation,
-            goal,
-            max_steps,
-            2 * self.objective_limit,
-        )
+        n_steps = self.take_steps(rows, coef, gradient, view, goal, max_steps)
         solved = n_steps < max_steps
         is_loose = n_steps > _MANY_STEPS and self.gram.work_per_entry < _COSTLY_ENTRY
         self.reduction = _LOOSE if is_loose else _TIGHT
@@ -208,7 +207,9 @@ class Decomposition:
         if self.problem.magnification is not None:
             error *= self.problem.magnification[rows]
         error[error >= solved * _OWN_ERROR * self.tol] = math.inf
-        moved = residuals.move(rows, coef, gradient, error)
+        # The next block is then chosen before this move shows, which a short one would not repay.
+        may_lag = self.may_overlap and solved and n_steps > _MANY_STEPS
+        moved = residuals.move(rows, coef, gradient, error, residuals.dtype, may_lag)
         self.check_bounded()
         if not solved and self.may_factorise:
             if residuals.dtype is np.float64:  # badly conditioned, so errors may have built up
@@ -216,6 +217,20 @@ class Decomposition:
             moved |= self.factorise(rows, goal, WORK_PER_CALL, residuals.dtype)[1]
             self.check_bounded()
         return moved
+
+    def take_steps(
+        self, rows: Indices, coef: Floats, gradient: Floats, view: View, goal: float, max_steps: int
+    ) -> int:
+        """Improve a block's `coef` in place, while the last move reaches the other rows."""
+        block, counts = self.block(rows), []
+
+        def optimise() -> None:
+            part = self.box.take(rows), self.gram.diagonal[rows], coef, gradient, self.n_sums
+            limits = goal, max_steps, 2 * self.objective_limit
+            counts.append(_smo.optimise(block, *part, view.level, view.violation, *limits))
+
+        self.residuals.settle(optimise)
+        return counts[0]
 
     def factorise(
         self, rows: Indices, goal: float, max_work: float, dtype: Precision

@@ -8,6 +8,7 @@ width, is half the distance between the intercepts that the two signs ask for.
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,9 +19,12 @@ from ..._utils.arrays import Floats, Indices, Precision, largest, spaced
 from ..._utils.progress import silent
 from ...losses import Hinge
 from ..gaps import gap_goal
+from ..plan import Method, for_batch
 from ..problem import Problem, Settings, Solution, Stop
 from ..run import solve
+from ..stack import Solutions, Stack
 from . import _smo
+from .batch import solve_by_blocks
 from .decomposition import Decomposition, View, middle
 
 # A small problem ranks its rows by their likeness to a few of each sign. A larger one ranks them by
@@ -133,6 +137,25 @@ def _start(dual: _Dual, signs: list[Indices], settings: Settings) -> Floats:
     return start
 
 
+def solve_nu_batch(stack: Stack, nu: float, settings: Settings) -> tuple[Solutions, Floats]:
+    """The solutions and lam of those class pairs that a batch solves. The others' lam is NaN."""
+    solutions = Solutions.unsolved(stack)
+    batch = for_batch(stack, stack.gram, stack.lengths, settings, is_fresh=True)
+    if not batch or batch.method is not Method.BATCH_OF_BLOCKS:
+        return solutions, np.full(len(stack), np.nan)
+    margins = solve_by_blocks(solutions, settings.tol, nu)
+    # A thin margin takes more care. Where no bound is met, a larger lam serves, with a smaller gap.
+    is_solved = (solutions.violation <= settings.tol) & (
+        margins > settings.tol * stack.weight.max()
+    )
+    sizes = np.maximum.reduceat(np.abs(solutions.coef) / stack.weight, stack.bounds[:-1])
+    with np.errstate(all="ignore"):
+        lams = np.where(is_solved, np.maximum(margins, 0.5 / sizes), 1.0)
+        at_lams = replace(solutions, stack=replace(stack, weight=stack.weight / stack.spread(lams)))
+        is_solved &= at_lams.strict_gaps() <= gap_goal(min(settings.tol, 1e-3))
+    return solutions, np.where(is_solved, lams, np.nan)
+
+
 def solve_nu_classes(pair: Problem, nu: float, settings: Settings) -> tuple[Solution, float]:
     """The solution of the hinge that has this nu, and its lam.
 
@@ -236,5 +259,7 @@ class _Repeated(Gram):
         values[distinct] = self._base.apply(net, distinct, dtype)
         return values[targets]
 
-    def single_error(self, coef: Floats) -> float:
-        return self._base.single_error(np.bincount(self._rows, np.abs(coef), self._base.size))
+    @cached_property
+    def single_noise(self) -> Floats:
+        # A row's two copies make the same errors, so those do not average out.
+        return math.sqrt(2) * self._base.single_noise[self._rows]

@@ -1,7 +1,11 @@
 """The dual solver's coefficients and gradient, and how far the gradient can be trusted."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
+from ..._kernels.gram import Errand
 from ..._utils.arrays import Floats, Indices, Mask, Precision
 from ...losses._forms import Box
 from ..problem import Problem
@@ -10,10 +14,18 @@ from ..problem import Problem
 _NOISE_LIMIT = 0.05
 
 
+class _Move(NamedTuple):
+    sources: Indices
+    step: Floats
+    dtype: Precision
+    is_behind: Mask  # the rows whose gradient does not show it yet
+
+
 class Residuals:
     """gradient = target - (K + diag(ridge)) @ coef, kept up to date on the active rows.
 
-    Parked rows remember the coefficients at their parking, and catch up on the difference.
+    Parked rows remember the coefficients at their parking, and catch up on the difference. Active
+    rows may be one move behind, until `settle` is called.
     """
 
     def __init__(self, problem: Problem, box: Box, coef: Floats) -> None:
@@ -23,29 +35,25 @@ class Residuals:
         self.dtype: Precision = np.float32 if self._gram.allows_single else np.float64
         self.work, self.unit = 0.0, problem.scale  # the size of the fitted values
         self._parked: list[tuple[Indices, Floats]] = []
+        self._last: _Move | None = None
         # The variance of the rounding errors that all rows share, and what it was when each row
         # was last exact, less the variance of that row's own errors since.
-        self._noise = 0.0
+        self._noise = self._noise_when_refreshed = 0.0
         self._noise_when_exact = np.zeros(len(coef))
         self.objective = 0.0  # of the dual, which the solver raises
         if coef.any():
-            self._subtract(coef, self.active, self.dtype)
+            self._noise = self._subtract(coef, self.active, self.dtype)
             self._recount()
 
     def _recount(self) -> None:
         coef, box = self.coef, self._box
         self.objective = coef @ (box.target + self.gradient) / 2 - box.epsilon * np.abs(coef).sum()
 
-    def _subtract(
-        self, change: Floats, targets: Indices, dtype: Precision, n_known: int = 0
-    ) -> None:
-        if len(targets):
-            self.gradient[targets] -= self._gram.apply(change, targets, dtype)
-        # Rows that a block brought up to date had their kernel values computed there.
-        n_entries = np.count_nonzero(change != 0) * (len(targets) + n_known)
-        self.work += n_entries * self._gram.work_per_entry
-        if dtype is np.float32:
-            self._noise += self._gram.single_error(change) ** 2
+    def _subtract(self, change: Floats, targets: Indices, dtype: Precision) -> float:
+        """Returns the variance of the errors that float32 adds."""
+        self.gradient[targets] -= self._gram.apply(change, targets, dtype)
+        self.work += np.count_nonzero(change != 0) * len(targets) * self._gram.work_per_entry
+        return self._gram.single_error(change) ** 2 if dtype is np.float32 else 0.0
 
     def move(
         self,
@@ -53,52 +61,75 @@ class Residuals:
         coef: Floats,
         gradient: Floats,
         error: Floats,
-        dtype: Precision | None = None,
+        dtype: Precision,
+        may_lag: bool = False,
     ) -> bool:
         """Set some active rows' coefficients. Returns whether any changed.
 
         A block's solver knows these rows' new `gradient`, to within `error`. Where that is finite
         it is used, and the kernel product is only for the other rows.
         """
-        step, before = coef - self.coef[rows], self.gradient[rows]
-        if not step.any():
+        old, before = self.coef[rows], self.gradient[rows]
+        step = coef - old
+        if not len(moved := step.nonzero()[0]):
             return False
-        if self._box.epsilon:
-            self.objective -= self._box.epsilon * (np.abs(coef) - np.abs(self.coef[rows])).sum()
-        self.coef[rows] = coef
-        change = np.zeros(len(self.coef))
-        change[rows] = step
-        self._noise += self._problem.bulk_rounding(change) ** 2
-        is_known = error < np.inf
-        known, targets = rows[is_known], self.active[:0]
-        if len(known) < len(self.active):
-            is_target = np.ones(len(change), bool)
-            is_target[known] = False
-            targets = self.active[is_target[self.active]]
-            self.gradient[rows] -= self._box.ridge[rows] * step
-        self._subtract(change, targets, dtype or self.dtype, len(known))
-        self.gradient[known] = gradient[is_known]
-        self._noise_when_exact[known] -= error[is_known] ** 2
+        self.coef[rows], sources, is_known = coef, rows[moved], error < np.inf
+        self.gradient[rows] = np.where(is_known, gradient, before - self._box.ridge[rows] * step)
+        self._last = _Move(sources, step[moved], dtype, np.ones(len(self.coef), bool))
+        self._last.is_behind[rows[is_known]] = False
+        if may_lag:
+            self.catch_up(rows)
+        else:
+            self.settle()
         self.objective += step @ (before + self.gradient[rows]) / 2
+        if self._box.epsilon:
+            self.objective -= self._box.epsilon * (np.abs(coef) - np.abs(old)).sum()
+        self.work += len(moved) * len(self.active) * self._gram.work_per_entry
+        self._noise += self._problem.bulk_rounding(step, rows) ** 2
+        if dtype is np.float32:
+            self._noise += self._gram.single_error(step, rows) ** 2
+        self._noise_when_exact[rows[is_known]] -= error[is_known] ** 2
         if self._noise > (_NOISE_LIMIT * self.unit) ** 2:
             self.use_double()
         return True
+
+    def catch_up(self, rows: Indices, errand: Errand | None = None) -> None:
+        """Bring the last move to these rows. `errand` is called in any case, meanwhile."""
+        last = self._last
+        if last and len(targets := rows[last.is_behind[rows]]):
+            product = last.step, last.sources, targets, last.dtype
+            self.gradient[targets] -= (
+                self._gram.product_beside(errand, *product)
+                if errand
+                else self._gram.product(*product)
+            )
+            last.is_behind[rows] = False
+        elif errand:
+            errand()
+
+    def settle(self, errand: Errand | None = None) -> bool:
+        """Bring the last move to all active rows. Returns whether that was still to do."""
+        was_behind = self._last is not None
+        self.catch_up(self.active, errand)
+        self._last = None
+        return was_behind
 
     def park(self, keep: Mask) -> None:
         self._parked.append((self.active[~keep], self.coef.copy()))
         self.active = self.active[keep]
 
     def wake(self) -> bool:
-        """Make every row active. Returns whether any was parked."""
-        if not self._parked:
-            return False
-        for rows, then in self._parked:
-            noise = self._noise
-            self._subtract(self.coef - then, rows, self.dtype)
-            self._noise_when_exact[rows] -= self._noise - noise  # no other row has any of it
-            self._noise = noise
+        """Make every row active and up to date. Returns whether any was not."""
+        was_behind, parked = self.settle(), self._parked
+        for rows, then in parked:  # no other row shares the errors of this
+            self._noise_when_exact[rows] -= self._subtract(self.coef - then, rows, self.dtype)
         self._parked, self.active = [], self._problem.rows
-        return True
+        return was_behind or bool(parked)
+
+    @property
+    def drift(self) -> float:
+        """A bound on the error that the active rows share, since they were last recomputed."""
+        return math.sqrt(self._noise - self._noise_when_refreshed)
 
     def doubt(self, negligible: float) -> Floats | None:
         """A bound on the error that each row has gathered, or None if all are negligible."""
@@ -111,15 +142,18 @@ class Residuals:
 
     def refresh(self, rows: Indices) -> None:
         """Recompute some active rows in float64."""
+        self.settle()
         self.gradient[rows] = self._box.target[rows] - self._box.ridge[rows] * self.coef[rows]
         self._subtract(self.coef, rows, np.float64)
         self._noise_when_exact[rows] = self._noise
+        if len(rows) == len(self.active):
+            self._noise_when_refreshed = self._noise
 
     def refresh_all(self) -> None:
-        self._parked, self.active = [], self._problem.rows
+        self._parked, self.active, self._last = [], self._problem.rows, None
         if self._noise or self._noise_when_exact.any():
             self.refresh(self.active)
-            self._noise = self._noise_when_exact[:] = 0.0
+            self._noise = self._noise_when_refreshed = self._noise_when_exact[:] = 0.0
             self._recount()
 
     def use_double(self) -> bool:

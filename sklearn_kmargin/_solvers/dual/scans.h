@@ -1,4 +1,4 @@
-// The two passes over a working set that each step of sequential minimal optimisation makes.
+// The passes over a working set that sequential minimal optimisation makes.
 #pragma once
 
 #include "isa.h"
@@ -37,6 +37,11 @@ Choice update_and_choose(int isa, const Slopes<T>& slopes, const T* up, const T*
 template <class T>
 Choice choose_partner(int isa, const Slopes<T>& slopes, Choice first, const T* row) {
     return KM_DISPATCH(isa, choose_partner<T>(slopes, first, row));
+}
+
+template <class T>
+void subtract_row(int isa, double* gradient, double coef, const T* row, int64_t count) {
+    KM_DISPATCH(isa, subtract_row<T>(gradient, coef, row, count));
 }
 
 }  // namespace km

@@ -68,3 +68,9 @@ Choice choose_partner(const Slopes<T>& slopes, Choice first, const T* row) {
     }
     return {reduce<T>(best).row, max_lanes<T>(Larger{}(widest[0], widest[1]))};
 }
+
+// The compiler vectorises this by itself, for the instruction set at hand.
+template <class T>
+void subtract_row(double* __restrict gradient, double coef, const T* __restrict row, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) gradient[i] -= coef * row[i];
+}
