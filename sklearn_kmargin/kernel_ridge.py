@@ -13,7 +13,6 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.gaussian_process.kernels import Kernel as ProcessKernel
 from sklearn.utils import Tags
 from sklearn.utils.extmath import safe_sparse_dot
-from sklearn.utils.validation import check_is_fitted
 
 from ._estimators.inputs import check_rows, check_targets, check_weights, is_precomputed
 from ._estimators.routing import RequestsWeights
@@ -22,9 +21,10 @@ from ._model import Expansion, Layout
 from ._model.inspection import dropped_noise, symmetry_notes
 from ._solvers import Flaw, solve_system
 from ._utils.arrays import Floats, Matrix, spaced
-from ._utils.checks import Note, check_number, check_option, warn
+from ._utils.checks import Note, check_fitted, check_number, check_option, warn
+from ._utils.docstrings import fill_docstring
 from ._utils.memory import require_memory
-from ._utils.saving import Saved, all_or_nothing, public
+from ._utils.saving import Saved, all_or_nothing, keep_arguments, public
 from ._utils.threads import serial_blas
 
 __all__ = ["KernelRidge"]
@@ -53,6 +53,7 @@ _NOTES: dict[Flaw, Note] = {
 
 
 @public("sklearn_kmargin.kernel_ridge")
+@fill_docstring()
 class KernelRidge(Saved, MultiOutputMixin, RegressorMixin, RequestsWeights, BaseEstimator):
     """Kernel ridge regression, with scikit-learn's parameters, attributes and results.
 
@@ -116,12 +117,7 @@ class KernelRidge(Saved, MultiOutputMixin, RegressorMixin, RequestsWeights, Base
         coef0: float = 1,
         kernel_params: dict[str, Any] | None = None,
     ) -> None:
-        self.alpha = alpha
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.kernel_params = kernel_params
+        keep_arguments(self, locals())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -145,10 +141,7 @@ class KernelRidge(Saved, MultiOutputMixin, RegressorMixin, RequestsWeights, Base
         sample_weight : float or array-like of shape (n_samples,), default=None
             Factors on each row's squared error. A row of weight zero gets a zero coefficient.
 
-        Returns
-        -------
-        self : object
-            The fitted estimator.
+        <returns_self>
         """
         with all_or_nothing(self), serial_blas():
             self._kernel_ = self._kernel_parameters()
@@ -194,8 +187,7 @@ class KernelRidge(Saved, MultiOutputMixin, RegressorMixin, RequestsWeights, Base
         return out.reshape(len(out), *self.dual_coef_.shape[1:]).astype(dtype, copy=False)
 
     def _as_expansion(self) -> Expansion:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
+        check_fitted(self)
         X, coef = self.X_fit_, self.dual_coef_.reshape(self.X_fit_.shape[0], -1).T
         return Expansion(
             kernel=_kernel_for(X, **self._kernel_),

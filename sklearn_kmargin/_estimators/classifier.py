@@ -15,7 +15,7 @@ from .._model.coverage import prediction_sets
 from .._utils.arrays import Floats, Mask, Matrix
 from .._utils.checks import check_flag, check_number, check_option
 from .._utils.memory import require_memory
-from .._utils.saving import public
+from .._utils.saving import keep_arguments, public
 from ..losses import HardMargin, Hinge, HuberHinge, LogLoss, Loss, SquaredError
 from ..losses._base import CLASSIFICATION
 from .docstrings import with_shared_docs
@@ -130,25 +130,7 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
         verbose: bool = False,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
-        self.lam = lam
-        self.loss = loss
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.linear_weight = linear_weight
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.loo = loo
-        self.probability = probability
-        self.n_basis = n_basis
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.cache_size = cache_size
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.random_state = random_state
+        keep_arguments(self, locals())
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -226,10 +208,7 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
 
         Where there are probabilities, these are their log-odds (two classes) or logarithms.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows, or their kernel values against the training rows if that is precomputed.
+        <rows_or_kernel_values>
 
         Returns
         -------
@@ -241,15 +220,9 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
     def predict(self, X: Matrix) -> Floats:
         """The class of each row.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows, or their kernel values against the training rows if that is precomputed.
+        <rows_or_kernel_values>
 
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Labels from `classes_`.
+        <returns_labels>
         """
         return self._decide(X, lambda scores: self.classes_[winners(scores)])
 
@@ -257,15 +230,9 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
     def predict_proba(self, X: Matrix) -> Floats:
         """The probability of each class; needs ``probability=True`` or ``loss="log_loss"``.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows.
+        <rows>
 
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`.
+        <returns_by_class>
         """
         return self._decide(X, probabilities)
 
@@ -273,15 +240,9 @@ class KernelMarginClassifier(ClassifierMixin, KernelMachine[ClassReadout]):
     def predict_log_proba(self, X: Matrix) -> Floats:
         """The logarithm of `predict_proba`.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows.
+        <rows>
 
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`.
+        <returns_by_class>
         """
         return self._decide(X, log_probabilities)
 

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_random_state
 
 from .._kernels import Kernel
@@ -34,7 +33,15 @@ from .._model.model import Readout
 from .._model.several import ColumnLosses
 from .._solvers import SOLVER_NAMES, StackPath
 from .._utils.arrays import Floats, Matrix
-from .._utils.checks import check_flag, check_number, check_option, check_verbose, warn
+from .._utils.checks import (
+    check_fitted,
+    check_flag,
+    check_number,
+    check_option,
+    check_verbose,
+    warn,
+)
+from .._utils.docstrings import fill_docstring
 from .._utils.memory import require_memory
 from .._utils.saving import Saved, all_or_nothing
 from .._utils.threads import serial_blas
@@ -64,6 +71,7 @@ def _dense(weights: Matrix, name: str) -> Floats:
     return weights.toarray()
 
 
+@fill_docstring()
 class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]):
     lam: float
     loss: Any
@@ -125,10 +133,7 @@ class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]
             and `probability`, and the intervals and sets that rest on them, then come from leaving
             out each row's whole group. The machine and its margin attributes do not change.
 
-        Returns
-        -------
-        self : object
-            The fitted estimator.
+        <returns_self>
         """
         self._check_parameters()
         last = self._model().expansion if self.warm_start and self.__sklearn_is_fitted__() else None
@@ -226,7 +231,7 @@ class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]
         )
 
     def _model(self) -> Model[Readout]:
-        self._check_fitted()
+        check_fitted(self)
         expansion = Expansion(
             Kernel(**self._kernel_),
             self._layout(),
@@ -247,7 +252,7 @@ class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]
         return Model(expansion, self._readout(), loss, self._rounding_, verdicts, left_out)
 
     def _margins(self) -> Margins:
-        self._check_fitted()
+        check_fitted(self)
         rates = self.train_margin_error_, self.loo_margin_error_, self.loo_margin_error_bounds_
         return Margins(self.margin_errors_, *rates, self._counts_)
 
@@ -274,7 +279,7 @@ class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]
 
     @property
     def coef_(self) -> Floats:
-        self._check_fitted()
+        check_fitted(self)
         if self._weights_ is None:
             raise AttributeError("coef_ is only available when using a linear kernel.")
         return _dense(self._weights_, "coef_")
@@ -285,7 +290,7 @@ class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]
 
     @property
     def linear_coef_(self) -> Floats:
-        self._check_fitted()
+        check_fitted(self)
         kernel = Kernel(**self._kernel_)
         if callable(kernel.function) or is_precomputed(kernel.function):
             raise AttributeError("linear_coef_ is only available when using a built-in kernel.")
@@ -298,14 +303,8 @@ class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]
     def __sklearn_is_fitted__(self) -> bool:
         return "dual_coef_" in vars(self)
 
-    def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
-            )
-
     def _check_new(self, X: Any) -> Matrix:
-        self._check_fitted()
+        check_fitted(self)
         return check_rows(self, X, self._kernel_["function"], reset=False)
 
     def margin_error(
@@ -316,19 +315,9 @@ class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]
         A training row within `tol` of the margin counts as it does in `margin_errors_`, so on the
         training rows this is `train_margin_error_`.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows.
-        y : array-like of shape (n_samples,)
-            Their targets. A label that the fit never saw is a margin error.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weights of the rows in the share.
+        <rows_and_targets>
 
-        Returns
-        -------
-        float
-            Between 0 and 1.
+        <returns_share>
         """
         X = self._check_new(X)
         y, weight = self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
@@ -341,15 +330,7 @@ class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]
         is approximate under ``"scale"``, balanced class weights, ``n_basis`` or a fitted scaler.
         Where the count of leave-one-out errors is uncertain, the lower end is 0.
 
-        Parameters
-        ----------
-        confidence : float, default=0.95
-            The least probability with which the interval holds the true rate.
-
-        Returns
-        -------
-        low, high : float
-            For classes, `high` bounds the misclassification rate too.
+        <confidence_to_interval>
         """
         margins = self._margins()
         check_number("confidence", confidence, above=0, below=1)

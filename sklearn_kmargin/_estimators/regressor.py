@@ -18,7 +18,7 @@ from .._model.several import joined
 from .._model.spread import centre_and_spread
 from .._utils.arrays import Floats, Matrix
 from .._utils.checks import Note, check_flag, check_number, check_option
-from .._utils.saving import public
+from .._utils.saving import keep_arguments, public
 from ..losses import EpsilonInsensitive, Huber, Loss, Pinball, SquaredError, Tweedie
 from ..losses._base import REGRESSION
 from ..losses._links import Link
@@ -128,25 +128,7 @@ class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[Targ
         verbose: bool = False,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
-        self.lam = lam
-        self.loss = loss
-        self.epsilon = epsilon
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.linear_weight = linear_weight
-        self.fit_intercept = fit_intercept
-        self.clip = clip
-        self.loo = loo
-        self.n_basis = n_basis
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.cache_size = cache_size
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.random_state = random_state
+        keep_arguments(self, locals())
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -12,7 +12,7 @@ from .._estimators.inputs import check_weights
 from .._estimators.pipelines import split_pipeline, through_head
 from .._utils.arrays import Floats
 from .._utils.checks import check_flag, check_option, warn
-from .._utils.saving import public
+from .._utils.saving import keep_arguments, public
 from .base import PathSearch
 from .criteria import ClippedLoss, Criterion
 from .docstrings import with_search_docs
@@ -80,15 +80,7 @@ class HoldoutSearchCV(PathSearch):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.estimator = estimator
-        self.param_grid = param_grid
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.final_fit = final_fit
-        self.refit = refit
-        self.rule = rule
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        keep_arguments(self, locals())
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

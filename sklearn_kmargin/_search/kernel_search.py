@@ -8,7 +8,7 @@ from sklearn.metrics import check_scoring
 
 from .._utils.arrays import Floats
 from .._utils.checks import warn
-from .._utils.saving import public
+from .._utils.saving import keep_arguments, public
 from .base import PathSearch
 from .criteria import Criterion, Scorer, SquaredLoss
 from .docstrings import with_search_docs
@@ -88,14 +88,7 @@ class KernelSearchCV(PathSearch):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.estimator = estimator
-        self.param_grid = param_grid
-        self.scoring = scoring
-        self.cv = cv
-        self.refit = refit
-        self.rule = rule
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        keep_arguments(self, locals())
 
     def _scorer(self) -> Any:
         if self.scoring is None:

@@ -9,7 +9,7 @@ from sklearn.utils import _safe_indexing, indexable
 
 from .._estimators.access import has_own_fit
 from .._utils.checks import warn
-from .._utils.saving import public
+from .._utils.saving import keep_arguments, public
 from .base import PathSearch
 from .criteria import Criterion, MarginErrors
 from .descent import LIMIT, NO_LOSS, descend, overfitting
@@ -75,13 +75,7 @@ class MarginErrorSearchCV(PathSearch):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self.estimator = estimator
-        self.param_grid = param_grid
-        self.cv = cv
-        self.refit = refit
-        self.rule = rule
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+        keep_arguments(self, locals())
 
     def _criterion(self, engine: Engine) -> Criterion:
         return MarginErrors(engine.holds_out)

@@ -10,6 +10,7 @@ from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
 
 from .._utils.arrays import Floats, Indices, Matrix, chunks
+from .._utils.checks import check_fitted
 from .._utils.leave_out import LeaveOut
 from .._utils.memory import require_memory
 from .._utils.saving import Saved, all_or_nothing, public
@@ -181,8 +182,7 @@ class TableEncoder(Saved, TransformerMixin, BaseEstimator):
         return hasattr(self, "sources_")
 
     def _checked(self, X: Any) -> Table:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
+        check_fitted(self)
         table, names = as_table(X), getattr(self, "feature_names_in_", None)
         check_columns(table, names, self.n_features_in_, self._owner_)
         return table

@@ -9,7 +9,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from .._utils.arrays import Floats
-from .._utils.saving import Saved, public
+from .._utils.docstrings import fill_docstring
+from .._utils.saving import Saved, keep_arguments, public
 from .dates import as_clock_times
 from .numbers import as_numbers, as_seconds
 from .tables import Entries, as_table, is_missing
@@ -95,6 +96,7 @@ class _ColumnwiseStep(Saved, TransformerMixin, BaseEstimator):
 
 
 @public("sklearn_kmargin.preprocessing")
+@fill_docstring()
 class NumberScaler(_ColumnwiseStep):
     """Read numbers, booleans, dates and durations as float64, and shift, bend and scale them.
 
@@ -128,22 +130,12 @@ class NumberScaler(_ColumnwiseStep):
         is_time: Floats | None = None,
         names: Sequence[str] | None = None,
     ) -> None:
-        self.centre = centre
-        self.width = width
-        self.offset = offset
-        self.factor = factor
-        self.bent = bent
-        self.limit = limit
-        self.is_time = is_time
-        self.names = names
+        keep_arguments(self, locals())
 
     def transform(self, X: Any) -> Floats:
         """Apply the formula.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
-            Rows.
+        <table_rows>
 
         Returns
         -------
@@ -172,6 +164,7 @@ class NumberScaler(_ColumnwiseStep):
 
 
 @public("sklearn_kmargin.preprocessing")
+@fill_docstring()
 class CategoryReader(_ColumnwiseStep):
     """Bring categories from any library's column types to one form, which encoders can compare.
 
@@ -190,10 +183,7 @@ class CategoryReader(_ColumnwiseStep):
     def transform(self, X: Any) -> Floats:
         """Read the labels.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
-            Rows.
+        <table_rows>
 
         Returns
         -------

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 # A warning that is held back as a value, until a caller decides how to report it.
 Note: TypeAlias = tuple[str, type[Warning]]
@@ -26,6 +27,7 @@ def check_number(
     above: float | None = None,
     at_least: float | None = None,
     below: float | None = None,
+    at_most: float | None = None,
     integer: bool = False,
 ) -> None:
     """Raise unless `value` is a finite number in range."""
@@ -42,6 +44,8 @@ def check_number(
         raise ValueError(f"{name} must be at least {at_least}, got {value!r}.")
     if below is not None and value >= below:
         raise ValueError(f"{name} must be less than {below}, got {value!r}.")
+    if at_most is not None and value > at_most:
+        raise ValueError(f"{name} must be at most {at_most}, got {value!r}.")
 
 
 def check_option(name: str, value: Any, options: Collection[str | None], also: str = "") -> None:
@@ -59,6 +63,12 @@ def check_flag(name: str, value: Any) -> None:
 def check_verbose(value: Any) -> None:
     if not isinstance(value, bool | np.bool_):
         check_number("verbose", value, at_least=0, integer=True)
+
+
+def check_fitted(estimator: Any) -> None:
+    """scikit-learn's check reads the tags, which takes longer than predicting a row."""
+    if not estimator.__sklearn_is_fitted__():
+        check_is_fitted(estimator)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

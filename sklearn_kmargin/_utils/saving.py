@@ -23,6 +23,13 @@ def public(module: str) -> Callable[[Class], Class]:
     return rename
 
 
+def keep_arguments(estimator: object, arguments: dict[str, Any]) -> None:
+    """Store a constructor's `locals()` unchanged, each under its name, as scikit-learn requires."""
+    for name, value in arguments.items():
+        if name != "self":
+            setattr(estimator, name, value)
+
+
 class Saved:
     """State under a format number. It holds arrays, plain values and public objects only."""
 

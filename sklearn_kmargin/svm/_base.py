@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from .._estimators import KernelMachine
@@ -21,7 +21,7 @@ from .._estimators.inputs import check_rows, check_weights, is_precomputed
 from .._estimators.routing import RequestsWeights
 from .._model import Fit, Training, fit_model
 from .._utils.arrays import Floats, Matrix
-from .._utils.checks import check_flag, check_number, warn
+from .._utils.checks import check_fitted, check_flag, check_number, warn
 from .._utils.docstrings import fill_docstring
 from .._utils.saving import Saved, all_or_nothing
 from .._utils.threads import serial_blas
@@ -94,9 +94,7 @@ def from_machine(name: str) -> Any:
 
 
 def check_nu(nu: Any) -> None:
-    check_number("nu", nu, above=1e-100)
-    if nu > 1:
-        raise ValueError(f"nu must be at most 1, got {nu!r}.")
+    check_number("nu", nu, above=1e-100, at_most=1)
 
 
 def lam_of(C: Any) -> float:
@@ -161,10 +159,7 @@ class DropIn(Saved, RequestsWeights, BaseEstimator, ABC):
         return "_machine_" in vars(self)
 
     def _fitted(self) -> KernelMachine:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
-            )
+        check_fitted(self)
         return self._machine_
 
     def _evaluate(self, X: Any, finish: Callable[[Floats], Floats]) -> Floats:
@@ -214,6 +209,7 @@ class DropIn(Saved, RequestsWeights, BaseEstimator, ABC):
         return tags
 
 
+@fill_docstring()
 class Supervised(DropIn):
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the machine. If this fails or is interrupted, the estimator stays as it was.
@@ -227,10 +223,7 @@ class Supervised(DropIn):
         sample_weight : array-like of shape (n_samples,), default=None
             Factors on each row's cost. An integer weight acts as that many copies of the row.
 
-        Returns
-        -------
-        self : object
-            The fitted estimator.
+        <returns_self>
         """
         return self._fit(X, y, sample_weight)
 
@@ -239,23 +232,14 @@ class Supervised(DropIn):
     ) -> float:
         """The share of rows with positive cost.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows.
-        y : array-like of shape (n_samples,)
-            Their targets. A label that the fit never saw is a margin error.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weights of the rows in the share.
+        <rows_and_targets>
 
-        Returns
-        -------
-        float
-            Between 0 and 1.
+        <returns_share>
         """
         return self._margin_error(X, y, sample_weight)
 
 
+@fill_docstring()
 class SetByC(Supervised):
     """Leaving a row out changes neither C nor the margin, so one fit tells what refits would."""
 
@@ -279,14 +263,6 @@ class SetByC(Supervised):
 
         See :meth:`sklearn_kmargin.KernelMarginClassifier.margin_error_interval` for its terms.
 
-        Parameters
-        ----------
-        confidence : float, default=0.95
-            The least probability with which the interval holds the true rate.
-
-        Returns
-        -------
-        low, high : float
-            For classes, `high` bounds the misclassification rate too.
+        <confidence_to_interval>
         """
         return self._fitted().margin_error_interval(confidence)

@@ -68,6 +68,7 @@ def _gives_probabilities(model: "Classifier") -> bool:
     return True
 
 
+@fill_docstring()
 class Classifier(ClassifierMixin, Supervised):
     probability: bool
     class_weight: Mapping[Any, float] | str | None
@@ -131,10 +132,7 @@ class Classifier(ClassifierMixin, Supervised):
 
         With `probability`, these are log-probabilities (of classes) or log-odds (of pairs).
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows, or their kernel values against the training rows if that is precomputed.
+        <rows_or_kernel_values>
 
         Returns
         -------
@@ -149,15 +147,9 @@ class Classifier(ClassifierMixin, Supervised):
     def predict(self, X: Matrix) -> Floats:
         """The class of each row.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows, or their kernel values against the training rows if that is precomputed.
+        <rows_or_kernel_values>
 
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Labels from `classes_`.
+        <returns_labels>
         """
         readout = self._readout()
         if self.break_ties and self.decision_function_shape == "ovo":
@@ -185,15 +177,9 @@ class Classifier(ClassifierMixin, Supervised):
     def predict_proba(self, X: Matrix) -> Floats:
         """The probability of each class; needs ``probability=True``.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows.
+        <rows>
 
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`.
+        <returns_by_class>
         """
         return self._from_scores(X, probabilities)
 
@@ -201,14 +187,8 @@ class Classifier(ClassifierMixin, Supervised):
     def predict_log_proba(self, X: Matrix) -> Floats:
         """The logarithm of `predict_proba`.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows.
+        <rows>
 
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`.
+        <returns_by_class>
         """
         return self._from_scores(X, log_probabilities)

@@ -11,7 +11,7 @@ from .._estimators import KernelMachine, KernelMarginRegressor
 from .._model import Fit, Training
 from .._model.nu import fit_one_class
 from .._utils.arrays import Floats, Indices, Matrix
-from .._utils.saving import public
+from .._utils.saving import keep_arguments, public
 from ._base import DropIn, check_nu, with_shared_docs
 
 
@@ -66,16 +66,7 @@ class OneClassSVM(OutlierMixin, DropIn):
         verbose: bool = False,
         max_iter: int = -1,
     ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.nu = nu
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
+        keep_arguments(self, locals())
 
     def _new_machine(self, **shared: Any) -> KernelMarginRegressor:
         check_nu(self.nu)
@@ -100,10 +91,7 @@ class OneClassSVM(OutlierMixin, DropIn):
         sample_weight : array-like of shape (n_samples,), default=None
             Factors on each row's cost. An integer weight acts as that many copies of the row.
 
-        Returns
-        -------
-        self : object
-            The fitted estimator.
+        <returns_self>
         """
         return self._fit(X, y, sample_weight)
 
@@ -118,10 +106,7 @@ class OneClassSVM(OutlierMixin, DropIn):
     def decision_function(self, X: Matrix) -> Floats:
         """How far each row's score is above the boundary's.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows, or their kernel values against the training rows if that is precomputed.
+        <rows_or_kernel_values>
 
         Returns
         -------
@@ -133,10 +118,7 @@ class OneClassSVM(OutlierMixin, DropIn):
     def score_samples(self, X: Matrix) -> Floats:
         """Each row's score, which is `decision_function` plus `offset_`.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows, or their kernel values against the training rows if that is precomputed.
+        <rows_or_kernel_values>
 
         Returns
         -------
@@ -148,10 +130,7 @@ class OneClassSVM(OutlierMixin, DropIn):
     def predict(self, X: Matrix) -> Indices:
         """Whether each row is an inlier.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows, or their kernel values against the training rows if that is precomputed.
+        <rows_or_kernel_values>
 
         Returns
         -------
@@ -174,9 +153,6 @@ class OneClassSVM(OutlierMixin, DropIn):
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows in the share.
 
-        Returns
-        -------
-        float
-            Between 0 and 1.
+        <returns_share>
         """
         return self._margin_error(X, y, sample_weight)

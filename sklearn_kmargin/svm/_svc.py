@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .._estimators import KernelMachine, KernelMarginClassifier
 from .._model import Fit, Training
 from .._model.nu import fit_nu_classes
-from .._utils.saving import public
+from .._utils.saving import keep_arguments, public
 from ._base import SetByC, check_nu, with_shared_docs
 from ._classifier import Classifier, with_class_docs
 
@@ -71,21 +71,7 @@ class SVC(Classifier, SetByC):
         break_ties: bool = False,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
+        keep_arguments(self, locals())
 
     @property
     def _loss_name(self) -> str:
@@ -157,21 +143,7 @@ class NuSVC(Classifier):
         break_ties: bool = False,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
-        self.nu = nu
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
+        keep_arguments(self, locals())
 
     def _new_machine(self, **shared: Any) -> KernelMarginClassifier:
         check_nu(self.nu)

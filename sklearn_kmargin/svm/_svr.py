@@ -13,7 +13,8 @@ from .._model import Fit, Training
 from .._model.nu import fit_nu_targets
 from .._utils.arrays import Floats, Matrix, largest
 from .._utils.checks import check_number
-from .._utils.saving import public
+from .._utils.docstrings import fill_docstring
+from .._utils.saving import keep_arguments, public
 from ._base import SetByC, Supervised, check_nu, lam_of, with_shared_docs
 
 # Bounds on the coefficients that stand in for infinity, over the spread of y and the kernel's
@@ -21,6 +22,7 @@ from ._base import SetByC, Supervised, check_nu, lam_of, with_shared_docs
 _GROWING_BOUNDS = (1e2, 1e5, 1e8, 1e11)
 
 
+@fill_docstring()
 class _Regressor(RegressorMixin, Supervised):
     def _check_targets(self, y: Any, n_rows: int) -> Floats:
         return check_targets(self, y, n_rows)
@@ -32,10 +34,7 @@ class _Regressor(RegressorMixin, Supervised):
     def predict(self, X: Matrix) -> Floats:
         """The prediction for each row.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows, or their kernel values against the training rows if that is precomputed.
+        <rows_or_kernel_values>
 
         Returns
         -------
@@ -96,17 +95,7 @@ class SVR(_Regressor, SetByC):
         verbose: bool = False,
         max_iter: int = -1,
     ) -> None:
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.C = C
-        self.epsilon = epsilon
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
+        keep_arguments(self, locals())
 
     def _new_machine(self, **shared: Any) -> KernelMarginRegressor:
         check_number("epsilon", self.epsilon, at_least=0)
@@ -179,17 +168,7 @@ class NuSVR(_Regressor):
         verbose: bool = False,
         max_iter: int = -1,
     ) -> None:
-        self.nu = nu
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.tol = tol
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
+        keep_arguments(self, locals())
 
     def _new_machine(self, **shared: Any) -> KernelMarginRegressor:
         check_nu(self.nu)

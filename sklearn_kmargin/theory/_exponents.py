@@ -18,7 +18,7 @@ from .._utils.checks import check_number
 from .._utils.memory import require_memory
 from .._utils.threads import serial_blas
 from ..losses import HardMargin
-from ._inputs import check_up_to_one, check_vector, machine_for_refits, public_result
+from ._inputs import check_vector, machine_for_refits, public_result
 
 _FEWEST_ROWS = 20
 
@@ -325,7 +325,7 @@ def margin_exponents(
     [1.0, 2.0]
     """
     signed = check_vector("distances", distances)
-    check_up_to_one("fraction", fraction, above=0)
+    check_number("fraction", fraction, above=0, at_most=1)
     sizes = np.abs(signed)
     _check_enough(len(sizes))
     radius = np.quantile(sizes, fraction)
@@ -359,9 +359,7 @@ def _clarity(signed: Floats, y: Any, probabilities: Any) -> Floats | None:
     if shape != signed.shape:
         raise ValueError(f"{name} must have the distances' shape {signed.shape}, got {shape}.")
     if y is None:
-        probabilities = check_vector(name, probabilities, at_least=0)
-        check_up_to_one(name, float(probabilities.max()))
-        return np.abs(2 * probabilities - 1)
+        return np.abs(2 * check_vector(name, probabilities, at_least=0, at_most=1) - 1)
     classes, labels = np.unique(y, return_inverse=True)
     if len(classes) != 2:
         raise ValueError(f"y must have two classes, got {len(classes)}.")

@@ -34,12 +34,6 @@ def check_vector(name: str, values: ArrayLike, **limits: Any) -> Floats:
     return np.atleast_1d(array)
 
 
-def check_up_to_one(name: str, value: Any, **limits: Any) -> None:
-    check_number(name, value, **limits)
-    if value > 1:
-        raise ValueError(f"{name} must be at most 1, got {value!r}.")
-
-
 def machine_for_refits(estimator: BaseEstimator, X: Any, y: Any) -> tuple[KernelMachine, Any]:
     """A warm-starting clone of the machine in `estimator`, and X as that machine sees it."""
     head, model, _ = split_pipeline(clone(getattr(estimator, "best_estimator_", estimator)))

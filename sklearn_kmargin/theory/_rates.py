@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._utils.arrays import Floats
 from .._utils.checks import check_number
-from ._inputs import check_up_to_one, check_values, public_result
+from ._inputs import check_values, public_result
 
 
 @public_result
@@ -29,7 +29,7 @@ class LearningRate(NamedTuple):
 
 def _capacity_exponent(p: float, theta: float) -> float:
     check_number("p", p, above=0, below=1)
-    check_up_to_one("theta", theta, at_least=0)
+    check_number("theta", theta, at_least=0, at_most=1)
     return 2 - p - theta + theta * p
 
 
@@ -71,7 +71,7 @@ def learning_rate(beta: float, p: float, theta: float) -> LearningRate:
     >>> learning_rate(beta=1, p=0.5, theta=0)
     LearningRate(rate_exponent=0.5, lambda_exponent=0.5)
     """
-    check_up_to_one("beta", beta, above=0)
+    check_number("beta", beta, above=0, at_most=1)
     exponent = min(2 / (beta + 1), 1 / (beta * _capacity_exponent(p, theta) + p))
     return LearningRate(float(beta * exponent), float(exponent))
 
