@@ -11,6 +11,7 @@ from .._utils.arrays import Floats, Indices, Matrix, Precision, chunks
 from .._utils.threads import WORK_PER_CALL, memory_share, thread_count
 from . import _arrays
 from ._tiles import Block
+from .fused import FusedGram
 from .gram import BLOCK_ENTRIES, Gram
 
 
@@ -212,3 +213,12 @@ class CachedGram(Gram):
         held = slots >= 0
         total = combine(self._store, slots[held], coef[..., held])[..., targets]
         return total + self._base.product(coef[..., ~held], sources[~held], targets, dtype)
+
+    def symmetric_product(
+        self, coef: Floats, rows: Indices, dtype: Precision = np.float64
+    ) -> Floats:
+        # Tiles compute half of a symmetric matrix, so a cache saves nothing until it holds more.
+        is_held = self._serves(dtype) and 2 * len(self._store) > len(rows)
+        if is_held or not isinstance(self._base, FusedGram):
+            return self.product(coef, rows, rows, dtype)
+        return self._base.symmetric_product(coef, rows, dtype)

@@ -20,12 +20,14 @@ cdef class ActiveSet:
     # By row: the coefficients that the gradient reflects, and who is free or wants to be.
     cdef double[::1] applied, violation
     cdef unsigned char[::1] is_member
-    # By position among the free rows: the row, its range, its slope, and its step.
+    # By position among the free rows: the row, its range, and its step.
     cdef int64_t[::1] free
-    cdef double[::1] low, high, slope, step
-    cdef double[:, ::1] normals  # for each kept sum, the cheapest way to change it
+    cdef double[::1] low, high, step
     # The upper triangle U, row-major, with U'U = K + diag(ridge) + lift on the free rows.
     cdef double[:, ::1] factor
+    # The slopes and the normals of the kept sums, divided by U'. They follow the factor as rows
+    # leave, so that a step takes one triangular solve.
+    cdef double[:, ::1] whitened
 
     cdef Outcome run(self, Part part, double goal, double max_work, double max_gain) noexcept nogil
     cdef bint may_go_on(self, double max_work) noexcept nogil
@@ -35,10 +37,11 @@ cdef class ActiveSet:
     cdef double slope_of(self, int p) noexcept nogil
     cdef double damping(self, int64_t row) noexcept nogil
     cdef bint factorise(self, int n_factored) noexcept nogil
-    cdef void solve(self, double* x) noexcept nogil
     cdef int count_sums(self) noexcept nogil
-    cdef double summed(self, int which, const double* values) noexcept nogil
-    cdef void keep_sum(self, int which, double* values) noexcept nogil
+    cdef double trust(self, int p) noexcept nogil
+    cdef void levels(self, double* level, double* trust) noexcept nogil
+    cdef void whiten(self) noexcept nogil
+    cdef void project(self, int which, int normal) noexcept nogil
     cdef void newton_step(self) noexcept nogil
     cdef double descend(self, double max_work) noexcept nogil
     cdef void leave(self, int gone) noexcept nogil

@@ -24,6 +24,10 @@ from sklearn_kmargin._utils import threads
 
 cdef double WORK_PER_LOOK = 2e9
 
+# The rows of `whitened`.
+cdef enum:
+    SLOPES, ALL_ROWS, SECOND_SIDE
+
 
 def optimise(
     Block block, box, diagonal, coef, gradient, int n_sums,
@@ -60,10 +64,8 @@ cdef class ActiveSet:
     def __init__(self, Block block):
         self.block = block
         self.free, self.is_member = np.empty(block.size, np.int64), np.empty(block.size, np.uint8)
-        self.low, self.high, self.slope, self.step, self.violation, self.applied = (
-            np.empty((6, block.size))
-        )
-        self.normals = np.empty((2, block.size))
+        self.low, self.high, self.step, self.violation, self.applied = np.empty((5, block.size))
+        self.whitened = np.empty((3, block.size))
         self.factor = np.empty((block.size, block.size + 8))  # only what is used gets touched
 
     cdef Outcome run(self, Part part, double goal, double max_work, double max_gain) noexcept nogil:
@@ -172,11 +174,6 @@ cdef class ActiveSet:
                     self.interruption = error
         return self.interruption is None and self.work < max_work
 
-    cdef void solve(self, double* x) noexcept nogil:
-        cdef int stride = self.factor.shape[1]
-        solve_lower(self.n_free, &self.factor[0, 0], stride, x, False)
-        solve_lower(self.n_free, &self.factor[0, 0], stride, x, True)
-
     cdef int count_sums(self) noexcept nogil:
         """How many of the kept sums have a free row."""
         if self.part.n_sums == 2:
@@ -185,42 +182,56 @@ cdef class ActiveSet:
                     return 2
         return min(self.part.n_sums, 1)
 
-    cdef double summed(self, int which, const double* values) noexcept nogil:
-        """The sum over all free rows (0), or over those of the second side (1)."""
-        cdef double total = 0
-        for p in range(self.n_free):
-            total += values[p] * (which <= side_of(&self.part, self.free[p]))
-        return total
+    cdef double trust(self, int p) noexcept nogil:
+        """An outlying row's slope is the least exact, and a change of its coefficient the dearest."""
+        return 1 / (fabs(self.part.diagonal[self.free[p]]) + self.lift + 1e-100)
 
-    cdef void keep_sum(self, int which, double* values) noexcept nogil:
-        """Make a sum of these changes zero, at the least cost."""
-        cdef double* normal = &self.normals[which, 0]
-        cdef double share = self.summed(which, values) / self.summed(which, normal)
+    cdef void levels(self, double* level, double* trust) noexcept nogil:
+        """For each side, the mean slope of its free rows, and the sum of their trust."""
+        cdef int p, side
+        level[0] = level[1] = trust[0] = trust[1] = 0
         for p in range(self.n_free):
-            values[p] -= share * normal[p]
+            side = side_of(&self.part, self.free[p])
+            level[side] += self.trust(p) * self.slope_of(p) * (self.part.n_sums > 0)
+            trust[side] += self.trust(p)
+        for side in range(2):
+            level[side] = level[side] / trust[side] if trust[side] else 0
+
+    cdef void whiten(self) noexcept nogil:
+        cdef double[2] level, trust
+        cdef int p, side
+        self.levels(level, trust)  # which would cost the slopes their digits
+        for p in range(self.n_free):
+            side = side_of(&self.part, self.free[p])
+            self.whitened[SLOPES, p] = self.slope_of(p) - level[side]
+            self.whitened[ALL_ROWS, p], self.whitened[SECOND_SIDE, p] = 1, side
+        for p in range(1 + self.part.n_sums):
+            solve_lower(self.n_free, &self.factor[0, 0], self.factor.shape[1],
+                        &self.whitened[p, 0], False)
+
+    cdef void project(self, int which, int normal) noexcept nogil:
+        cdef double* values = &self.whitened[which, 0]
+        cdef const double* across = &self.whitened[normal, 0]
+        cdef int n = self.n_free
+        add_multiple(n, -dot(n, across, values) / dot(n, across, across), across, values)
 
     cdef void newton_step(self) noexcept nogil:
-        """Set `step`, and take each sum's common level out of `slope`."""
-        cdef int p, which, n = self.n_free, n_sums = self.count_sums()
-        cdef double level
-        cdef double* normal
-        for which in range(n_sums):
-            normal = &self.normals[which, 0]
-            for p in range(n):
-                normal[p] = which <= side_of(&self.part, self.free[p])
-            self.solve(normal)
-            if which:
-                self.keep_sum(0, normal)
-        for which in reversed(range(n_sums)):
-            normal = &self.normals[which, 0]
-            level = dot(n, normal, &self.slope[0]) / self.summed(which, normal)
-            for p in range(n):
-                self.slope[p] -= level * (which <= side_of(&self.part, self.free[p]))
-        for p in range(n):
-            self.step[p] = self.slope[p]
-        self.solve(&self.step[0])
-        for which in range(n_sums):  # the step keeps the sums already, but for rounding
-            self.keep_sum(which, &self.step[0])
+        """Set `step`, and take each sum's common level out of the slopes."""
+        cdef int p, side, n = self.n_free, n_sums = self.count_sums()
+        cdef double[2] excess = [0, 0], trust = [0, 0]
+        if n_sums == 2:
+            self.project(SECOND_SIDE, ALL_ROWS)
+        for p in range(n_sums):
+            self.project(SLOPES, ALL_ROWS + p)
+        memmove(&self.step[0], &self.whitened[SLOPES, 0], n * 8)
+        solve_lower(n, &self.factor[0, 0], self.factor.shape[1], &self.step[0], True)
+        # The step keeps the sums already, but for rounding.
+        for p in range(n if n_sums else 0):
+            side = side_of(&self.part, self.free[p])
+            excess[side], trust[side] = excess[side] + self.step[p], trust[side] + self.trust(p)
+        for p in range(n if n_sums else 0):
+            side = side_of(&self.part, self.free[p])
+            self.step[p] -= excess[side] * (self.trust(p) / trust[side])
         self.work += 16.0 * n * n + 1000
 
     cdef double descend(self, double max_work) noexcept nogil:
@@ -228,8 +239,8 @@ cdef class ActiveSet:
         cdef int p, blocker
         cdef int64_t row
         cdef double length, room, gain = 0
-        for p in range(self.n_free):
-            self.slope[p] = self.slope_of(p)
+        if self.n_free:
+            self.whiten()
         while self.n_free > self.count_sums() and self.may_go_on(2 * max_work):
             self.newton_step()
             length, blocker = 1, -1
@@ -241,10 +252,10 @@ cdef class ActiveSet:
                         length, blocker = room, p
             for p in range(self.n_free):
                 row = self.free[p]
-                gain += length * (1 - length / 2) * self.step[p] * self.slope[p]
+                gain += length * (1 - length / 2) * self.whitened[SLOPES, p] ** 2
                 self.part.coef[row] += length * self.step[p]
                 self.part.coef[row] = min(max(self.part.coef[row], self.low[p]), self.high[p])
-                self.slope[p] -= length * (self.slope[p] - self.damping(row) * self.step[p])
+                self.whitened[SLOPES, p] *= 1 - length
             if blocker < 0:
                 break
             self.part.coef[self.free[blocker]] = (
@@ -255,8 +266,8 @@ cdef class ActiveSet:
 
     cdef void leave(self, int gone) noexcept nogil:
         """Delete a column of the factor, and rotate it back into a triangle."""
-        cdef int p, count, n = self.n_free - 1
-        cdef double c, s, radius
+        cdef int p, k, count, n = self.n_free - 1
+        cdef double c, s, radius, upper, lower
         self.is_member[self.free[gone]] = False
         for p in range(n + 1):
             count = max(gone, p - 1)
@@ -265,7 +276,11 @@ cdef class ActiveSet:
             radius = hypot(self.factor[p, p], self.factor[p + 1, p])
             c, s, count = self.factor[p, p] / radius, self.factor[p + 1, p] / radius, n - p
             rotate(count, &self.factor[p, p], &self.factor[p + 1, p], c, s)
-            self.free[p], self.slope[p] = self.free[p + 1], self.slope[p + 1]
+            for k in range(1 + self.part.n_sums):
+                upper, lower = self.whitened[k, p], self.whitened[k, p + 1]
+                self.whitened[k, p] = c * upper + s * lower
+                self.whitened[k, p + 1] = c * lower - s * upper
+            self.free[p] = self.free[p + 1]
             self.low[p], self.high[p] = self.low[p + 1], self.high[p + 1]
         self.n_free = n
 
@@ -284,10 +299,10 @@ cdef class ActiveSet:
     cdef double free_violators(self, double goal) noexcept nogil:
         """Free the worst of the rows that want to move, and return the violation."""
         cdef double[2] top = [-INFINITY, -INFINITY], bottom = [INFINITY, INFINITY]
-        cdef double[2] level = [0, 0], total = [0, 0]
-        cdef double rise, fall, trust, violation
+        cdef double[2] level, trust
+        cdef double rise, fall, violation
         cdef int64_t row, worst
-        cdef int p, side
+        cdef int side
         if not self.part.n_sums:
             top[0] = bottom[0] = 0
         for row in range(self.size):
@@ -297,15 +312,9 @@ cdef class ActiveSet:
         violation = max(top[0] - bottom[0], top[1] - bottom[1])
         if violation <= goal:
             return violation
-        for p in range(self.n_free):
-            side = side_of(&self.part, self.free[p])
-            trust = 1 / (fabs(self.part.diagonal[self.free[p]]) + self.lift + 1e-100)
-            level[side] += trust * self.slope_of(p) * (self.part.n_sums > 0)
-            total[side] += trust
+        self.levels(level, trust)
         for side in range(self.part.n_sums):
-            if total[side]:
-                level[side] /= total[side]
-            else:
+            if not trust[side]:
                 level[side] = (top[side] + bottom[side]) / 2
         for row in range(self.size):
             side = side_of(&self.part, row)

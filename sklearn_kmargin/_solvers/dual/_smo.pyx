@@ -12,8 +12,9 @@ from sklearn_kmargin._solvers._box cimport (
 
 import numpy as np
 
-# Steps go this far past their minimum, which damps the zigzag between rows that are alike.
-cdef double OVERSHOOT = 1.3
+# Steps go past their minimum, which damps the zigzag between rows that are alike. That comes from
+# the kernel, so this share counts only for the kernel's part of the curvature, not the ridge's.
+cdef double OVERSHOOT = 0.4
 
 
 cdef extern from "scans.h" namespace "km" nogil:
@@ -112,7 +113,7 @@ cdef int64_t run(
     cdef double* gradient = part.gradient
     cdef double epsilon = part.epsilon, gap, bend, step = 0, room_i, room_j, gain = 0
     # A bend that rounding could have made must not send a step far off.
-    cdef double size_ij, resolution = 1e-6 if floating is float else 1e-13
+    cdef double size_ij, distance, resolution = 1e-6 if floating is float else 1e-13
     cdef int64_t size = block.size, i, j, k, n_steps = 0
     cdef Slopes[floating] s
     s.count = (size // 32 + 1) * 32
@@ -167,11 +168,11 @@ cdef int64_t run(
 
         gap = (first.slope - (s.gradient[j] + s.fall[j])) * scale
         size_ij = (part.diagonal[i] if i < size else 0) + (part.diagonal[j] if j < size else 0)
-        bend = max(size_ij - 2 * row_i[j], resolution * fabs(size_ij), 1e-100)
-        bend += (ridge[i] if i < size else 0) + (ridge[j] if j < size else 0)
+        distance = max(size_ij - 2 * row_i[j], resolution * fabs(size_ij), 1e-100)
+        bend = distance + (ridge[i] if i < size else 0) + (ridge[j] if j < size else 0)
         room_i = ceiling(coef[i], upper[i], epsilon) - coef[i] if i < size else INFINITY
         room_j = coef[j] - floor(coef[j], lower[j], epsilon) if j < size else INFINITY
-        step = min(OVERSHOOT * gap / bend, room_i, room_j)
+        step = min((1 + OVERSHOOT * distance / bend) * gap / bend, room_i, room_j)
         if not step > 0:
             return max_steps
         if i < size:

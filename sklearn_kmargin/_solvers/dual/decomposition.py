@@ -137,12 +137,12 @@ class Decomposition:
 
             if self.n_rounds == self.settings.max_iter:
                 return Stop.MAX_ITER
-            if self.tol < residuals.drift > view.violation:
+            if self.block_size < len(view.rows) or self.is_narrowing:
+                view = self.shrink(view)
+            if residuals.drift > max(self.tol, view.violation):
                 # Further rounds would be fitting the rounding errors.
                 residuals.refresh(residuals.active)
                 continue
-            if self.block_size < len(view.rows):
-                view = self.shrink(view)
             moved = self.improve(view, max(0.9 * self.tol, 4 * rounding))
             self.n_rounds, share = self.n_rounds + 1, 0.9
             self.settings.tick(f"violation {view.violation / residuals.unit:.1e}")
@@ -152,6 +152,12 @@ class Decomposition:
                 if not residuals.use_double():
                     return Stop.STALLED
                 watch = _Progress(watch.patience)
+
+    @property
+    def is_narrowing(self) -> bool:
+        """Whether to go on in stages, and park more rows, though one block holds the active ones."""
+        is_cheap = self.gram.work_per_entry < _COSTLY_ENTRY
+        return is_cheap and len(self.residuals.active) < self.gram.size
 
     def shrink(self, view: View) -> View:
         """Park the rows at a bound that no other row could now pair with."""
@@ -193,7 +199,8 @@ class Decomposition:
         residuals.catch_up(rows)
         goal = self.reduction * view.violation
         if len(rows) == len(view.rows):
-            goal = max(0.8 * final_goal, self.least_reduction * view.violation)
+            reduction = _TIGHT if self.is_narrowing else self.least_reduction
+            goal = max(0.8 * final_goal, reduction * view.violation)
             if residuals.drift > self.tol:
                 goal = max(goal, residuals.drift / 2)
         coef, gradient = residuals.coef[rows], residuals.gradient[rows]
