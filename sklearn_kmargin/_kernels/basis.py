@@ -55,7 +55,7 @@ def pivoted_cholesky(
         new, count = drawn[chosen], len(chosen)
 
         # Pieces keep the temporary columns small beside the factor, and let Ctrl-C through.
-        for part in chunks(gram.size, 4096):
+        for part in chunks(gram.size, 2048):
             columns = gram.matrix(rows[part], new)
             linalg.add_product(columns, factor[part, :rank], known[chosen], -1.0, transpose_b=True)
             factor[part, rank : rank + count] = linalg.whiten(columns, corner[:count, :count])

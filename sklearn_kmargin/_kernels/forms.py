@@ -148,5 +148,6 @@ def _unit_rows(X: Matrix) -> Matrix:
 
 
 def row_sums(values: Floats, indptr: Indices) -> Floats:
-    sums = np.add.reduceat(np.append(values, 0.0), indptr[:-1])
-    return np.where(indptr[1:] > indptr[:-1], sums, 0.0)
+    sums, is_filled = np.zeros(len(indptr) - 1), indptr[1:] > indptr[:-1]
+    sums[is_filled] = np.add.reduceat(values[: indptr[-1]], indptr[:-1][is_filled])
+    return sums

@@ -22,11 +22,15 @@ def spanning(block: Floats, fit_intercept: bool) -> Indices:
     lift = (block.diagonal().mean() or 1.0) if fit_intercept else 0.0
     remainder = block.diagonal() + lift
     tol = 1e-11 * max(remainder.max(), 0)
+    # Mostly all of them are needed, which a factor without pivots shows several times sooner.
+    linalg.add_to_diagonal(lowered := block + lift, -tol)
+    if linalg.cholesky(lowered):
+        return np.arange(len(block))
     if len(block) <= _PIVOTS_PER_CALL:
         _, pivots, rank, _ = dpstrf(block + lift, tol=tol)
         return np.sort(pivots[:rank]).astype(np.int64) - 1
     # One call would hold up Ctrl-C, so the rows with most left to explain go a panel at a time.
-    factor, rank, is_pivot = np.empty(block.shape), 0, np.zeros(len(block), bool)
+    factor, rank, is_pivot = lowered, 0, np.zeros(len(block), bool)
     while (top := remainder.max()) > tol:
         panel = greatest(remainder, _PIVOTS_PER_CALL // 4)
         columns = np.ascontiguousarray(block[panel].T) + lift

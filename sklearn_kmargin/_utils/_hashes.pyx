@@ -1,9 +1,13 @@
 """Sums of scrambled values, one for each row. Saved models hold them, so they must not change."""
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 import numpy as np
+
+ctypedef fused index:
+    int32_t
+    int64_t
 
 cdef uint64_t ODD = 0x9E3779B97F4A7C15
 
@@ -32,11 +36,16 @@ def of_dense(const double[:, :] X, uint64_t first_column):
     return keys.base
 
 
-def of_sparse(const double[:] values, const int64_t[:] columns, const int64_t[:] indptr):
-    cdef uint64_t[::1] keys = np.zeros(indptr.shape[0] - 1, np.uint64)
+def of_sparse(
+    const double[:] values, const index[:] columns, const index[:] indptr, const int64_t[:] rows
+):
+    cdef uint64_t[::1] keys = np.zeros(rows.shape[0], np.uint64)
+    cdef uint64_t key
     cdef int64_t i, p
     with nogil:
-        for i in range(keys.shape[0]):
-            for p in range(indptr[i], indptr[i + 1]):
-                keys[i] += scrambled(values[p], columns[p])
+        for i in range(rows.shape[0]):
+            key = 0
+            for p in range(indptr[rows[i]], indptr[rows[i] + 1]):
+                key += scrambled(values[p], columns[p])
+            keys[i] = key
     return keys.base

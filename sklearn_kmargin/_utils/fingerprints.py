@@ -27,12 +27,11 @@ def fingerprints(X: Matrix, y: Floats, rows: Indices) -> Floats:
 def feature_fingerprints(X: Matrix, rows: Indices) -> Floats:
     if X.dtype.kind not in "biuf":
         return np.array([_of_object(row) for row in X[rows].tolist()], np.uint64)
+    if sparse.issparse(X):
+        X = X.tocsr()
+        return _hashes.of_sparse(np.asarray(X.data, np.float64), X.indices, X.indptr, rows)
     keys = np.empty(len(rows), np.uint64)
-    for part in chunks(len(rows), 2**17 * X.shape[0] / max(X.size, 1)):
-        block = X[rows[part]].astype(np.float64, copy=False)
-        if sparse.issparse(block):
-            places = block.indices.astype(np.int64), block.indptr.astype(np.int64)
-            keys[part] = _hashes.of_sparse(block.data, *places)
-        else:
-            keys[part] = _hashes.of_dense(block.reshape(len(block), -1), 0)
+    for part in chunks(len(rows), 2**17 * len(X) / max(X.size, 1)):
+        block = np.asarray(X[rows[part]], np.float64)
+        keys[part] = _hashes.of_dense(block.reshape(len(block), -1), 0)
     return keys
