@@ -7,8 +7,8 @@ from .._kernels import Gram
 from .._solvers import Stack
 from .._utils import linalg
 from .._utils.arrays import Floats, Indices, Mask, row_squares
+from .._utils.partition import greatest
 from .centring import definite_form
-from .neighbourhoods import greatest
 
 # The rank of a larger block costs too much to find.
 _RANK_TEST_ROWS = 2000

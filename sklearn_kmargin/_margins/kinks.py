@@ -11,11 +11,11 @@ import numpy as np
 
 from .._solvers import Problem, Settings, Solution, slopes
 from .._utils.arrays import Floats, Indices, Mask, chunks
+from .._utils.partition import greatest
 from .._utils.progress import silent
 from ..losses._forms import Box
 from .centring import definite_form
 from .checks import still_doubtful
-from .neighbourhoods import greatest
 from .one_step import Steps, inverse_curvature, is_gentle, steps
 from .refits import affordable_refits, solved_values
 from .removals import Removals

@@ -1,8 +1,9 @@
 """Leverages in time and memory that are linear in the rows, with a measure of their error.
 
-They come from an approximate inverse. Conjugate gradients then find the true leverages of a few
-rows, drawn by how much they matter. The mean ratio corrects all the others, and the scatter around
-it is the error that remains. Where that is large, the effort is raised.
+They come from an approximate inverse, which conjugate gradients then check. A few vectors of random
+signs give its mean error, which is corrected (Hutchinson, "A stochastic estimator of the trace of
+the influence matrix for Laplacian smoothing splines"). The true leverages of a few rows give the
+scatter around that mean, which is the error that remains. If that is large, the effort is raised.
 """
 
 import math
@@ -11,11 +12,11 @@ import numpy as np
 
 from .._kernels import Gram
 from .._solvers import Unbounded
-from .._utils.arrays import Floats, Indices, Mask, Precision
+from .._solvers.linear.vecchia import Split, VecchiaInverse, bands, cosines, precision_for
+from .._utils.arrays import Floats, Indices, Mask
 from .._utils.memory import fits_in_memory
+from .._utils.partition import greatest
 from .checks import in_proportion
-from .neighbourhoods import cosines, greatest
-from .vecchia import Effort, VecchiaInverse
 
 # The first effort: the most rank that rows share, and the neighbours of a cell.
 _RANK, _NEIGHBOURS = 96, 192
@@ -24,12 +25,13 @@ _FACTOR_NEIGHBOURHOODS = 6
 # Errors, as shares of the residuals: one that calls for more effort, and one to be reported.
 # They differ from row to row, so they change a score or an interval only by about their square.
 _GOAL, TOLERABLE_ERROR = 0.1, 0.2
-_PROBES = 16
-# True leverages are found among the rows nearest to the probes: as many as this many
-# neighbourhoods have.
-_CHECKED_NEIGHBOURHOODS = 32
-# Conjugate gradients stop when they have about this share of a probe's residual left to find.
-_PRECISION, _MOST_STEPS = 0.02, 40
+# Leverages that make up no more than this share of the residuals need no check.
+_SMALL_SHARE = 0.02
+_PROBES, _SIGN_VECTORS = 12, 4
+# The check takes the rows nearest to the probes: as many as this many neighbourhoods have.
+_CHECKED_NEIGHBOURHOODS = 16
+# Conjugate gradients stop when they have about this share of the residuals left to find.
+_PRECISION, _MOST_STEPS = 0.04, 40
 # Shares of the kernel's diagonal: the least ridge, and one that stands for infinity.
 _LEAST_RIDGE, _MOST_RIDGE = 1e-10, 1e4
 
@@ -51,18 +53,17 @@ def local_leverages(
     for times in 1, 3:
         if times > 1 and has_room and n_curved <= _FACTOR_NEIGHBOURHOODS * times * _NEIGHBOURS:
             return None
-        effort = Effort(times * rank, times * _NEIGHBOURS)
         try:
-            leverage[rows], error = _checked(*problem, effort)
+            leverage[rows], error = _checked(*problem, times * rank, times * _NEIGHBOURS)
         except Unbounded:  # a slightly indefinite kernel leaves a remainder that is more so
-            leverage[rows], error = _checked(*problem, effort._replace(rank=0))
+            leverage[rows], error = _checked(*problem, 0, times * _NEIGHBOURS)
         if error <= _GOAL:
             break
     return None if has_room and error > TOLERABLE_ERROR else (leverage, error)
 
 
 def _checked(
-    gram: Gram, ridge: Floats, coef: Floats, fit_intercept: bool, effort: Effort
+    gram: Gram, ridge: Floats, coef: Floats, fit_intercept: bool, rank: int, n_neighbours: int
 ) -> tuple[Floats, float]:
     is_curved, prior = np.isfinite(ridge), np.abs(gram.diagonal)
     prior = prior + np.median(prior) + 1e-100
@@ -70,37 +71,46 @@ def _checked(
     typical = np.where(is_curved, ridge, np.median(ridge[is_curved]))
     ridge = np.where(is_curved, ridge + _LEAST_RIDGE * prior, _MOST_RIDGE * prior)
 
-    def leverages(diagonal: Floats, ridge: Floats) -> Floats:
-        return np.maximum(1 / diagonal.clip(min=1e-100) - ridge, 1e-100)
+    n_checked, near = _CHECKED_NEIGHBOURHOODS * n_neighbours, np.arange(gram.size)
 
-    n_checked = _CHECKED_NEIGHBOURHOODS * effort.n_neighbours
-    is_small = gram.size <= n_checked
-    inverse = VecchiaInverse(gram, ridge, is_curved, fit_intercept, effort, is_small)
-    found = leverages(inverse.diagonal, ridge)
+    def approximation(rows: Indices) -> tuple[VecchiaInverse, Floats]:
+        dtype = precision_for(gram, rows, ridge[rows])
+        split = Split.of(gram.take(rows), rank, most_linear=n_checked)
+        split = split._replace(factor=split.factor.astype(dtype))
+        root = bands(split, np.arange(len(rows)), ridge[rows], is_curved[rows], n_neighbours, dtype)
+        is_checked = len(rows) <= 2 * n_checked
+        inverse = VecchiaInverse(split.factor, list(root) if is_checked else root, fit_intercept)
+        return inverse, np.maximum(1 / inverse.diagonal.clip(min=1e-100) - ridge[rows], 1e-100)
+
+    inverse, found = approximation(near)
     # How much a relative error in each leverage adds to the sum of squared residuals.
-    stakes, total = coef**2 * found * (found + typical), np.sum((coef * (found + typical)) ** 2)
-    if not stakes.sum() > _PRECISION * total:
+    stakes = coef**2 * found * (found + typical)
+    if not stakes.sum() > _SMALL_SHARE * np.sum((coef * (found + typical)) ** 2):
         return found, 0.0
-    probes = np.unique(in_proportion(stakes, _PROBES))
-
-    near = np.arange(gram.size) if is_small else _nearest(gram, probes, is_curved, n_checked)
-    if not is_small:
+    probes, among_near = np.unique(in_proportion(stakes, _PROBES)), found
+    if gram.size > 2 * n_checked:  # among fewer rows the approximation errs alike
         del inverse
-        gram = gram.take(near)
-        inverse = VecchiaInverse(gram, ridge[near], is_curved[near], fit_intercept, effort, True)
-    places, own = near.searchsorted(probes), ridge[probes]
-    true = _true_leverages(gram, ridge[near], inverse, places, typical[probes])
-    if true is None:
+        near = _nearest(gram, probes, is_curved, n_checked)
+        inverse, among_near = approximation(near)
+
+    # A leverage is 1 / d - ridge, for the inverse's diagonal d. It falls at this rate as d rises.
+    rates, residual = (among_near + ridge[near]) ** 2, among_near + typical[near]
+    places, weight, n = near.searchsorted(probes), coef[near] ** 2 * residual, len(probes)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (_SIGN_VECTORS, len(near)))
+    sides = np.vstack([np.arange(len(near)) == places[:, None], signs * np.sqrt(weight * rates)])
+    units = np.append((residual / rates)[places], [weight @ residual] * _SIGN_VECTORS)
+    if (rises := _shortfalls(gram.take(near), ridge[near], inverse, sides, units)) is None:
         return found, math.inf
-    # Among fewer rows the approximation errs alike, and no leverage is lower.
-    ratios = true / np.maximum(found[probes], leverages(inverse.diagonal[places], own))
-    # The approximation errs on the high side. One standard error keeps the result on it.
-    ratio = min(ratios.mean() + ratios.std() / math.sqrt(_PROBES), max(ratios.mean(), 1.0))
-    corrected = ratio * found
-    corrected[probes], stakes[probes] = ratios * found[probes], 0.0
+    linear = rises[:n] * (rates / among_near)[places]
+    falls = linear / (1 + rises[:n] * np.sqrt(rates[places]))
+    # The signs give the mean fall to first order, and the probes say how far that overstates it.
+    damping = np.abs(falls).sum() / (np.abs(linear).sum() + 1e-300)
+    fall = min(damping * rises[n:].mean() / (weight @ among_near), 1.0)
+    corrected = (1 - fall) * found
+    corrected[probes], stakes[probes] = (1 - falls).clip(min=0) * found[probes], 0.0
     # The correction is itself in doubt: a quarter of it, or all of it if most rows were unseen.
-    doubt = (1 - ratio) * (1 - 0.75 * len(near) / len(found))
-    shares = ((ratios - ratio) ** 2 + doubt**2) * (found / (found + typical))[probes]
+    doubt = fall * (1 - 0.75 * len(near) / len(found))
+    shares = ((falls - fall) ** 2 + doubt**2) * (found / (found + typical))[probes]
     total = np.sum((coef * (corrected + typical)) ** 2)
     return corrected, math.sqrt(shares.mean() * stakes.sum() / total)
 
@@ -115,34 +125,29 @@ def _nearest(gram: Gram, probes: Indices, is_curved: Mask, count: int) -> Indice
     return np.union1d(probes, curved[greatest(-ranks, count)])
 
 
-def _true_leverages(
-    gram: Gram, ridge: Floats, inverse: VecchiaInverse, probes: Indices, typical: Floats
+def _shortfalls(
+    gram: Gram, ridge: Floats, inverse: VecchiaInverse, sides: Floats, units: Floats
 ) -> Floats | None:
-    """By conjugate gradients on the probes' unit vectors; None if those do not converge."""
-    rows, residual = np.arange(gram.size), np.zeros((gram.size, len(probes)))
-    residual[probes, np.arange(len(probes))] = 1
+    """z' (true inverse - `inverse`) z for each row z of `sides`, to a share of its unit.
+
+    By conjugate gradients; None if those do not converge.
+    """
+    rows, residual = np.arange(gram.size), sides.copy()
     direction = inverse.apply(residual)
-    energy, diagonal = np.einsum("ij,ij->j", residual, direction), np.zeros(len(probes))
-    lengths = np.linalg.norm(direction, axis=0)
-    is_rough = gram.allows_single and all(
-        gram.single_error(one) * length < 1e-3 * size
-        for one, length, size in zip(direction.T, lengths, energy, strict=True)
-    )
-    dtype: Precision = np.float32 if is_rough else np.float64
+    energy = np.einsum("ij,ij->i", residual, direction)
+    found, dtype = -energy, precision_for(gram, rows, ridge)
     for _ in range(_MOST_STEPS):
-        image = gram.symmetric_product(np.ascontiguousarray(direction.T), rows, dtype).T
-        image += ridge[:, None] * direction
-        bend = np.einsum("ij,ij->j", direction, image)
+        image = gram.symmetric_product(direction, rows, dtype) + ridge * direction
+        bend = np.einsum("ij,ij->i", direction, image)
         if not (bend[energy > 0] > 0).all():
             raise Unbounded
         length = energy / np.maximum(bend, 1e-300)
-        diagonal += length * energy
-        residual -= length * image
+        found += length * energy
+        residual -= length[:, None] * image
         scaled, before = inverse.apply(residual), energy
-        energy = np.einsum("ij,ij->j", residual, scaled).clip(min=0)
-        # The inverse's diagonal grows to its true value, by about `energy` in the steps to come.
-        upper, lower = (1 / (diagonal + more) - ridge[probes] for more in (0, energy))
-        if np.mean((upper - lower) / (upper + typical)) < _PRECISION:
-            return lower.clip(min=0)
-        direction = scaled + energy / np.maximum(before, 1e-300) * direction
+        energy = np.einsum("ij,ij->i", residual, scaled).clip(min=0)
+        # The steps to come would add about `energy`.
+        if np.mean(energy / units) < _PRECISION:
+            return found + energy
+        direction = scaled + (energy / np.maximum(before, 1e-300))[:, None] * direction
     return None

@@ -167,7 +167,9 @@ def _linear_weights(
     terms = sparse.csr_array((coef, (outputs, rows)), (shape[0], X.shape[0]))
     has_own_weights = isinstance(training.gram.features, LinearFeatures)
     if sparse.issparse(X) and kernel.origin is None and not has_own_weights:
-        narrow, columns = narrowed(X)
+        if X.shape[1] <= X.nnz:
+            return compact(scaled_columns(terms @ X, kernel.dot_weight))
+        narrow, columns = narrowed(X)  # or the product would take time for every empty column
         sums = terms @ narrow
         sums = sparse.csr_array((sums.data, columns[sums.indices], sums.indptr), shape)
         return compact(scaled_columns(sums, kernel.dot_weight))

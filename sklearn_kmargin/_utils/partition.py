@@ -16,6 +16,13 @@ AXIS_ROWS = 512  # enough to find the direction in which rows spread most
 _POWER_STEPS = 8
 
 
+def greatest(values: Floats, count: int) -> Indices:
+    """The positions of the `count` greatest values, in no order."""
+    if count >= len(values):
+        return np.arange(len(values))
+    return np.argpartition(-values, count)[:count]
+
+
 def rows_below_cut(n_rows: int, size: int) -> int:
     """The cut that leaves a whole number of equally full parts on either side; 0 if none is due."""
     n_parts = -(-n_rows // size)
@@ -49,21 +56,6 @@ def along_principal_axis(X: Matrix, scales: Floats | None, rng: np.random.Genera
         axis[columns] = entries if scales is None else entries * scales[columns]
         parts = [X[rows[part]] @ axis for part in chunks(len(rows), 2**14)]
         return np.concatenate(parts).astype(np.float32)  # or rounding would order rows that tie
-
-    return heights
-
-
-def between_poles(
-    remoteness: Callable[[int, Indices], Floats], rng: np.random.Generator
-) -> Heights:
-    """Heights on the line through two rows that lie far apart, for rows without coordinates.
-
-    `remoteness(row, rows)` should grow about as the squared distance does.
-    """
-
-    def heights(rows: Indices) -> Floats:
-        from_first = remoteness(rows[remoteness(rng.choice(rows), rows).argmax()], rows)
-        return from_first - remoteness(rows[from_first.argmax()], rows)
 
     return heights
 

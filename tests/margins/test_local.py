@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import additive_chi2_kernel, rbf_kernel
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
-from sklearn_kmargin._margins import kinks, local, neighbourhoods, one_step
+from sklearn_kmargin._margins import kinks, local, one_step
 from sklearn_kmargin._model import training
 from sklearn_kmargin._utils import memory
 
@@ -30,7 +30,6 @@ def small_thresholds():
         (one_step, "_FEWEST_ROWS", 60),
         (local, "_NEIGHBOURS", 64),
         (local, "_FACTOR_NEIGHBOURHOODS", 0),
-        (neighbourhoods, "_MOST_CENTRES", 6),
         (kinks, "_SMALL_PROBLEM", 0),
         (kinks, "_NEAR_ROWS", 24),
         (training, "_SMALL_FIT", 0),
@@ -186,12 +185,12 @@ def test_values_that_stay_off_get_a_warning(as_if_large, monkeypatch):
 
 
 def test_a_check_among_the_nearest_rows_serves_all(as_if_large, monkeypatch):
-    monkeypatch.setattr(local, "_CHECKED_NEIGHBOURHOODS", 8)
+    monkeypatch.setattr(local, "_CHECKED_NEIGHBOURHOODS", 4)
     assert_near_approx(ridge(gamma=1.0), *targets(1200))
 
 
 def test_kernel_values_grow_like_the_rows_and_no_square_is_held(as_if_large, monkeypatch):
-    monkeypatch.setattr(local, "_CHECKED_NEIGHBOURHOODS", 8)
+    monkeypatch.setattr(local, "_CHECKED_NEIGHBOURHOODS", 4)
     counts = []
 
     def counted(X, Z):

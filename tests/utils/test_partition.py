@@ -1,11 +1,11 @@
-"""Rows are cut into equal, compact parts, from their coordinates or their distances alone."""
+"""Rows are cut into equal, compact parts."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from sklearn_kmargin._utils.partition import along_principal_axis, between_poles, compact_parts
+from sklearn_kmargin._utils.partition import along_principal_axis, compact_parts
 
 RNG = np.random.default_rng(0)
 CLUSTER = RNG.permutation(np.arange(350) % 7)
@@ -14,7 +14,6 @@ HEIGHTS = {
     "dense": lambda rng: along_principal_axis(X, None, rng),
     "sparse": lambda rng: along_principal_axis(sparse.csr_array(X), None, rng),
     "scaled": lambda rng: along_principal_axis(X * [1e-3, 1, 1], np.array([1e3, 1, 1]), rng),
-    "poles": lambda rng: between_poles(lambda i, rows: ((X[rows] - X[i]) ** 2).sum(axis=1), rng),
 }
 
 

@@ -83,19 +83,21 @@ def factorise(matrix: Floats, scale: Floats, jitter: float) -> Floats:
     raise Unbounded
 
 
-def suits_single(gram: Gram, rows: Indices, ridge: Floats, accuracy: float) -> bool:
-    """Whether a factor in float32 is worth having, and gives the inverse to this accuracy."""
-    if len(rows) <= _SINGLE_ROWS or not (gram.allows_single and gram.is_semidefinite):
-        return False
+def single_error(gram: Gram, rows: Indices, ridge: Floats) -> float:
+    """The relative error that a factor in float32 would put in the inverse, generously."""
+    if not (gram.allows_single and gram.is_semidefinite and ridge.max() < 1e30):
+        return math.inf
     # An error E in K changes inv[i, i] by v' E v, for the column v of the inverse. Rounding errors
     # add up there like noise, and v' diag(ridge) v is at most inv[i, i].
     weights = np.zeros(gram.size)
     weights[rows] = 1 / np.maximum(ridge, 1e-100)
-    error = (
-        gram.single_error(weights) / math.sqrt(len(rows))
-        + 2.0**-23 * gram.largest_entry * weights.max()
-    )
-    return bool(error <= accuracy and ridge.max() < 1e30)
+    in_kernel = gram.single_error(weights) / math.sqrt(len(rows))
+    return float(in_kernel + 2.0**-23 * gram.largest_entry * weights.max())
+
+
+def suits_single(gram: Gram, rows: Indices, ridge: Floats, accuracy: float) -> bool:
+    """Whether a factor in float32 is worth having, and gives the inverse to this accuracy."""
+    return len(rows) > _SINGLE_ROWS and single_error(gram, rows, ridge) <= accuracy
 
 
 class DenseSystem(RidgeSystem):
