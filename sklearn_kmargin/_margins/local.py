@@ -31,7 +31,7 @@ _PROBES, _SIGN_VECTORS = 12, 4
 # The check takes the rows nearest to the probes: as many as this many neighbourhoods have.
 _CHECKED_NEIGHBOURHOODS = 16
 # Conjugate gradients stop when they have about this share of the residuals left to find.
-_PRECISION, _MOST_STEPS = 0.04, 40
+_PRECISION, _MOST_STEPS = 0.02, 40
 # Shares of the kernel's diagonal: the least ridge, and one that stands for infinity.
 _LEAST_RIDGE, _MOST_RIDGE = 1e-10, 1e4
 
@@ -146,8 +146,8 @@ def _shortfalls(
         residual -= length[:, None] * image
         scaled, before = inverse.apply(residual), energy
         energy = np.einsum("ij,ij->i", residual, scaled).clip(min=0)
-        # The steps to come would add about `energy`.
+        # The steps to come would add something of the size of `energy`, mostly less.
         if np.mean(energy / units) < _PRECISION:
-            return found + energy
+            return found + energy / 2
         direction = scaled + (energy / np.maximum(before, 1e-300))[:, None] * direction
     return None

@@ -42,7 +42,7 @@ def sweep(grid: Grid, engine: Engine, criterion: Criterion, one_se: bool) -> lis
         score(wanted, replace(engine, tick=silent), criterion)
         is_final[wanted] = True
         with np.errstate(invalid="ignore"):
-            error = np.nanmax(np.abs(_means(table) - rough), initial=0.0)
+            error = np.nan_to_num(np.abs(_means(table) - rough)[is_final]).mean()
     return [table[index] for index in everything]
 
 
@@ -69,7 +69,7 @@ def _means(table: dict[int, list[Result]]) -> Floats:
 def _contenders(
     grid: Grid, table: dict[int, list[Result]], error: float, one_se: bool
 ) -> list[int]:
-    """Those that trail the best by no more than noise, or the largest `error` of a local score."""
+    """Those that trail the best by no more than noise, or the mean `error` of a local score."""
     if np.isnan(means := _means(table)).all():
         return []
     best = table[top := int(np.nanargmax(means))][0].score
