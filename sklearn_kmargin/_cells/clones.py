@@ -173,8 +173,8 @@ def _still_routed(plain: BaseEstimator, routed: dict[str, Any]) -> dict[str, Any
     return {name: routed[name] for name in wanted} if isinstance(plain, Pipeline) else {}
 
 
-def _fitted(estimator: BaseEstimator, data: CellData) -> tuple[BaseEstimator, list[Note]]:
-    model, named = clone(estimator), dict(data.routed)
+def _fitted(model: BaseEstimator, data: CellData) -> tuple[BaseEstimator, list[Note]]:
+    named = dict(data.routed)
     if not named:
         named = {} if data.weight is None else {_weight_name(model): data.weight}
         named |= _groups_argument(model, data.leave_out)
@@ -188,25 +188,24 @@ def _fitted(estimator: BaseEstimator, data: CellData) -> tuple[BaseEstimator, li
 
 
 def fit_clone(job: Job, tick: Tick) -> tuple[BaseEstimator, list[Note]]:
-    result = _fitted_or_plain(job)
-    tick()
-    return result
+    def fresh() -> BaseEstimator:
+        return clone(job.estimator).set_params(**job.params)
 
-
-def _fitted_or_plain(job: Job) -> tuple[BaseEstimator, list[Note]]:
-    estimator = clone(job.estimator).set_params(**job.params)
     try:
-        return _fitted(estimator, job.data)
+        model, notes = _fitted(fresh(), job.data)
     except ValueError as error:
-        if not (job.is_scarce and any(map(_is_search, layers(estimator)))):
+        if not (job.is_scarce and any(map(_is_search, layers(job.estimator)))):
             raise
         message = (
             "The search failed in a cell with few rows or groups, or few of a class, which got "
             f"the search's estimator as it is. The search said: {error}"
         )
-    plain = _without_searches(estimator)
-    model, notes = _fitted(plain, job.data._replace(routed=_still_routed(plain, job.data.routed)))
-    return model, [(message, FitFailedWarning), *notes]
+        plain = _without_searches(fresh())
+        routed = _still_routed(plain, job.data.routed)
+        model, notes = _fitted(plain, job.data._replace(routed=routed))
+        notes = [(message, FitFailedWarning), *notes]
+    tick()
+    return model, notes
 
 
 def warn_once_each(notes: Sequence[Note], n_cells: int) -> None:

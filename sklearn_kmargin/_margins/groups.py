@@ -13,6 +13,7 @@ import numpy as np
 
 from .._kernels import Gram
 from .._solvers import Settings, Solutions, Unbounded, is_ridge
+from .._solvers.linear.systems import factor_accuracy
 from .._utils.arrays import Floats, Indices, Mask
 from .._utils.leave_out import LeaveOut
 from .._utils.parallel import run_each
@@ -21,7 +22,7 @@ from .centring import definite_form
 from .checks import still_doubtful
 from .group_refits import GroupRefits
 from .group_steps import GroupSystem, changes_in_features
-from .one_step import accuracy, factor_bytes, inverse_curvatures, require_room_for_loo, with_floor
+from .one_step import factor_bytes, inverse_curvatures, require_room_for_loo, with_floor
 from .refits import affordable_refits
 
 # Any problem gets this many refits. At a few thousand rows they cost about as much as one factor.
@@ -90,7 +91,7 @@ class LeftOutGroups:
         gram, is_plain = definite_form(self._gram, stack.fit_intercept), is_ridge(stack.box)
         ridges, error = (
             inverse_curvatures(solutions, self._settings.tol),
-            accuracy(stack, self._settings),
+            factor_accuracy(stack, self._settings.tol),
         )
         most = int(stack.sums(np.isfinite(ridges) * 1).max())
         size = most if gram.features is None else min(most, gram.features.rank + 1)

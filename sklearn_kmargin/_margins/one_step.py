@@ -20,8 +20,8 @@ from .._solvers import (
     Solution,
     Solutions,
     Unbounded,
-    is_ridge,
 )
+from .._solvers.linear.systems import factor_accuracy
 from .._utils.arrays import Floats, chunks
 from .._utils.memory import fits_in_memory, require_memory
 from .._utils.threads import memory_share
@@ -64,11 +64,6 @@ def require_room_for_loo(n_rows: int) -> None:
 def jitter(ridge: Floats) -> float:
     """Keeps repeated rows on a kink from making a system singular. Each stands in for the other."""
     return 0.0 if ridge.all() else 1e-11
-
-
-def accuracy(costs: Costs, settings: Settings) -> float:
-    """The relative error that a factor may have. Only under squared error is a step exact."""
-    return settings.tol / costs.scale * (0.25 if is_ridge(costs.box) else 4)
 
 
 def inverse_curvature(
@@ -130,7 +125,8 @@ def _leverages(
             n_bytes = settings.cache_bytes * memory_share()
             if (found := local_leverages(gram, ridge, coef, fit_intercept, n_bytes)) is not None:
                 return found
-        return _from_one_factor(gram, ridge, coef, fit_intercept, accuracy(problem, settings)), 0.0
+        accuracy = factor_accuracy(problem, settings.tol)
+        return _from_one_factor(gram, ridge, coef, fit_intercept, accuracy), 0.0
 
     gram = definite_form(problem.gram, fit_intercept)
     with suppress(Unbounded):

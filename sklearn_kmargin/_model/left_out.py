@@ -65,7 +65,7 @@ class LeftOutValues:
         parts, n = training.targets.subproblems, len(training.targets.y)
         self._outputs, n_outputs = parts.entry_outputs(), len(parts.constants)
         self._is_complete = len(parts.rows) == n * n_outputs
-        self._piece_rows = np.clip(training.options.cache_bytes / 128, 2**16, 2**20) / n_outputs
+        self._piece_rows = np.clip(training.options.cache_bytes / 128, 2**16, 2**19) / n_outputs
         self._by_row = np.argsort(parts.rows, kind="stable")
         self._starts = np.append(0, np.bincount(parts.rows, minlength=n).cumsum())
 

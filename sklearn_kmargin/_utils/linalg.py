@@ -6,7 +6,7 @@ be float32, and then so are the operands that are overwritten.
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg.lapack import dpotrs, dtrtrs, spotrs, strtrs
+from scipy.linalg.lapack import dtrtrs, strtrs
 
 from . import _blas
 from .arrays import Floats, chunks, row_squares
@@ -62,10 +62,8 @@ def cholesky(matrix: Floats) -> bool:
 
 def cholesky_solve(factor: Floats, rhs: Floats) -> Floats:
     """inv(factor @ factor.T) @ rhs."""
-    if factor.itemsize == 8:
-        return dpotrs(factor.T, rhs, lower=False)[0] if rhs.size else rhs.copy()
-    size = np.abs(rhs).max(axis=0) + 1e-300  # float32 has a short range
-    return size * spotrs(factor.T, rhs / size, lower=False)[0]
+    size = np.abs(rhs).max(axis=0) + 1e-300 if factor.itemsize == 4 else 1.0  # for its short range
+    return size * triangular_solve(factor, triangular_solve(factor, rhs / size), transpose=True)
 
 
 def triangular_solve(factor: Floats, rhs: Floats, *, transpose: bool = False) -> Floats:
@@ -78,11 +76,14 @@ def triangular_solve(factor: Floats, rhs: Floats, *, transpose: bool = False) ->
 
 def inverse_diagonal(factor: Floats) -> Floats:
     """The diagonal of inv(factor @ factor.T), without a second square matrix."""
-    size = len(factor)
-    diagonal = np.empty(size)
-    for part in chunks(size, min(_PANEL * thread_count(), max(64, size / 6))):
+    size, diagonal = len(factor), np.empty(len(factor))
+    height = int(min(_PANEL * thread_count(), max(64, size / 12)))
+    buffer = np.empty((height, size), factor.dtype)
+    for part in chunks(size, height):
         # A unit vector's solution is zero above its own position.
-        unit = np.eye(part.stop - part.start, size - part.start, dtype=factor.dtype)
+        unit = buffer[: part.stop - part.start, part.start :]
+        unit[:] = 0
+        np.fill_diagonal(unit, 1)
         diagonal[part] = row_squares(whiten(unit, factor[part.start :, part.start :]))
     return diagonal
 

@@ -10,7 +10,7 @@ from ..._utils.arrays import EPS, Floats, Precision
 from ..plan import Method
 from ..problem import Problem, Settings, Solution, Start, Stop
 from .iterative import MAX_STEPS, LinearSolver
-from .systems import LowRankSystem, RidgeSystem, suits_single
+from .systems import LowRankSystem, RidgeSystem, factor_accuracy, suits_single
 
 # Products in float32 can shrink a residual by about this factor before it must be recomputed.
 _SINGLE_GAIN = 1e-4
@@ -44,7 +44,7 @@ class Ridges:
             system = LowRankSystem(features, self.rows, 1 / self.ridge, fit_intercept, n_bytes)
             solutions = self.in_features(features, system)
         else:
-            accuracy = min(self.tols / [each.scale for each in self.problems]) / 4
+            accuracy = min(map(factor_accuracy, self.problems, self.tols))
             solver = LinearSolver(self.gram, fit_intercept, n_bytes, math.inf, accuracy)
             is_single = suits_single(self.gram, self.rows, self.ridge, accuracy)
             goals = (0.05 if is_single else 1e-3) * self.tols

@@ -13,9 +13,11 @@ import numpy as np
 from ..._kernels import Features, Gram
 from ..._utils import linalg
 from ..._utils.arrays import Floats, Indices, chunks, row_squares
-from ..problem import Unbounded
+from ..problem import Costs, Unbounded, is_ridge
 
-_SINGLE_ROWS = 1200  # up to which a factor takes too little time to matter
+# Up to these sizes a factor takes too little time to matter: one that serves an approximation, and
+# one that would otherwise give exact results.
+_SINGLE_ROWS, _EXACT_ROWS = 400, 1200
 
 
 class RidgeSystem(ABC):
@@ -81,6 +83,13 @@ def factorise(matrix: Floats, scale: Floats, jitter: float) -> Floats:
             matrix[part, : part.start] = matrix[: part.start, part].T
         jitter = max(100 * jitter, 1e-14)
     raise Unbounded
+
+
+def factor_accuracy(costs: Costs, tol: float) -> float:
+    """The relative error that a factor may have. Only under squared error are its results exact."""
+    if not is_ridge(costs.box):
+        return 4 * tol / costs.scale
+    return 0.0 if len(costs.y) <= _EXACT_ROWS else tol / costs.scale / 4
 
 
 def single_error(gram: Gram, rows: Indices, ridge: Floats) -> float:
