@@ -15,11 +15,10 @@ _RECOIL = 0.25
 _NOISE = 1e-7
 
 
-def fit_sigmoids(
-    left_out: Floats, fitted: Floats, reach: Floats, y: Floats, weight: Floats, lengths: Indices
-) -> Floats:
+def fit_sigmoids(entries: list[Floats], lengths: Indices) -> Floats:
     """The slopes and offsets, as two rows, for problems whose entries stand one after another.
 
+    `entries` holds the left-out and fitted values, the reach, y and the weights.
     Problems of one length are the rows of a matrix, since many classes make thousands of pairs.
     """
     table, starts = np.tile([[1.0], [0.0]], len(lengths)), lengths.cumsum() - lengths
@@ -27,8 +26,9 @@ def fit_sigmoids(
         alike = (lengths == length).nonzero()[0]
         for part in chunks(len(alike), 2**16 / length):
             at = starts[alike[part], None] + np.arange(length)
-            values = without_recoil(left_out[at], fitted[at], reach[at])
-            table[:, alike[part]] = _keeping_tiny_classes(values, fitted[at], y[at], weight[at])
+            left_out, fitted, reach, y, weight = (one[at] for one in entries)
+            values = without_recoil(left_out, fitted, reach)
+            table[:, alike[part]] = _keeping_tiny_classes(values, fitted, y, weight)
     return table
 
 

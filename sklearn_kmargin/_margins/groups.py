@@ -11,11 +11,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from .._kernels import Gram
-from .._solvers import Settings, Solutions, Unbounded, is_ridge
+from .._solvers import Unbounded, is_ridge
 from .._solvers.linear.systems import factor_accuracy
 from .._utils.arrays import Floats, Indices, Mask
-from .._utils.leave_out import LeaveOut
 from .._utils.parallel import run_each
 from .._utils.progress import Tick, silent
 from .centring import definite_form
@@ -31,79 +29,49 @@ _FOLDS = 10
 _MANY_PAIRS, _FOLDS_OF_MANY = 100, 50
 
 
-class LeftOutGroups:
-    """The raw `values` of all rows, with a column for each problem of a stack.
+class LeftOutGroups(GroupRefits):
+    """Takes steps where they can be trusted, and refits elsewhere."""
 
-    `gram` and the labels of `scheme` cover all rows, and `rows` has the row of each entry of the
-    stack. A row that takes no part in a problem still has a value in it, which its group changes.
-    """
-
-    values: Floats
-    is_posed: Mask  # False where the other rows leave nothing to fit, such as a single class
     # Under squared error, the lone problem's system, which other targets can use too.
     system: GroupSystem | None = None
 
-    def __init__(
-        self,
-        solutions: Solutions,
-        gram: Gram,
-        rows: Indices,
-        scheme: LeaveOut,
-        is_classes: bool,
-        settings: Settings,
-    ) -> None:
-        assert scheme.labels is not None
-        self._solutions, self._stack, self._settings = solutions, solutions.stack, settings
-        self._gram, self._rows = gram, rows
-        names, self._labels = np.unique(scheme.labels, return_inverse=True)
-        self._own, self._count = self._labels[rows], len(names)
-        # Where the earliest rows have no weight, the first that have some lack a past.
-        first = max(int(names.searchsorted(scheme.first_forecast)), int(self._own.min()) + 1)
-        first = first if scheme.kind == "time" else len(names)
-        self._scheme = LeaveOut(scheme.kind, self._labels, first)
-        self.refits = GroupRefits(solutions, gram, rows, self._scheme, is_classes, settings)
-
     def find(self, movable: Mask, factor_rows: float, is_exact: bool, tick: Tick) -> None:
         """No factor takes more than `factor_rows` rows. `movable` entries may change the fit."""
-        labels, refits, is_plain = self._labels, self.refits, is_ridge(self._stack.box)
+        labels, is_plain = self._labels, is_ridge(self._stack.box)
         is_moved = np.bincount(self._own[movable], minlength=self._count) > 0
-        is_moved[self._scheme.first_forecast :] = True
-        groups, constants = is_moved.nonzero()[0], refits.constants[labels]
-        has_many = len(self._stack) >= _MANY_PAIRS
+        is_moved[self._first_forecast :] = True
+        groups, has_many = is_moved.nonzero()[0], len(self._stack) >= _MANY_PAIRS
         is_few = len(groups) <= (_FOLDS_OF_MANY if has_many else _FOLDS)
         is_exact = is_exact or is_few or self._scheme.kind == "time"
         may_step = (is_plain or not is_exact) and not (has_many and factor_rows < math.inf)
-        self.is_posed = np.isnan(constants)
 
         if may_step and (stepped := self._stepped(factor_rows)) is not None:
-            self.values = np.where(self.is_posed, stepped, constants)
+            np.copyto(self.values, stepped, where=self.is_posed)
             is_open = np.bincount(labels, ~np.isfinite(self.values).all(axis=1)) > 0
-            refits.fill(self.values, list(is_open.nonzero()[0][:, None]), tick)
+            self._refit(list(is_open.nonzero()[0][:, None]), tick)
             groups = groups[:0] if is_plain else self._checked(groups[~is_open[groups]])
         else:
-            self.values, still = constants.copy(), (~is_moved[labels]).nonzero()[0]
-            self.values[still] = refits.evaluate(self._solutions, self._rows, still)
-        refits.fill(self.values, list(groups[:, None]) if is_exact else self._folds(groups), tick)
+            still = (~is_moved[labels]).nonzero()[0]
+            self.values[still] = self._evaluate(self._solutions, self._rows, still)
+        self._refit(list(groups[:, None]) if is_exact else self._folds(groups), tick)
 
     def _stepped(self, factor_rows: float) -> Floats | None:
         """The values of one step, or None if that is to have no factor."""
         stack, solutions, labels = self._stack, self._solutions, self._labels
         gram, is_plain = definite_form(self._gram, stack.fit_intercept), is_ridge(stack.box)
-        ridges, error = (
-            inverse_curvatures(solutions, self._settings.tol),
-            factor_accuracy(stack, self._settings.tol),
-        )
+        ridges = inverse_curvatures(solutions, self._settings.tol)
+        error = factor_accuracy(stack, self._settings.tol)
         most = int(stack.sums(np.isfinite(ridges) * 1).max())
         size = most if gram.features is None else min(most, gram.features.rank + 1)
-        if (self._scheme.kind == "time" and size < most) or not solutions.is_regular.all():
-            return None
-        if size == most > factor_rows:
+        # Forecasts need a factor in the rows, and features can only give one in the weights.
+        is_barred = self._scheme.kind == "time" if size < most else most > factor_rows
+        if is_barred or not solutions.is_regular.all():
             return None
         if self.system is None:
             require_room_for_loo(size)
         values = np.empty((gram.size, len(stack)))
         if not is_plain or size < most:
-            values = self.refits.evaluate(solutions, self._rows, np.arange(gram.size))
+            values = self._evaluate(solutions, self._rows, np.arange(gram.size))
 
         def step(index: int) -> None:
             part, (coef, y) = stack.part(index), np.zeros((2, gram.size))
@@ -131,7 +99,7 @@ class LeftOutGroups:
 
     def _checked(self, groups: Indices) -> Indices:
         """Refit a few of the groups. Returns the others, unless their steps can be trusted."""
-        stack, entries = self._stack, (self._rows, self.refits.problems)
+        stack, entries = self._stack, (self._rows, self._problems)
         to_target = stack.loss._link.to_target
 
         def distances(others: Floats) -> Floats:
@@ -141,7 +109,7 @@ class LeftOutGroups:
 
         def refit(sample: Indices) -> Floats:
             stepped = to_target(self.values[entries])
-            self.refits.fill(self.values, list(groups[sample, None]), silent)
+            self._refit(list(groups[sample, None]), silent)
             return distances(stepped)[groups[sample]]
 
         moves = distances(to_target(self._solutions.fitted))[groups]

@@ -39,11 +39,8 @@ def stepped_values(
     if is_sharp := not is_smooth or np.isfinite(ridge).sum() < min(_NEAR_ROWS, len(coef) / 3):
         ridge = _softened(problem, solution, ridge)
     found, rows = steps(problem, solution, ridge, settings, factor_rows), movable.nonzero()[0]
-    values, weight, refits = (
-        found.values,
-        problem.weight[rows],
-        _Refits(problem, solution, settings),
-    )
+    values, weight = found.values, problem.weight[rows]
+    refits = _Refits(problem, solution, settings)
 
     def refit(places: Indices) -> Floats:
         stepped, refitted = values[rows[places]], refits.values(rows[places])
@@ -55,11 +52,11 @@ def stepped_values(
         return found
     # Where the intercept is an interval, any removal may send it to an end.
     moves = np.abs(values - solution.fitted)[rows] + np.ptp(solution.intercept_range or 0)
-    refit(
-        still_doubtful(
-            weight * moves**2, refit, lambda: weight @ (problem.y - values)[rows] ** 2, _CHECKS
-        )
-    )
+
+    def residuals() -> float:
+        return weight @ (problem.y - values)[rows] ** 2
+
+    refit(still_doubtful(weight * moves**2, refit, residuals, _CHECKS))
     return found
 
 
@@ -92,12 +89,8 @@ class _Refits:
     """Refits without one row each, for as long as one budget lasts."""
 
     def __init__(self, problem: Problem, solution: Solution, settings: Settings) -> None:
-        self._problem, self._solution, self._settings, n = (
-            problem,
-            solution,
-            settings,
-            len(problem.y),
-        )
+        self._problem, self._solution, self._settings = problem, solution, settings
+        n = len(problem.y)
         self._is_small = n <= _SMALL_PROBLEM
         self._work = math.inf if self._is_small else max(_LEAST_WORK, _WORK_PER_ROW * n)
         # At a kink a solver takes as long as it does elsewhere on several times the rows.

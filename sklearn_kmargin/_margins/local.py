@@ -20,8 +20,6 @@ from .checks import in_proportion
 
 # The first effort: the most rank that rows share, and the neighbours of a cell.
 _RANK, _NEIGHBOURS = 96, 192
-# One factor of as many rows as this many neighbourhoods have costs no more than they do.
-_FACTOR_NEIGHBOURHOODS = 6
 # Errors, as shares of the residuals: one that calls for more effort, and one to be reported.
 # They differ from row to row, so they change a score or an interval only by about their square.
 _GOAL, TOLERABLE_ERROR = 0.1, 0.2
@@ -37,12 +35,18 @@ _LEAST_RIDGE, _MOST_RIDGE = 1e-10, 1e4
 
 
 def local_leverages(
-    gram: Gram, ridge: Floats, coef: Floats, fit_intercept: bool, cache_bytes: float
+    gram: Gram,
+    ridge: Floats,
+    coef: Floats,
+    fit_intercept: bool,
+    cache_bytes: float,
+    factor_rows: float,
 ) -> tuple[Floats, float] | None:
     """The leverages of the rows that are curved, with a finite ridge, or have a coefficient.
 
     Also the error that they put in the left-out residuals, as a share of those. None says that
-    they were off, and that one factor of all curved rows is the better way on.
+    they were off, and that one factor of all curved rows is the better way on. One of
+    `factor_rows` rows costs as much as the first effort.
     """
     leverage, rows = np.zeros(gram.size), (np.isfinite(ridge) | (coef != 0)).nonzero()[0]
     problem = gram.take(rows), ridge[rows], coef[rows], fit_intercept
@@ -51,7 +55,8 @@ def local_leverages(
     # The shared part is held twice.
     rank = int(np.clip(min(len(rows) / 8, cache_bytes / (32 * len(rows))), 16, _RANK))
     for times in 1, 3:
-        if times > 1 and has_room and n_curved <= _FACTOR_NEIGHBOURHOODS * times * _NEIGHBOURS:
+        # A factor's work for each row grows as the square of its size.
+        if has_room and n_curved <= math.sqrt(times) * factor_rows:
             return None
         try:
             leverage[rows], error = _checked(*problem, times * rank, times * _NEIGHBOURS)

@@ -108,26 +108,22 @@ def steps(
 
     Beyond `factor_rows` curved rows the leverages come from neighbourhoods, not from one factor.
     """
-    leverage, error = solution.leverage, 0.0
-    if leverage is None:
-        leverage, error = _leverages(problem, solution.coef, ridge, settings, factor_rows)
-    return Steps(solution.fitted - solution.coef * leverage, leverage, error)
-
-
-def _leverages(
-    problem: Problem, coef: Floats, ridge: Floats, settings: Settings, factor_rows: float
-) -> tuple[Floats, float]:
-    ridge = np.where(ridge < 1e100, ridge, np.inf)
+    ridge, coef = np.where(ridge < 1e100, ridge, np.inf), solution.coef
     fit_intercept, n_curved = problem.fit_intercept, int(np.isfinite(ridge).sum())
 
-    def under(gram: Gram) -> tuple[Floats, float]:
+    def stepped(leverage: Floats, error: float = 0.0) -> Steps:
+        return Steps(solution.fitted - coef * leverage, leverage, error)
+
+    def under(gram: Gram) -> Steps:
         if n_curved > factor_rows and not _suits_its_features(gram, n_curved):
             n_bytes = settings.cache_bytes * memory_share()
-            if (found := local_leverages(gram, ridge, coef, fit_intercept, n_bytes)) is not None:
-                return found
+            if found := local_leverages(gram, ridge, coef, fit_intercept, n_bytes, factor_rows):
+                return stepped(*found)
         accuracy = factor_accuracy(problem, settings.tol)
-        return _from_one_factor(gram, ridge, coef, fit_intercept, accuracy), 0.0
+        return stepped(_from_one_factor(gram, ridge, coef, fit_intercept, accuracy))
 
+    if solution.leverage is not None:
+        return stepped(solution.leverage)
     gram = definite_form(problem.gram, fit_intercept)
     with suppress(Unbounded):
         return under(gram)
@@ -157,10 +153,8 @@ def with_floor(ridge: Floats, gram: Gram) -> Floats:
 def _from_one_factor(
     gram: Gram, ridges: Floats, coef: Floats, fit_intercept: bool, accuracy: float
 ) -> Floats:
-    curved, straight = (
-        np.isfinite(ridges).nonzero()[0],
-        (np.isinf(ridges) & (coef != 0)).nonzero()[0],
-    )
+    curved = np.isfinite(ridges).nonzero()[0]
+    straight = (np.isinf(ridges) & (coef != 0)).nonzero()[0]
     # With no other curved row to say where the intercept goes, it is held.
     leverage, ridge = gram.diagonal.copy(), ridges[curved]
     if not len(curved):

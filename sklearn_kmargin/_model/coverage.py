@@ -9,7 +9,8 @@ from .._calibration.conformal import CALIBRATION_ROWS, calibrating_rows
 from .._calibration.sets import nonconformity, sets_within
 from .._utils.arrays import Floats, Indices, Mask, Matrix
 from .layout import comes_first, pair_tables
-from .left_out import LeftOut, LeftOutEntries, LeftOutValues
+from .left_out import LeftOut, LeftOutValues
+from .left_out_entries import LeftOutEntries
 from .model import Model
 from .readout import ClassReadout
 from .training import Training
@@ -47,24 +48,18 @@ def class_table(
 ) -> Any:
     targets, readout = training.targets, model.readout
     rows, counts = _stratified(targets.y, calibrating_rows(targets.weight, training.leave_out))
-    n_classes = len(readout.classes)
-
-    def judged(found: Floats, predicted: Indices, rows: Indices) -> Floats:
-        labels = targets.y[rows]
-        return np.column_stack([found[np.arange(len(rows)), labels], predicted == labels])
-
+    labels = targets.y[rows]
     if by_row is not None and by_row.scores is not None and readout.sigmoids is not None:
         scores = by_row.scores[rows]  # which spares coupling the pairs again
-        own, is_right = judged(nonconformity(scores, True), winners(scores), rows).T
+        found, predicted = nonconformity(scores), winners(scores)
     else:
-        own, is_right = (
-            LeftOutValues(training, model, entries)
-            .finished(lambda values, some: judged(*_nonconformity(readout, values), some), rows)
-            .T
-        )
-    is_live = np.bincount(targets.y, targets.weight, n_classes) > 0
+        values = LeftOutValues(training, model, entries)
+        both = values.finished(lambda some, _: np.column_stack(_nonconformity(readout, some)), rows)
+        found, predicted = both[:, :-1], both[:, -1]
+    own = found[np.arange(len(rows)), labels]
+    is_live = np.bincount(targets.y, targets.weight, len(readout.classes)) > 0
     among = counts * targets.sample_weight[rows], training.leave_out.take(rows)
-    return calibrate_sets(own, is_right > 0, targets.y[rows], is_live, *among).state()
+    return calibrate_sets(own, predicted == labels, labels, is_live, *among).state()
 
 
 def prediction_sets(

@@ -15,6 +15,7 @@ from . import coverage, left_out
 from .borderline import Verdicts, borderline_entries
 from .expansion import expansion_of
 from .inspection import noise_notes
+from .left_out_entries import LeftOutEntries, leave_out, refuse_early
 from .model import Model
 from .notes import solver_notes, tube_notes
 from .posterior import posterior_state
@@ -70,7 +71,7 @@ class _Findings(NamedTuple):
 
     solutions: Solutions
     masks: _Masks
-    entries: left_out.LeftOutEntries | None
+    entries: LeftOutEntries | None
     gap: float
     notes: list[Note]
 
@@ -81,7 +82,7 @@ def fit_model(training: Training, lam: float, path: StackPath | None = None) -> 
     options, path = training.options, path or StackPath()
     stack = (training.columns or [training])[0].stack(lam)
     if options.loo or options.probability:
-        left_out.refuse_early(stack, options, training.leave_out)
+        refuse_early(stack, options, training.leave_out)
     if training.columns:
         with progress(options.verbose, "fit", "targets", len(training.columns)) as tick:
             return _read_columns(training, solve_columns(training, lam, path, tick))
@@ -92,17 +93,7 @@ def fit_model(training: Training, lam: float, path: StackPath | None = None) -> 
 
 
 def read_fit(training: Training, solutions: Solutions) -> Fit:
-    found = _findings(training, solutions)
-    model = _model(training, found)
-    by_row = None
-    if found.entries and training.options.loo:
-        by_row = left_out.by_row(training, model, solutions.stack, found.entries)
-    if not isinstance(model.readout, ClassReadout):
-        return _fit(training, found, model, by_row, posterior_state(training, [solutions]))
-    table = None
-    if found.entries and training.options.with_sets:
-        table = coverage.class_table(training, model, found.entries, by_row)
-    return _fit(training, found, model, by_row, None, table)
+    return _fit(training, _findings(training, solutions), [solutions])
 
 
 def _read_columns(training: Training, columns: list[Solutions]) -> Fit:
@@ -114,16 +105,13 @@ def _read_columns(training: Training, columns: list[Solutions]) -> Fit:
         solutions[j] = column[0]
         each.append(found := _findings(one, column, each[0].entries if each else None))
         if found.entries:
-            by_row.append(left_out.by_row(one, _model(one, found), column.stack, found.entries))
+            by_row.append(left_out.by_row(one, _model(one, found), found.entries))
     notes = [
         (f"Target {j}: {text}", kind) for j, one in enumerate(each) for text, kind in one.notes
     ]
     masks = _Masks(*np.logical_or.reduce([one.masks for one in each]))
     found = _Findings(solutions, masks, None, max(one.gap for one in each), notes)
-    joined = left_out.LeftOut.of_targets(by_row) if by_row else None
-    return _fit(
-        training, found, _model(training, found), joined, posterior_state(training, columns)
-    )
+    return _fit(training, found, columns, left_out.of_targets(by_row) if by_row else None)
 
 
 def _resolution(targets: Targets) -> Any:
@@ -131,7 +119,7 @@ def _resolution(targets: Targets) -> Any:
 
 
 def _findings(
-    training: Training, solutions: Solutions, like: left_out.LeftOutEntries | None = None
+    training: Training, solutions: Solutions, like: LeftOutEntries | None = None
 ) -> _Findings:
     """`like` has the left-out results of another target, whose work may serve again."""
     targets, options, tol = training.targets, training.options, training.tol
@@ -140,7 +128,7 @@ def _findings(
     if not isinstance(targets.readout, ClassReadout):
         notes += tube_notes(solutions)
     if options.loo or options.probability:
-        entries = left_out.leave_out(training, solutions, rows, like)
+        entries = leave_out(training, solutions, rows, like)
         notes += entries.notes
     counted = rows.support if entries is None or entries.errors is None else entries.errors
     borderline = borderline_entries(solutions, rows.errors, _resolution(targets), tol)
@@ -154,12 +142,10 @@ def _findings(
 def _model(training: Training, found: _Findings) -> Model:
     targets, readout = training.targets, training.targets.readout
     if isinstance(readout, ClassReadout):
-        sigmoids = left_out.sigmoids(training, found.solutions.stack, found.entries)
+        sigmoids = left_out.sigmoids(training, found.solutions, found.entries)
         readout = readout._replace(sigmoids=sigmoids)
-    weight = targets.sample_weight * (targets.weight > 0)
-    verdicts = Verdicts.of(
-        training.X, targets.y, weight, found.masks.borderline, found.masks.errors
-    )
+    weight, masks = targets.sample_weight * (targets.weight > 0), found.masks
+    verdicts = Verdicts.of(training.X, targets.y, weight, masks.borderline, masks.errors)
     expansion = expansion_of(training, found.solutions)
     return Model(expansion, readout, targets.loss, _resolution(targets), verdicts)
 
@@ -167,27 +153,23 @@ def _model(training: Training, found: _Findings) -> Model:
 def _fit(
     training: Training,
     found: _Findings,
-    model: Model,
-    by_row: left_out.LeftOut | None,
-    posterior: dict[str, Any] | None,
-    class_table: Any = None,
+    columns: list[Solutions],
+    by_row: left_out.LeftOut | None = None,
 ) -> Fit:
-    solutions, parts = found.solutions, training.targets.subproblems
+    """`columns` has the solutions of each target, and `by_row` what several have left out."""
+    (solutions, masks, entries, gap, own_notes), parts = found, training.targets.subproblems
+    model, posterior, table = _model(training, found), None, None
+    if entries and training.options.loo:
+        by_row = left_out.by_row(training, model, entries)
+    if not isinstance(model.readout, ClassReadout):
+        posterior = posterior_state(training, columns)
+    elif entries and training.options.with_sets:
+        table = coverage.class_table(training, model, entries, by_row)
     n_iter = np.ones(len(parts.constants), np.int64)
     n_iter[parts.outputs] = solutions.n_iter
-    notes = [*training.notes, *noise_notes(training.dropped_noise, solutions.stack.lam)]
-    margins = _margins(training.targets, found.masks)
-    return Fit(
-        training,
-        model,
-        margins,
-        by_row,
-        posterior,
-        class_table,
-        n_iter,
-        found.gap,
-        notes + found.notes,
-    )
+    notes = [*training.notes, *noise_notes(training.dropped_noise, solutions.stack.lam), *own_notes]
+    margins = _margins(training.targets, masks)
+    return Fit(training, model, margins, by_row, posterior, table, n_iter, gap, notes)
 
 
 def _margins(targets: Targets, masks: _Masks) -> Margins:

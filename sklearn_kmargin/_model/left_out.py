@@ -1,6 +1,6 @@
 """The predictions and probabilities that follow from the entries' left-out values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,24 +9,14 @@ import numpy as np
 from .._calibration import winners
 from .._calibration.sigmoids import fit_sigmoids
 from .._margins.centring import pair_spreads
-from .._solvers import Stack
-from .._utils.arrays import Floats, Indices, chunks
+from .._solvers import Solutions, Stack
+from .._utils.arrays import Floats, Indices, Mask, chunks
 from ..losses import LogLoss
 from .layout import pair_tables
-from .left_out_entries import LeftOutEntries, leave_out, refuse_early
+from .left_out_entries import LeftOutEntries
 from .model import Model
 from .readout import ClassReadout
 from .training import Training
-
-__all__ = [
-    "LeftOut",
-    "LeftOutEntries",
-    "LeftOutValues",
-    "by_row",
-    "leave_out",
-    "refuse_early",
-    "sigmoids",
-]
 
 # The log-odds of a verdict that is not in doubt.
 _CERTAIN = 30.0
@@ -49,13 +39,6 @@ class LeftOut:
             return self.raw.finished(lambda values, _: values, np.arange(len(self.prediction)))
         return self.raw
 
-    @classmethod
-    def of_targets(cls, each: Sequence["LeftOut"]) -> "LeftOut":
-        values = np.column_stack([one.values for one in each])
-        prediction = np.column_stack([one.prediction for one in each])
-        score = float(np.mean([one.score for one in each]))
-        return cls(values, each[0].leverage, None, prediction, score)
-
 
 class LeftOutValues:
     """The raw left-out values of all outputs, which for many classes are too many to hold."""
@@ -76,29 +59,23 @@ class LeftOutValues:
         shifts = self._starts[rows] - (counts.cumsum() - counts)
         return self._by_row[np.arange(len(owners)) + shifts[owners]], owners
 
-    def _at(self, rows: Indices) -> Floats:
-        if self._entries.table is not None:
-            return self._entries.table.values[rows]
+    def at(self, rows: Indices) -> tuple[Floats, Mask]:
+        """These rows' values, and whether there was anything to fit for each."""
+        if (table := self._entries.table) is not None:
+            return table[0][rows], table[1][rows]
         # A row leaves a problem in which it takes no part as it is.
-        values = (
-            np.empty((len(rows), 1)) if self._is_complete else self._model.evaluate(self._X[rows])
-        )
-        entries, owners = self._entries_of(rows)
-        values[owners, self._outputs[entries]] = self._entries.values[entries]
-        return values
+        is_whole = self._is_complete
+        values = np.empty((len(rows), 1)) if is_whole else self._model.evaluate(self._X[rows])
+        is_posed, (entries, owners) = np.ones(values.shape, bool), self._entries_of(rows)
+        places = owners, self._outputs[entries]
+        values[places] = self._entries.values[entries]
+        is_posed[places] = self._entries.is_posed[entries]
+        return values, is_posed
 
-    def unposed(self, rows: Indices) -> tuple[Indices, ...]:
-        """The places among these rows' values where there was nothing to fit."""
-        if self._entries.table is not None:
-            return (~self._entries.table.is_posed[rows]).nonzero()
-        entries, owners = self._entries_of(rows)
-        is_unposed = ~self._entries.is_posed[entries]
-        return owners[is_unposed], self._outputs[entries[is_unposed]]
-
-    def finished(self, finish: Callable[[Floats, Indices], Floats], rows: Indices) -> Floats:
-        """`finish` of some rows' values and numbers, applied piece by piece."""
-        pieces = (rows[part] for part in chunks(len(rows), self._piece_rows))
-        return np.concatenate([finish(self._at(piece), piece) for piece in pieces])
+    def finished(self, finish: Callable[[Floats, Mask], Floats], rows: Indices) -> Floats:
+        """`finish` of what `at` gives, applied piece by piece."""
+        pieces = chunks(len(rows), self._piece_rows)
+        return np.concatenate([finish(*self.at(rows[part])) for part in pieces])
 
 
 def _reach(training: Training, stack: Stack, coef: Floats) -> Floats:
@@ -116,32 +93,39 @@ def _reach(training: Training, stack: Stack, coef: Floats) -> Floats:
     return lengths * np.bincount(together, np.abs(coef) * lengths)[together]
 
 
-def sigmoids(training: Training, stack: Stack, entries: LeftOutEntries | None) -> Floats | None:
+def sigmoids(
+    training: Training, solutions: Solutions, entries: LeftOutEntries | None
+) -> Floats | None:
     """The slope and offset that make log-odds of each pair's values, if there are probabilities."""
-    parts, is_fitted = training.targets.subproblems, training.options.probability
-    if not (is_fitted or isinstance(stack.loss, LogLoss)):
+    parts, stack = training.targets.subproblems, solutions.stack
+    if not (training.options.probability or isinstance(stack.loss, LogLoss)):
         return None
     table = np.tile([[_CERTAIN], [0.0]], len(parts.constants))
     table[0, parts.outputs] = 1.0
-    if is_fitted and entries is not None:
-        used, reach = entries.is_typical, _reach(training, stack, entries.coef)
-        by_entry = entries.values, entries.fitted, reach, stack.y, stack.weight
-        left_out, fitted, reach, y, weight = (one[used] for one in by_entry)
+    if training.options.probability and entries is not None:
+        used, reach = entries.is_typical, _reach(training, stack, solutions.coef)
+        by_entry = entries.values, solutions.fitted, reach, stack.y, stack.weight
         lengths = stack.sums(used.astype(np.int64))
-        table[:, parts.outputs] = fit_sigmoids(left_out, fitted, reach, y, weight, lengths)
+        table[:, parts.outputs] = fit_sigmoids([one[used] for one in by_entry], lengths)
     return table
 
 
-def by_row(training: Training, model: Model, stack: Stack, entries: LeftOutEntries) -> LeftOut:
+def of_targets(each: list[LeftOut]) -> LeftOut:
+    values = np.column_stack([one.values for one in each])
+    prediction = np.column_stack([one.prediction for one in each])
+    score = float(np.mean([one.score for one in each]))
+    return LeftOut(values, each[0].leverage, None, prediction, score)
+
+
+def by_row(training: Training, model: Model, entries: LeftOutEntries) -> LeftOut:
     targets, readout, n = training.targets, model.readout, len(training.targets.y)
     raw = LeftOutValues(training, model, entries)
     if isinstance(readout, ClassReadout):
 
-        def scored(values: Floats, rows: Indices) -> Floats:
+        def scored(values: Floats, is_posed: Mask) -> Floats:
             calibrated = readout.calibrated(values)
             if readout.sigmoids is not None:
-                unposed = raw.unposed(rows)
-                calibrated[unposed] = _CERTAIN * values[unposed]
+                calibrated[~is_posed] = _CERTAIN * values[~is_posed]
             return readout.combined(calibrated)
 
         chosen = winners(scores := raw.finished(scored, np.arange(n)))

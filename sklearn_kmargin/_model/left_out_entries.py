@@ -35,25 +35,17 @@ class NeighbourhoodWarning(UserWarning):
     """Leave-one-out values from neighbourhoods were checked, and found to be off."""
 
 
-class ValuesByRow(NamedTuple):
-    """The raw left-out values of all rows, with a column for each output."""
-
-    values: Floats
-    is_posed: Mask
-
-
 class LeftOutEntries(NamedTuple):
     """Leave-one-out results, entry by entry of the stack."""
 
     values: Floats
-    fitted: Floats
-    coef: Floats
     leverage: Floats | None  # from the one-step formula
     errors: Mask | None  # from refits
     notes: list[Note]
     is_posed: Mask  # False where the other rows left nothing to fit, such as a single class
     is_typical: Mask  # posed, and made as a new row's value will be: these calibrate
-    table: ValuesByRow | None = None  # under groups or time, which change every output of a row
+    # `values` and `is_posed` by row and output. Groups and time change every output of a row.
+    table: tuple[Floats, Mask] | None = None
     system: GroupSystem | None = None  # that gave the table, if other targets can use it
 
 
@@ -131,14 +123,12 @@ def _without_groups(
     places = parts.rows, parts.entry_outputs()
     return LeftOutEntries(
         values[places],
-        solutions.fitted,
-        solutions.coef,
         leverage=None,
         errors=None,
-        notes=refit_notes(found.refits.n_failed, options.tol),
+        notes=refit_notes(found.n_failed, options.tol),
         is_posed=is_posed[places],
         is_typical=is_posed[places] & scheme.like_new_rows(n)[parts.rows],
-        table=ValuesByRow(values, is_posed),
+        table=(values, is_posed),
         system=found.system,
     )
 
@@ -158,19 +148,16 @@ def _without_rows(
 ) -> LeftOutEntries:
     stack, settings, loo = solutions.stack, training.settings, training.options.loo
     alone = _only_of_class(stack) & isinstance(training.targets.readout, ClassReadout)
-    leverage = (
-        np.full(len(alone), np.nan) if loo == "exact" else small_leverages(solutions, settings.tol)
-    )
-    values, left = (
-        solutions.fitted - solutions.coef * leverage,
-        stack.any(np.isnan(leverage)).nonzero()[0],
-    )
+    is_exact = loo == "exact"
+    leverage = np.full(len(alone), np.nan) if is_exact else small_leverages(solutions, settings.tol)
+    values = solutions.fitted - solutions.coef * leverage
+    left = stack.any(np.isnan(leverage)).nonzero()[0]
     refitted, off = wanted & ~alone, np.zeros(len(stack))
     notes: list[Note] = []
 
     def leave_out_of(index: int, tick: Tick) -> int:
         problem, solution, part = stack.problem(index), solutions[index], stack.part(index)
-        if loo == "exact":
+        if is_exact:
             chosen = refitted[part].nonzero()[0]
             values[part], n_failed = refit_values(problem, solution, chosen, settings, tick)
             return n_failed
@@ -185,15 +172,12 @@ def _without_rows(
             values[part] = solution.fitted
         return 0
 
-    is_shown, n_rows = training.options.verbose and loo == "exact", float(stack.lengths.max())
+    is_shown, n_rows = training.options.verbose and is_exact, float(stack.lengths.max())
     with progress(is_shown, "leave-one-out", "refits", int(refitted.sum())) as tick:
         n_failed = run_each(
             leave_out_of, left.tolist(), n_rows=n_rows, n_bytes=9 * n_rows**2, tick=tick
         )
     notes += refit_notes(sum(n_failed), training.options.tol) + _local_notes(off.max())
-    errors = alone | refit_errors(solutions, rows, values, settings.tol) if loo == "exact" else None
-    values = np.where(alone, -stack.y, values)
-    found = None if loo == "exact" else leverage
-    return LeftOutEntries(
-        values, solutions.fitted, solutions.coef, found, errors, notes, ~alone, ~alone
-    )
+    errors = alone | refit_errors(solutions, rows, values, settings.tol) if is_exact else None
+    values, found = np.where(alone, -stack.y, values), None if is_exact else leverage
+    return LeftOutEntries(values, found, errors, notes, ~alone, ~alone)

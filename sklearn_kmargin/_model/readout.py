@@ -1,5 +1,6 @@
 """What a model's raw values mean: classes with their scores and probabilities, or targets."""
 
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ class ClassReadout(NamedTuple):
     def encoded(self, y: Floats) -> Indices:
         """Each label's place among the classes, or -1."""
         known = {label: index for index, label in enumerate(self.classes.tolist())}
-        return np.array([known.get(label, -1) for label in y.tolist()])
+        return np.fromiter(map(known.get, y.tolist(), repeat(-1)), np.int64, len(y))
 
     def own_values(self, values: Floats, y: Floats) -> tuple[Floats, Floats]:
         """As for targets. A label that the fit never saw gets a value on the wrong side."""

@@ -29,7 +29,6 @@ def small_thresholds():
         (one_step, "_CHEAP_ROWS", 60),
         (one_step, "_FEWEST_ROWS", 60),
         (local, "_NEIGHBOURS", 64),
-        (local, "_FACTOR_NEIGHBOURHOODS", 0),
         (kinks, "_SMALL_PROBLEM", 0),
         (kinks, "_NEAR_ROWS", 24),
         (training, "_SMALL_FIT", 0),
