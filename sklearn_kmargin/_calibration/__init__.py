@@ -6,11 +6,12 @@ The values come as arrays, from a machine, from cells or from anywhere else. Wha
 
 from .classes import ClassCalibration, calibrate_classes
 from .scores import log_probabilities, probabilities, winners
-from .sets import SetCalibration, calibrate_sets
+from .sets import Judged, SetCalibration, calibrate_sets
 from .targets import TargetCalibration, calibrate_targets
 
 __all__ = [
     "ClassCalibration",
+    "Judged",
     "SetCalibration",
     "TargetCalibration",
     "calibrate_classes",

@@ -8,8 +8,7 @@ from .._utils.arrays import Floats, Indices, Mask
 from .._utils.leave_out import LeaveOut
 from .conformal import calibrating_rows
 from .curve import Curve, fit_curve
-from .scores import winners
-from .sets import SetCalibration, nonconformity, sets_of_scores, sets_within
+from .sets import Judged, SetCalibration, calibrate_sets
 
 
 class ClassCalibration(NamedTuple):
@@ -22,8 +21,7 @@ class ClassCalibration(NamedTuple):
         return self.curve.scores(scores)
 
     def sets(self, scores: Floats, coverage: float, per_class: bool = False) -> Mask:
-        limits, scores = self.limits.limits(coverage, per_class), self.scores(scores)
-        return sets_within(limits, nonconformity(scores), winners(scores))
+        return Judged.of(self.scores(scores)).sets(self.limits.limits(coverage, per_class))
 
     def state(self) -> dict[str, Any]:
         return {"curve": self.curve._asdict(), "sets": self.limits.state()}
@@ -50,7 +48,5 @@ def calibrate_classes(
     rows = calibrating_rows(weighted, leave_out)
     curve = fit_curve(scores[rows], labels[rows], weighted[rows], leave_out.take(rows))
     is_live = np.bincount(labels, weighted, n_classes) > 0
-    weight = weight * is_live[labels]
-    return ClassCalibration(
-        curve, sets_of_scores(curve.scores(scores), labels, is_live, weight, leave_out)
-    )
+    judged, weight = Judged.of(curve.scores(scores)), weight * is_live[labels]
+    return ClassCalibration(curve, calibrate_sets(judged, labels, is_live, weight, leave_out))

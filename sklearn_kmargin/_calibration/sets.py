@@ -14,17 +14,31 @@ from .scores import log_probabilities, winners
 _LOWEST = -np.finfo(float).max
 
 
-def nonconformity(scores: Floats, has_probabilities: bool = True) -> Floats:
-    """How badly each class fits each row: minus its log-probability, or its lag behind the best."""
-    scores = scores.astype(np.float64, copy=False)
-    if has_probabilities:
-        return -log_probabilities(scores)
-    if scores.ndim == 1:
-        return np.column_stack([scores, -scores])
-    lags = scores.max(axis=1, keepdims=True) - scores
-    lead = np.partition(lags, 1, axis=1)[:, 1]
-    lags[np.arange(len(lags)), winners(scores)] = -lead
-    return lags
+class Judged(NamedTuple):
+    nonconformity: Floats  # how badly each class fits each row
+    predicted: Indices
+
+    @classmethod
+    def of(cls, scores: Floats, has_probabilities: bool = True) -> "Judged":
+        """By minus the log-probability, or else by the lag behind the best class."""
+        scores, predicted = scores.astype(np.float64, copy=False), winners(scores)
+        if has_probabilities:
+            return cls(-log_probabilities(scores), predicted)
+        if scores.ndim == 1:
+            return cls(np.column_stack([scores, -scores]), predicted)
+        lags = scores.max(axis=1, keepdims=True) - scores
+        lags[np.arange(len(lags)), predicted] = -np.partition(lags, 1, axis=1)[:, 1]
+        return cls(lags, predicted)
+
+    def sets(self, limits: Floats) -> Mask:
+        """No set is empty. Under one limit for all classes, each set holds the predicted class.
+
+        Under a limit for each, that would cover a common class nearly always, whatever was asked.
+        """
+        sets = self.nonconformity <= limits
+        rows = np.flatnonzero(~sets.any(axis=1)) if limits.ndim else np.arange(len(sets))
+        sets[rows, self.predicted[rows]] = True
+        return sets
 
 
 class SetCalibration(NamedTuple):
@@ -59,29 +73,11 @@ class SetCalibration(NamedTuple):
         return limits
 
 
-def sets_within(limits: Floats, nonconformities: Floats, predicted: Indices) -> Mask:
-    """No set is empty. Under one limit for all classes, each set holds the predicted class.
-
-    Under a limit for each, that would cover a common class nearly always, whatever was asked.
-    """
-    sets = nonconformities <= limits
-    rows = np.flatnonzero(~sets.any(axis=1)) if limits.ndim else np.arange(len(sets))
-    sets[rows, predicted[rows]] = True
-    return sets
-
-
 def calibrate_sets(
-    own: Floats,
-    is_right: Mask,
-    labels: Indices,
-    is_live: Mask,
-    weight: Floats,
-    leave_out: LeaveOut,
+    judged: Judged, labels: Indices, is_live: Mask, weight: Floats, leave_out: LeaveOut
 ) -> SetCalibration:
-    """From each left-out row's nonconformity with its `own` class, and whether that class won.
-
-    `is_live` marks the classes that can be predicted.
-    """
+    """`is_live` marks the classes that can be predicted."""
+    own = judged.nonconformity[np.arange(len(labels)), labels]
     rows = calibrating_rows(weight, leave_out)
 
     def ranking(values: Floats, rows: Indices) -> Ranking:
@@ -92,16 +88,5 @@ def calibrate_sets(
         for label, live in enumerate(is_live)
     ]
     # A row whose class won is covered under any limit.
-    return SetCalibration(ranking(np.where(is_right, _LOWEST, own), rows), by_class)
-
-
-def sets_of_scores(
-    scores: Floats,
-    labels: Indices,
-    is_live: Mask,
-    weight: Floats,
-    leave_out: LeaveOut,
-    has_probabilities: bool = True,
-) -> SetCalibration:
-    own = nonconformity(scores, has_probabilities)[np.arange(len(labels)), labels]
-    return calibrate_sets(own, winners(scores) == labels, labels, is_live, weight, leave_out)
+    overall = ranking(np.where(judged.predicted == labels, _LOWEST, own), rows)
+    return SetCalibration(overall, by_class)

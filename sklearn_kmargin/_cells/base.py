@@ -79,35 +79,31 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         self.random_state = random_state
         self.verbose = verbose
 
-    # ---- What the two tasks do differently. ----
+    # ---- What the two tasks do differently. The defaults are those for targets. ----
 
     @abstractmethod
     def _check_targets(self, y: Any, n_rows: int) -> Floats: ...
 
     @abstractmethod
+    def _store_left_out(self, data: FitData, cells: list[Cell]) -> None: ...
+
     def _encode(self, y: Floats, weight: Floats) -> Indices:
         """Note what all cells must agree on, and return the rows that count."""
+        return weight.nonzero()[0]
 
-    @abstractmethod
-    def _class_sizes(self, y: Floats) -> Indices:
-        """The number of a cell's rows: in all, or in each class that it has."""
-
-    @abstractmethod
     def _is_settled(self, y: Floats) -> bool:
         """Whether a cell's targets leave nothing to fit."""
+        return len(y) == 1
 
-    @abstractmethod
     def _answer(self, local: Local, X: Any) -> Floats:
         """What the left-out values are values of: predictions, or the decision function."""
+        return local.predict(X)
 
-    @abstractmethod
     def _cell_left_out(
         self, local: Local, own: Floats | None, y: Floats, leave_out: LeaveOut
     ) -> Floats:
         """The left-out values of a cell's rows, from its clone's if it has a clone."""
-
-    @abstractmethod
-    def _store_left_out(self, data: FitData, cells: list[Cell]) -> None: ...
+        return y if own is None else own
 
     def _prepared(self, cells: list[Cell], data: FitData) -> list[Cell]:
         return cells
@@ -167,9 +163,9 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
             self._methods_ = [m for m in _OPTIONAL_METHODS if all(_has(e, m) for e in models)]
             if "margin_error" in self._methods_:
                 margins = gather_margins(self.estimators_, cells, data.X.take, y, weight)
-                self.support_, self.margin_errors_, self.train_margin_error_ = margins[:3]
-                if not np.isnan(margins.loo_rate):
-                    self.loo_margin_error_, self.loo_margin_error_bounds_ = margins[3:]
+                self.support_, self.margin_errors_, (self.train_margin_error_, loo, *ends) = margins
+                if not np.isnan(loo):
+                    self.loo_margin_error_, self.loo_margin_error_bounds_ = loo, tuple(ends)
             self._store_left_out(data, cells)
             # What counts is the copies' share of all rows. Clones that we cannot reach warn anyway.
             are_reached = not (data.routed or has_foreign_search(self.estimator))
@@ -231,7 +227,10 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
             params |= self._cell_params(y[rows])
             if cells[cell].has_one_basis_row:
                 params |= last_params(self.estimator, n_basis=1, solver="auto")
-            fewest = self._class_sizes(part.y).min()
+            sizes = (
+                np.unique(part.y, return_counts=True)[1] if is_classifier(self) else [len(part.y)]
+            )
+            fewest = min(sizes)
             if data.leave_out.labels is not None:
                 fewest = min(fewest, len(np.unique(data.leave_out.labels[rows])))
             return Job(self.estimator, params, part, not is_whole and fewest < _SCARCE_ROWS)
@@ -252,7 +251,7 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         models = dict(zip(to_fit, (model for model, _ in results), strict=True))
         warn_once_each([*notes, *(note for _, own in results for note in own)], len(cells))
         return [
-            Local(models.get(i), (y[rows[:1]] if targets is None else targets)[0], len(rows))
+            Local(models.get(i), (y[rows[:1]] if targets is None else targets)[0], len(rows), i)
             for i, (rows, _, _, targets) in enumerate(cells)
         ]
 
@@ -318,7 +317,7 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         return out
 
     def _local(self, cell: int) -> Local:
-        return Local(self.estimators_[cell], self._constants_[cell], self._n_used_[cell])
+        return Local(self.estimators_[cell], self._constants_[cell], self._n_used_[cell], cell)
 
     def apply(self, X: Matrix) -> Indices:
         """The cell of each row.

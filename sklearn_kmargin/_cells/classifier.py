@@ -8,8 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
-from .._calibration import SetCalibration, winners
-from .._calibration.sets import nonconformity, sets_of_scores, sets_within
+from .._calibration import Judged, SetCalibration, calibrate_sets, winners
 from .._estimators.inputs import check_labels
 from .._estimators.pipelines import through_head
 from .._utils.arrays import Floats, Indices, Mask, Matrix
@@ -87,9 +86,6 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
         self._is_live_ = is_live
         return (is_live[labels] & (weight > 0)).nonzero()[0]
 
-    def _class_sizes(self, y: Floats) -> Indices:
-        return np.unique(y, return_counts=True)[1]
-
     def _is_settled(self, y: Floats) -> bool:
         return bool((y == y[0]).all())
 
@@ -137,12 +133,14 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
         n_classes, labels = len(self.classes_), np.searchsorted(self.classes_, y)
         scores = np.empty((len(y),) if n_classes == 2 else (len(y), n_classes))
         self._fill_left_out(scores, "loo_decision_function_", data, cells)
-        chosen, has_probabilities = winners(scores), "predict_proba" in self._methods_
+        chosen, judged = winners(scores), self._judged(scores)
         self.loo_decision_function_, self.loo_prediction_ = scores, self.classes_[chosen]
         self.loo_score_ = float(np.average(chosen == labels, weights=weight))
-        self._class_table_ = sets_of_scores(
-            scores, labels, self._is_live_, weight, data.leave_out, has_probabilities
-        ).state()
+        calibration = calibrate_sets(judged, labels, self._is_live_, weight, data.leave_out)
+        self._class_table_ = calibration.state()
+
+    def _judged(self, scores: Floats) -> Judged:
+        return Judged.of(scores, "predict_proba" in self._methods_)
 
     def _count_lone(self, data: FitData, rows: Indices) -> int:
         """The rows of a cell whose class it would not have seen without them."""
@@ -258,15 +256,9 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
         sets = np.empty((data.values.shape[0], len(self.classes_)), bool)
         if hasattr(self, "_class_table_"):
             limits = SetCalibration.of_state(self._class_table_).limits(coverage, per_class)
-            has_probabilities = "predict_proba" in self._methods_
-
-            def pooled(local: Local, X: Any) -> Mask:
-                scores = self._answer(local, X)
-                return sets_within(
-                    limits, nonconformity(scores, has_probabilities), winners(scores)
-                )
-
-            return self._gather(data, pooled, sets)
+            return self._gather(
+                data, lambda *at: self._judged(self._answer(*at)).sets(limits), sets
+            )
         if per_class:
             raise ValueError('per_class needs a fit whose estimator has loo="approx" or "local".')
         is_calibrated = all(
@@ -278,17 +270,15 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
                 'predict_set needs a fit whose estimator has loo="approx" or probability=True. A '
                 "model that was saved by version 0.1 must be fitted again."
             )
-        for cell, rows in self._route(data):
-            sets[rows] = self._cell_sets(cell, data.take(rows), coverage)
-        return sets
+        return self._gather(data, lambda local, X: self._cell_sets(local, X, coverage), sets)
 
-    def _cell_sets(self, cell: int, X: Any, coverage: float) -> Mask:
+    def _cell_sets(self, local: Local, X: Any, coverage: float) -> Mask:
         """Sets from one cell alone. They hold every class if its rows are too few to tell."""
-        view, model = self._view(self._local(cell)), self.estimators_[cell]
+        view, model = self._view(local), local.model
         sets = np.zeros((X.shape[0], len(self.classes_)), bool)
         if len(view.seen) < np.count_nonzero(view.is_live):
             # Good and Turing: unseen classes are about as common as those that were seen once.
-            coverage += self._n_lone_[cell] / view.n_rows
+            coverage += self._n_lone_[local.cell] / view.n_rows
         if coverage * (view.n_rows + 1) > view.n_rows:
             sets[:, view.is_live] = True
         elif model is None:

@@ -33,6 +33,7 @@ class Local(NamedTuple):
     model: BaseEstimator | None  # the fitted clone, or None if the rows left nothing to fit
     constant: Any  # the answer in that case
     n_rows: int
+    cell: int
 
     def predict(self, X: Any) -> Floats:
         return self.constant if self.model is None else self.model.predict(X)

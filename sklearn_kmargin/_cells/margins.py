@@ -1,7 +1,7 @@
 """The cells' support vectors and margin errors, gathered for the caller's rows."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -11,14 +11,6 @@ from .._estimators.pipelines import through_head
 from .._utils.arrays import Floats, Indices, Mask
 from .clones import layers
 from .heaps import Cell
-
-
-class GatheredMargins(NamedTuple):
-    support: Indices
-    errors: Indices
-    train_rate: float
-    loo_rate: float
-    loo_bounds: tuple[float, float]
 
 
 def differs(y: Floats, other: Floats) -> Mask:
@@ -41,7 +33,8 @@ def gather_margins(
     take: Callable[[Indices], Any],
     y: Floats,
     weight: Floats,
-) -> GatheredMargins:
+) -> tuple[Indices, Indices, list[float]]:
+    """The support vectors, the margin errors, and the shares of the errors by weight."""
     is_support, is_error = np.zeros((2, len(y)), bool)
     # The weight of the errors: in training, when left out, and that one's bounds.
     totals, total = np.zeros(4), 0.0
@@ -69,5 +62,4 @@ def gather_margins(
             is_error[moved] = _errors_at(estimator, take(moved[:1]), y[moved])
             totals += weight[moved] @ is_error[moved]
             is_support[moved] |= is_error[moved]
-    train, loo, low, high = np.clip(totals / total, 0.0, 1.0).tolist()
-    return GatheredMargins(is_support.nonzero()[0], is_error.nonzero()[0], train, loo, (low, high))
+    return is_support.nonzero()[0], is_error.nonzero()[0], np.clip(totals / total, 0, 1).tolist()

@@ -14,9 +14,7 @@ from .._estimators.access import machine_in, targets_of
 from .._estimators.inputs import check_targets
 from .._estimators.pipelines import through_head
 from .._kernels import Kernel
-from .._utils.arrays import Floats, Indices, Matrix
-from .._utils.leave_out import LeaveOut
-from .._utils.parallel import run_each
+from .._utils.arrays import Floats, Matrix
 from .._utils.saving import public
 from .._utils.threads import serial_blas
 from ..losses._links import Link
@@ -70,15 +68,6 @@ class CellwiseRegressor(RegressorMixin, Cellwise):
     def _check_targets(self, y: Any, n_rows: int) -> Floats:
         return check_targets(self, y, n_rows, get_tags(self).target_tags.multi_output)
 
-    def _encode(self, y: Floats, weight: Floats) -> Indices:
-        return weight.nonzero()[0]
-
-    def _class_sizes(self, y: Floats) -> Indices:
-        return np.array([len(y)])
-
-    def _is_settled(self, y: Floats) -> bool:
-        return len(y) == 1
-
     def _has_log_link(self, data: FitData) -> bool:
         machine = machine_in(layers(self.estimator)[-1])
         return (
@@ -99,14 +88,6 @@ class CellwiseRegressor(RegressorMixin, Cellwise):
             return cell._replace(targets=np.where(is_zero, rate, own)) if is_zero.any() else cell
 
         return list(map(filled, cells, are_zero))
-
-    def _answer(self, local: Local, X: Any) -> Floats:
-        return local.predict(X)
-
-    def _cell_left_out(
-        self, local: Local, own: Floats | None, y: Floats, leave_out: LeaveOut
-    ) -> Floats:
-        return y if own is None else own
 
     def _store_left_out(self, data: FitData, cells: list[Cell]) -> None:
         if not self._clones_leave_out("loo_prediction_"):
@@ -201,23 +182,18 @@ class CellwiseRegressor(RegressorMixin, Cellwise):
         shape = self._constants_.shape[1:]
         half_widths = Widths(**self._widths_).by_cell(coverage).reshape(-1, *shape)
         least_rows = round(_MISSES_TO_CALIBRATE / (1 - coverage))
-        ends = np.empty((data.values.shape[0], *shape, 2), data.values.dtype)
 
-        def store(part: tuple[int, Indices]) -> None:
-            cell, rows = part
-            local, X = self._local(cell), data.take(rows)
+        def intervals(local: Local, X: Any) -> Floats:
             # A cell above the size limit is a single point, so one width is all that it can have.
             may_vary = least_rows <= local.n_rows <= self.cell_size
             if may_vary and hasattr(layers(local.model)[-1], "predict_interval"):
                 model, X = through_head(local.model, X)
-                ends[rows] = model.predict_interval(X, coverage, width="adaptive")
-            else:
-                centre, half = local.predict(X), half_widths[cell]
-                ends[rows] = np.stack([centre - half, centre + half], axis=-1)
+                return model.predict_interval(X, coverage, width="adaptive")
+            centre, half = local.predict(X), half_widths[local.cell]
+            return np.stack([centre - half, centre + half], axis=-1)
 
-        parts = self._route(data)
-        run_each(store, parts, n_rows=len(ends) / len(parts))
-        return ends
+        ends = np.empty((data.values.shape[0], *shape, 2), data.values.dtype)
+        return self._gather(data, intervals, ends)
 
     def predict_quantiles(self, X: Matrix, quantiles: ArrayLike) -> Floats:
         """Quantiles of new targets, from the residuals of all cells; needs clones with `loo`.

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._calibration import SetCalibration, calibrate_sets, calibrate_targets, winners
+from .._calibration import Judged, SetCalibration, calibrate_sets, calibrate_targets, winners
 from .._calibration.conformal import CALIBRATION_ROWS, calibrating_rows
-from .._calibration.sets import nonconformity, sets_within
 from .._utils.arrays import Floats, Indices, Mask, Matrix
 from .layout import comes_first, pair_tables
 from .left_out import LeftOut, LeftOutValues
@@ -22,14 +21,13 @@ def target_state(training: Training, left_out: LeftOut) -> list[list[Any]]:
     return calibrate_targets(training.kernel, *data, training.leave_out).state()
 
 
-def _nonconformity(readout: ClassReadout, values: Floats) -> tuple[Floats, Indices]:
-    """How badly each class fits each row, and the predicted classes."""
+def _judged(readout: ClassReadout, values: Floats) -> Judged:
     n_classes, scores = len(readout.classes), readout.scores(values)
     if readout.sigmoids is not None or n_classes == 2:
-        return nonconformity(scores, readout.sigmoids is not None), winners(scores)
+        return Judged.of(scores, readout.sigmoids is not None)
     # Votes are too coarse, so a class is judged by how much it loses its worst pair.
     signs = np.where(comes_first(n_classes), -1.0, 1.0)
-    return (values[:, pair_tables(n_classes)[2]] * signs).max(axis=2), winners(scores)
+    return Judged((values[:, pair_tables(n_classes)[2]] * signs).max(axis=2), winners(scores))
 
 
 def _stratified(labels: Indices, rows: Indices) -> tuple[Indices, Floats]:
@@ -48,24 +46,19 @@ def class_table(
 ) -> Any:
     targets, readout = training.targets, model.readout
     rows, counts = _stratified(targets.y, calibrating_rows(targets.weight, training.leave_out))
-    labels = targets.y[rows]
     if by_row is not None and by_row.scores is not None and readout.sigmoids is not None:
-        scores = by_row.scores[rows]  # which spares coupling the pairs again
-        found, predicted = nonconformity(scores), winners(scores)
+        judged = Judged.of(by_row.scores[rows])  # which spares coupling the pairs again
     else:
-        values = LeftOutValues(training, model, entries)
-        both = values.finished(lambda some, _: np.column_stack(_nonconformity(readout, some)), rows)
-        found, predicted = both[:, :-1], both[:, -1]
-    own = found[np.arange(len(rows)), labels]
+        pieces = LeftOutValues(training, model, entries).pieces(rows)
+        each = [_judged(readout, values) for values, _ in pieces]
+        judged = Judged(*map(np.concatenate, zip(*each, strict=True)))
     is_live = np.bincount(targets.y, targets.weight, len(readout.classes)) > 0
     among = counts * targets.sample_weight[rows], training.leave_out.take(rows)
-    return calibrate_sets(own, predicted == labels, labels, is_live, *among).state()
+    return calibrate_sets(judged, targets.y[rows], is_live, *among).state()
 
 
 def prediction_sets(
     model: Model[ClassReadout], state: Any, X: Matrix, coverage: float, per_class: bool
 ) -> Mask:
     limits = SetCalibration.of_state(state).limits(coverage, per_class)
-    return model.evaluate(
-        X, lambda values: sets_within(limits, *_nonconformity(model.readout, values))
-    )
+    return model.evaluate(X, lambda values: _judged(model.readout, values).sets(limits))

@@ -1,6 +1,6 @@
 """The predictions and probabilities that follow from the entries' left-out values."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,9 +35,7 @@ class LeftOut:
     @cached_property
     def values(self) -> Floats:
         """Raw, with a column for each output."""
-        if isinstance(self.raw, LeftOutValues):
-            return self.raw.finished(lambda values, _: values, np.arange(len(self.prediction)))
-        return self.raw
+        return self.raw.whole() if isinstance(self.raw, LeftOutValues) else self.raw
 
 
 class LeftOutValues:
@@ -59,8 +57,7 @@ class LeftOutValues:
         shifts = self._starts[rows] - (counts.cumsum() - counts)
         return self._by_row[np.arange(len(owners)) + shifts[owners]], owners
 
-    def at(self, rows: Indices) -> tuple[Floats, Mask]:
-        """These rows' values, and whether there was anything to fit for each."""
+    def _at(self, rows: Indices) -> tuple[Floats, Mask]:
         if (table := self._entries.table) is not None:
             return table[0][rows], table[1][rows]
         # A row leaves a problem in which it takes no part as it is.
@@ -72,10 +69,12 @@ class LeftOutValues:
         is_posed[places] = self._entries.is_posed[entries]
         return values, is_posed
 
-    def finished(self, finish: Callable[[Floats, Mask], Floats], rows: Indices) -> Floats:
-        """`finish` of what `at` gives, applied piece by piece."""
-        pieces = chunks(len(rows), self._piece_rows)
-        return np.concatenate([finish(*self.at(rows[part])) for part in pieces])
+    def pieces(self, rows: Indices) -> Iterator[tuple[Floats, Mask]]:
+        """These rows' values, and whether there was anything to fit for each."""
+        return (self._at(rows[part]) for part in chunks(len(rows), self._piece_rows))
+
+    def whole(self) -> Floats:
+        return np.concatenate([values for values, _ in self.pieces(np.arange(self._X.shape[0]))])
 
 
 def _reach(training: Training, stack: Stack, coef: Floats) -> Floats:
@@ -128,11 +127,12 @@ def by_row(training: Training, model: Model, entries: LeftOutEntries) -> LeftOut
                 calibrated[~is_posed] = _CERTAIN * values[~is_posed]
             return readout.combined(calibrated)
 
-        chosen = winners(scores := raw.finished(scored, np.arange(n)))
+        scores = np.concatenate([scored(*piece) for piece in raw.pieces(np.arange(n))])
+        chosen = winners(scores)
         accuracy = float(np.average(chosen == targets.y, weights=targets.sample_weight))
         return LeftOut(raw, None, scores, readout.classes[chosen], accuracy)
 
-    values = raw.finished(lambda values, _: values, np.arange(n))
+    values = raw.whole()
     prediction, live, leverage = readout.predictions(values), targets.live, None
     if entries.leverage is not None:
         leverage = np.zeros(n)
