@@ -1,7 +1,6 @@
 """A drop-in replacement for :class:`sklearn.kernel_ridge.KernelRidge`."""
 
-import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.extmath import safe_sparse_dot
 
 from ._estimators.inputs import check_rows, check_targets, check_weights, is_precomputed
+from ._estimators.kernels import detached
 from ._estimators.routing import RequestsWeights
 from ._kernels import KERNEL_NAMES, Gram, Kernel
 from ._model import Expansion, Layout
@@ -187,6 +187,7 @@ class KernelRidge(Saved, MultiOutputMixin, RegressorMixin, RequestsWeights, Base
         return out.reshape(len(out), *self.dual_coef_.shape[1:]).astype(dtype, copy=False)
 
     def _as_expansion(self) -> Expansion:
+        """The fitted function, with one output for each target."""
         check_fitted(self)
         X, coef = self.X_fit_, self.dual_coef_.reshape(self.X_fit_.shape[0], -1).T
         return Expansion(
@@ -222,7 +223,7 @@ class KernelRidge(Saved, MultiOutputMixin, RegressorMixin, RequestsWeights, Base
         if not isinstance(params, dict | None):
             raise TypeError(f"kernel_params must be a dict or None, got {params!r}.")
         return {
-            "function": copy.deepcopy(function) if hasattr(function, "get_params") else function,
+            "function": detached(function),
             "gamma": None if self.gamma is None else float(self.gamma),
             "degree": float(self.degree),
             "coef0": float(self.coef0),
@@ -238,11 +239,6 @@ class KernelRidge(Saved, MultiOutputMixin, RegressorMixin, RequestsWeights, Base
         if alphas.size not in (1, n_targets):
             raise ValueError(f"alpha has {alphas.size} values, but y has {n_targets} targets.")
         return alphas * np.ones(n_targets)
-
-
-def expansion_of(estimator: KernelRidge) -> Expansion:
-    """The fitted function, with one output for each target. This is private to the package."""
-    return estimator._as_expansion()
 
 
 def _solve(
@@ -303,17 +299,11 @@ def _kernel_notes(kernel: Kernel, X: Matrix) -> list[Note]:
 
 
 def _kernel_for(
-    X: Matrix,
-    function: Any,
-    gamma: float | None,
-    degree: float,
-    coef0: float,
-    keywords: dict[str, Any],
+    X: Matrix, function: Any, gamma: float | None, degree: float, coef0: float, keywords: Any
 ) -> Kernel:
-    if isinstance(function, ProcessKernel):
-        return Kernel(partial(function, **keywords) if keywords else function)
     if callable(function):
-        return Kernel(_RowByRow(partial(function, **keywords) if keywords else function))
+        bound = partial(function, **keywords) if keywords else function
+        return Kernel(bound if isinstance(function, ProcessKernel) else _RowByRow(bound))
     if gamma is None:
         gamma = 1.0 if function == "chi2" else 1 / X.shape[1]
     function = "poly" if function == "polynomial" else function
@@ -339,12 +329,12 @@ class _RowByRow:
         self.function = function
 
     def __call__(self, X: Matrix, Z: Matrix) -> Floats:
-        others = list(_each_row(Z))
+        others = _each_row(Z)
         return np.array([self._against(x, others) for x in _each_row(X)])
 
     def among(self, X: Matrix) -> Floats:
         """The Gram matrix, from one call for each pair."""
-        rows = list(_each_row(X))
+        rows = _each_row(X)
         matrix = np.empty((len(rows), len(rows)))
         for i, x in enumerate(rows):
             matrix[i, i:] = matrix[i:, i] = self._against(x, rows[i:])
@@ -360,6 +350,6 @@ class _RowByRow:
         return values.ravel()
 
 
-def _each_row(X: Matrix) -> Iterator[Matrix]:
+def _each_row(X: Matrix) -> list[Matrix]:
     """Sparse rows keep two dimensions, as scikit-learn passes them."""
-    return (X[[i], :] for i in range(X.shape[0])) if sparse.issparse(X) else iter(X)
+    return [X[[i], :] for i in range(X.shape[0])] if sparse.issparse(X) else list(X)

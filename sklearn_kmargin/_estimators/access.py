@@ -18,6 +18,7 @@ from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import Note
 from .._utils.leave_out import LeaveOut
 from .inputs import check_rows, check_weights
+from .kernels import detached, resolve_kernel
 from .machine import KernelMachine, collected_fits
 
 
@@ -41,10 +42,7 @@ def store(machine: KernelMachine, fit: Fit) -> None:
 
 def replace_kernel(machine: KernelMachine, function: Any) -> None:
     """Give a fitted machine another callable, which has the same values as the one that it has."""
-    machine.kernel = function
-    # A later set_params must not reach into the fitted model.
-    has_params = hasattr(function, "get_params")
-    machine._kernel_["function"] = copy.deepcopy(function) if has_params else function
+    machine.kernel, machine._kernel_["function"] = function, detached(function)
 
 
 def share_kernel(machine: KernelMachine, other: KernelMachine) -> None:
@@ -77,7 +75,7 @@ def kernel_of(machine: KernelMachine, X: Any, weight: Any = None) -> tuple[Kerne
     """The kernel that a fit on X would use, and X as that kernel takes it."""
     machine._check_parameters()
     X = check_rows(clone(machine), X, machine.kernel, reset=True)
-    return machine._resolve_kernel(X, check_weights(weight, X.shape[0])), X
+    return resolve_kernel(machine._given_kernel(), X, check_weights(weight, X.shape[0])), X
 
 
 def targets_of(machine: KernelMachine, y: Floats, weight: Any) -> Targets:
@@ -148,9 +146,9 @@ class MachinePath:
         X: Any,
         y: Floats,
         weight: Floats | None,
-        length: int,
-        calibrates: bool = True,
         groups: Any = None,
+        length: int = 1,
+        calibrates: bool = True,
     ) -> None:
         self.machine, self._data, self._solver = machine, (X, y, weight, groups), StackPath(length)
         self._training, self._calibrates = None, calibrates

@@ -9,11 +9,9 @@ from .._utils.arrays import Floats
 
 
 def _is_temporal(dtype: Any) -> bool:
-    return (
-        dtype.is_temporal()
-        if hasattr(dtype, "is_temporal")
-        else getattr(dtype, "kind", "") in ("m", "M")
-    )
+    if hasattr(dtype, "is_temporal"):
+        return dtype.is_temporal()
+    return getattr(dtype, "kind", "") in ("m", "M")
 
 
 def date_columns(X: Any, name: str = "X") -> dict[int, Floats]:

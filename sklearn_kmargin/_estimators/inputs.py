@@ -118,36 +118,29 @@ def output_precision(X: Matrix) -> Precision:
     return np.float32 if X.dtype == np.float32 else np.float64
 
 
-def _check_vector(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any) -> Floats:
+def _check_y(estimator: BaseEstimator, y: Any, n_rows: int, dtype: Any, ndim: int = 1) -> Floats:
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None.")
     is_plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iub"
-    if not (is_plain or _is_clean(y, 1)):
+    if not (is_plain or _is_clean(y, ndim)):
         _refuse_masked("y", y)
         date_columns(y, "y")
-        y = column_or_1d(check_array(y, ensure_2d=False, dtype=dtype, input_name="y"), warn=True)
-    _check_length(y, n_rows)
-    return y
-
-
-def _check_length(y: Floats, n_rows: int) -> None:
+        y = check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
+        y = column_or_1d(y, warn=True) if ndim == 1 else y
     if len(y) != n_rows:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(y)} targets."
         )
-
-
-def _shape_of(values: Any) -> tuple[int, ...]:
-    return tuple(values.shape) if hasattr(values, "shape") else np.asarray(values).shape
+    return y
 
 
 def check_labels(estimator: BaseEstimator, y: Any, n_rows: int) -> Floats:
-    if hasattr(y, "to_numpy") and (plain := np.asarray(y)).dtype.kind in "iub":
-        y = plain  # scikit-learn would make floats of nullable integers and booleans
-    if hasattr(y, "to_numpy"):  # before scikit-learn refuses a gap without naming y
-        _refuse_mixed_labels(plain)
-    _refuse_mixed_labels(y := _check_vector(estimator, y, n_rows, None))
+    if hasattr(y, "to_numpy"):
+        _refuse_mixed_labels(plain := np.asarray(y))  # scikit-learn would not name y for a gap
+        if plain.dtype.kind in "iub":
+            y = plain  # scikit-learn would make floats of nullable integers and booleans
+    _refuse_mixed_labels(y := _check_y(estimator, y, n_rows, None))
     if y.dtype.kind not in "iub":
         check_classification_targets(y)
     return y
@@ -160,13 +153,9 @@ def _refuse_mixed_labels(y: Floats) -> None:
 
 def check_targets(estimator: BaseEstimator, y: Any, n_rows: int, several: bool = False) -> Floats:
     """A vector; or if `several` are allowed and given, a matrix with a column for each target."""
-    if several and len(shape := _shape_of(y)) == 2 and shape[1] > 1:
-        _refuse_masked("y", y)
-        date_columns(y, "y")
-        y = np.array(check_array(y, dtype=np.float64, input_name="y"), order="C")
-        _check_length(y, n_rows)
-        return y
-    return np.array(_check_vector(estimator, y, n_rows, np.float64), dtype=np.float64)
+    shape = (y if hasattr(y, "shape") else np.asarray(y)).shape if several else ()
+    ndim = 2 if len(shape) == 2 and shape[1] > 1 else 1
+    return np.array(_check_y(estimator, y, n_rows, np.float64, ndim), np.float64, order="C")
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Floats:

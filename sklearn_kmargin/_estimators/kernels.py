@@ -11,7 +11,8 @@ from .._utils.arrays import Floats, Matrix
 from .._utils.checks import check_number, check_option
 
 
-def check_kernel(function: Any, gamma: Any, degree: Any, coef0: Any, linear_weight: Any) -> None:
+def check_kernel(given: Kernel) -> None:
+    function, gamma, degree, coef0, linear_weight = given[:5]
     if not callable(function) or isinstance(function, type):
         check_option("kernel", function, KERNEL_NAMES, also="a callable k(X, Z)")
     if isinstance(gamma, str):
@@ -56,21 +57,17 @@ def _for_features(name: str, given: Any, X: Matrix) -> float | Floats:
     return values
 
 
-def resolve_kernel(
-    function: Any,
-    gamma: Any,
-    degree: int,
-    coef0: float,
-    linear_weight: Any,
-    X: Matrix,
-    weight: Floats,
-) -> Kernel:
+def resolve_kernel(given: Kernel, X: Matrix, weight: Floats) -> Kernel:
+    function, gamma, degree, coef0, linear_weight = given[:5]
     if isinstance(gamma, str):
         uses_gamma = not callable(function) and function not in ("linear", "cosine", "precomputed")
         is_scaled = gamma == "scale" and uses_gamma
         gamma = scale_gamma(X, weight, function) if is_scaled else 1 / math.prod(X.shape[1:])
     gamma = _for_features("gamma", gamma, X)
     linear_weight = _for_features("linear_weight", linear_weight, X)
-    if hasattr(function, "get_params"):  # set_params must not reach into a fitted model
-        function = copy.deepcopy(function)
-    return Kernel(function, gamma, int(degree), float(coef0), linear_weight)
+    return Kernel(detached(function), gamma, int(degree), float(coef0), linear_weight)
+
+
+def detached(function: Any) -> Any:
+    """A kernel for a fitted model, which a later `set_params` must not reach into."""
+    return copy.deepcopy(function) if hasattr(function, "get_params") else function

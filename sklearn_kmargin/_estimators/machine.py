@@ -51,6 +51,8 @@ from .kernels import check_kernel, resolve_kernel
 from .routing import RequestsWeights
 
 _collector: ContextVar[tuple[object, list[Fit]]] = ContextVar("collector")
+# These are never saved. `_make_caches` sets them after a fit, and after loading.
+_CACHES = "_joint_vectors_", "_kept_factor_"
 
 
 @contextmanager
@@ -152,7 +154,7 @@ class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]
     def _check_parameters(self) -> None:
         for name in ("lam", "tol", "cache_size"):
             check_number(name, getattr(self, name), above=0)
-        check_kernel(self.kernel, self.gamma, self.degree, self.coef0, self.linear_weight)
+        check_kernel(self._given_kernel())
         check_option("loo", self.loo, (None, "approx", "exact", "local"))
         check_option("solver", self.solver, SOLVER_NAMES)
         for name in ("n_basis", "max_iter"):
@@ -174,9 +176,9 @@ class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]
         X = check_rows(self, X, self.kernel, reset=True)
         return X, self._check_targets(y, X.shape[0]), check_weights(sample_weight, X.shape[0])
 
-    def _resolve_kernel(self, X: Matrix, sample_weight: Floats) -> Kernel:
-        parameters = self.kernel, self.gamma, self.degree, self.coef0, self.linear_weight
-        return resolve_kernel(*parameters, X, sample_weight)
+    def _given_kernel(self) -> Kernel:
+        """The parameters as they are, in which gamma may still be a name."""
+        return Kernel(self.kernel, self.gamma, self.degree, self.coef0, self.linear_weight)
 
     def _prepare(self, X: Matrix, y: Floats, sample_weight: Floats, groups: Any) -> Training:
         n_values = 0 if is_precomputed(self.kernel) else X.size * (1 + sparse.issparse(X))
@@ -197,7 +199,8 @@ class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]
             cache_bytes=self.cache_size * 2.0**20,
         )
         targets = self._encode(y, sample_weight)
-        return prepare(X, targets, self._resolve_kernel(X, sample_weight), options, groups)
+        kernel = resolve_kernel(self._given_kernel(), X, sample_weight)
+        return prepare(X, targets, kernel, options, groups)
 
     # ---- A fit as attributes, which are the saved state, and back again. ----
 
@@ -208,7 +211,7 @@ class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]
         self._weights_, self._linear_coef_ = expansion.weights, expansion.linear_coef
         self._verdicts_ = None if model.verdicts is None else tuple(model.verdicts)
         self.gamma_, self._kernel_ = expansion.kernel.gamma, expansion.kernel._asdict()
-        self._keep_joint_vectors()
+        self._make_caches()
         self._has_basis_, self._tol_ = expansion.has_basis, expansion.tol
         self.loss_: Any = model.loss.losses if isinstance(model.loss, ColumnLosses) else model.loss
         self._rounding_ = model.resolution
@@ -222,7 +225,7 @@ class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]
         if model.left_out is not None:
             self._left_out_ = model.left_out
 
-    def _keep_joint_vectors(self) -> None:
+    def _make_caches(self) -> None:
         """Picking the columns with a gamma would take longer than predicting a row from them."""
         kernel = Kernel(**self._kernel_)
         is_narrower = kernel.joint_columns is not None
@@ -257,14 +260,12 @@ class KernelMachine(Saved, RequestsWeights, BaseEstimator, ABC, Generic[Readout]
         return Margins(self.margin_errors_, *rates, self._counts_)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        state.pop("_joint_vectors_", None)
-        return state
+        return {name: each for name, each in super().__getstate__().items() if name not in _CACHES}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
-            self._keep_joint_vectors()
+            self._make_caches()
 
     def _upgrade(self, saved_format: int) -> None:
         if saved_format < 3 and self.__sklearn_is_fitted__():

@@ -21,7 +21,7 @@ from .._utils.checks import Note, check_flag, check_number, check_option
 from .._utils.saving import keep_arguments, public
 from ..losses import EpsilonInsensitive, Huber, Loss, Pinball, SquaredError, Tweedie
 from ..losses._base import REGRESSION
-from ..losses._links import Link
+from ..losses._links import Link, log_units
 from .docstrings import with_shared_docs
 from .inputs import check_targets, output_precision
 from .machine import KernelMachine
@@ -152,8 +152,8 @@ class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[Targ
         epsilon = 0.1 * spread if isinstance(self.epsilon, str) else float(self.epsilon)
         loss = self._named_loss(_losses(epsilon))
         loss._check(REGRESSION, problem.y, scale := spread or 1.0)
-        if loss._link is not Link.IDENTITY:
-            centre, scale = loss._link.raw_units(problem.y, sample_weight[rows], spread)
+        if loss._link is Link.LOG:
+            centre, scale = log_units(problem.y, sample_weight[rows], spread)
         target_range = float(problem.y.min()), float(problem.y.max())
         readout = TargetReadout(target_range, self.clip, loss._link)
         notes: tuple[Note, ...] = ()
@@ -172,7 +172,7 @@ class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[Targ
         else:
             self.epsilon_, self.n_iter_ = tube_width(self.loss_), int(fit.n_iter[0])
         self._target_range_ = fit.model.readout.target_range
-        self._posterior_, self._kept_factor_ = fit.posterior, Posterior()
+        self._posterior_ = fit.posterior
         # A scorer's view of a fit keeps the calibration of the machine that it was copied from.
         if fit.left_out is not None and fit.model.left_out is None:
             self._calibration_ = target_state(fit.training, fit.left_out)
@@ -187,15 +187,9 @@ class KernelMarginRegressor(MultiOutputMixin, RegressorMixin, KernelMachine[Targ
         tags.target_tags.positive_only = is_named or isinstance(self.loss, Tweedie)
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        state.pop("_kept_factor_", None)
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if self.__sklearn_is_fitted__():
-            self._kept_factor_ = Posterior()
+    def _make_caches(self) -> None:
+        super()._make_caches()
+        self._kept_factor_ = Posterior()
 
     def _upgrade(self, saved_format: int) -> None:
         super()._upgrade(saved_format)

@@ -56,14 +56,11 @@ class PathSearch(Saved, PassesOnWinner, RequestsWeights, MetaEstimatorMixin, Bas
     rule: str
     n_jobs: int | None
     verbose: bool
+    _score_name: str  # a label for the score, in plots
     _leaves_out_groups = False
 
     @abstractmethod
     def _criterion(self, engine: Engine) -> Criterion: ...
-
-    @abstractmethod
-    def _score_name(self) -> str:
-        """A label for the score, in plots."""
 
     def _check_parameters(self) -> None:
         machine_of(self.estimator)
@@ -280,12 +277,3 @@ class PathSearch(Saved, PassesOnWinner, RequestsWeights, MetaEstimatorMixin, Bas
         machine = split_pipeline(self.estimator).last
         tags.target_tags.multi_output = get_tags(machine).target_tags.multi_output
         return tags
-
-
-def path_end(search: PathSearch) -> dict[str, Any] | None:
-    """Why a walk down lam ended, with the prediction losses that it watched."""
-    return vars(search).get("_path_end_")
-
-
-def score_name(search: PathSearch) -> str:
-    return search._score_name()

@@ -86,13 +86,14 @@ class Trial:
         return mean_of(scores, self.weight, self.metadata.labels)
 
 
+@dataclass
 class Criterion(ABC):
     """`held_out` says whether the trial's rows are new to the model, or its own."""
 
-    needs_raw_rows = False
-
-    def __init__(self, held_out: bool, *, is_local: bool = False) -> None:
-        self.held_out, self.is_local = held_out, is_local
+    held_out: bool
+    is_local: bool = False
+    # Whether the Pipeline's earlier steps must run again for the score, as for a caller's scorer.
+    needs_raw_rows: bool = False
 
     def overrides(self, machine: KernelMachine) -> dict[str, Any]:
         """Parameters that switch off what the score does not need, and switch on what it does."""
@@ -154,6 +155,7 @@ class SquaredLoss(Criterion):
         return costs
 
 
+@dataclass
 class Guide(SquaredLoss):
     """The squared loss as a walk steers by it, where it is not the score that is reported.
 
@@ -161,8 +163,7 @@ class Guide(SquaredLoss):
     The mean over many pairs is mostly that of the easy ones, and prefers too wide a kernel.
     """
 
-    def __init__(self, held_out: bool) -> None:
-        super().__init__(held_out, is_local=True)
+    is_local: bool = True
 
     def _by_row(self, costs: Floats) -> Floats:
         return costs.max(axis=1, keepdims=True)
@@ -183,22 +184,12 @@ class ClippedLoss(Criterion):
         return trial.mean_cost(trial.metadata.weighting.costs(loss, y, values))
 
 
+@dataclass(kw_only=True)
 class Scorer(Criterion):
     """Any of scikit-learn's scorers. Leave-one-out values are pooled and scored together."""
 
-    def __init__(
-        self,
-        held_out: bool,
-        scorer: Callable[..., float],
-        *,
-        is_named: bool,
-        is_local: bool,
-        needs_spread: bool,
-    ) -> None:
-        super().__init__(held_out, is_local=is_local)
-        self.scorer, self.needs_spread = scorer, needs_spread
-        # A named scorer only predicts, so the Pipeline's earlier steps need not run again.
-        self.needs_raw_rows = not is_named
+    scorer: Callable[..., float]
+    needs_spread: bool
 
     def overrides(self, machine: KernelMachine) -> dict[str, Any]:
         if not self.held_out:

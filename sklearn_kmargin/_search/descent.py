@@ -5,7 +5,7 @@ guard goes ahead and watches the prediction loss, on a sample if there are many 
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
@@ -28,16 +28,6 @@ NO_LOSS = "all walked, as no prediction loss can be had"
 LIMIT = "lam goes no lower"
 
 
-class PathEnd(NamedTuple):
-    survey: Survey
-    reason: str  # why the path ends where it does
-    lams: list[float]  # at which the guard found `losses`
-    losses: list[float]
-
-    def saved(self) -> dict[str, Any]:
-        return {"reason": self.reason, "lams": self.lams, "losses": self.losses}
-
-
 class _Guard(Guide):
     """It has no loss to go by if the kernel is indefinite, which voids leave-one-out formulas."""
 
@@ -53,12 +43,15 @@ def _guard_rows(engine: Engine) -> Engine:
     return engine if n <= _ALL_ROWS else engine.sample(max(_SAMPLE_ROWS, int(_SAMPLE_SHARE * n)))
 
 
-def descend(lattice: Lattice, engine: Engine, criterion: Criterion) -> PathEnd:
+def descend(
+    lattice: Lattice, engine: Engine, criterion: Criterion
+) -> tuple[Survey, dict[str, Any]]:
+    """The counts; and why the path ends where it does, with the losses that the guard found."""
     counts, sample = Survey(lattice, engine, criterion), _guard_rows(engine)
     guard = Survey(lattice, sample, _Guard(engine.holds_out))
     if (end := _last_good_step(guard, _FLOOR)) is None:
         counts.visit(Node(lam) for lam in USUAL_LAMS)
-        return PathEnd(counts, NO_LOSS, [], [])
+        return counts, {"reason": NO_LOSS, "lams": [], "losses": []}
     # The count all but always falls with lam, so on many rows only the path's end is fitted.
     counts.visit(Node(lam) for lam in range(end, (_TOP if sample is engine else end + 1) + 1))
     reason = WORSE if end > _FLOOR else LEVEL
@@ -72,7 +65,8 @@ def descend(lattice: Lattice, engine: Engine, criterion: Criterion) -> PathEnd:
     _rise(counts)
     _pass_on_notes(guard, counts)
     seen = sorted(guard.results)
-    return PathEnd(counts, reason, [lattice.lam(p) for p in seen], [-guard[p].mean for p in seen])
+    lams, losses = [lattice.lam(node) for node in seen], [-guard[node].mean for node in seen]
+    return counts, {"reason": reason, "lams": lams, "losses": losses}
 
 
 def _last_good_step(guard: Survey, floor: int) -> int | None:

@@ -18,7 +18,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
-from .._estimators import KernelMachine
 from .._estimators.access import MachinePath, has_own_fit
 from .._estimators.inputs import check_weights
 from .._estimators.pipelines import split_pipeline
@@ -31,7 +30,7 @@ from .._utils.progress import Tick, silent
 from .._utils.recording import recorded_warnings
 from .._utils.threads import checkpoint, serial_blas
 from .criteria import Criterion, Trial
-from .folds import Fold, n_training_rows, sampling_ranks
+from .folds import Fold, sampling_ranks
 from .metadata import Metadata
 from .scores import Score
 from .steps import machine_of, take_rows
@@ -59,8 +58,11 @@ class Result:
 
 
 @contextmanager
-def _failing(results: Sequence[Result]) -> Iterator[None]:
-    """Record an error in `results`, unless it must end the whole search."""
+def failing(results: Sequence[Result] = ()) -> Iterator[None]:
+    """Record an error in `results`, unless it must end the whole search.
+
+    Without any, it is passed over, since the fits will report it candidate by candidate.
+    """
     try:
         yield
     except (MemoryError, CancelledError):
@@ -74,35 +76,19 @@ def _set_up(
     path: Path, fold: Fold, criterion: Criterion, X: Any, y: Floats, metadata: Metadata
 ) -> tuple[MachinePath, Trial]:
     """Do all that does not depend on lam."""
-    transformed, machine = (
-        fold.transformed or fold.transformed_by(path.estimator, X, y, metadata),
-        _machine(path, criterion),
-    )
-    estimator, train, test = transformed.around(machine), fold.train, fold.test
-    fitting = metadata.take(train)
-    fitter = MachinePath(
-        machine,
-        transformed.X_train,
-        y[train],
-        fitting.weight,
-        len(path.lams),
-        criterion.needs_raw_rows,
-        fitting.groups,
-    )
-    if test is None:
-        return fitter, Trial(machine, transformed.X_train, y[train], fitting, estimator, None)
-    X_raw = take_rows(estimator, X, test, train) if criterion.needs_raw_rows else None
-    return fitter, Trial(
-        machine, transformed.X_test, y[test], metadata.take(test), estimator, X_raw
-    )
-
-
-def _machine(path: Path, criterion: Criterion) -> KernelMachine:
-    machine = machine_of(path.estimator)
+    transformed = fold.transformed or fold.transformed_by(path.estimator, X, y, metadata)
+    machine, train, test = machine_of(path.estimator), fold.train, fold.test
     # Our own fit changes no parameter in place, and a clone costs as much as a small fit.
     machine = clone(machine) if has_own_fit(machine) else copy.copy(machine)
     vars(machine).update(lam=max(path.lams), verbose=False, **criterion.overrides(machine))
-    return machine
+    estimator, fitting = transformed.around(machine), metadata.take(train)
+    data = transformed.X_train, y[train], fitting.weight, fitting.groups
+    fitter = MachinePath(machine, *data, len(path.lams), criterion.needs_raw_rows)
+    if test is None:
+        return fitter, Trial(machine, transformed.X_train, y[train], fitting, estimator, None)
+    X_raw = take_rows(estimator, X, test, train) if criterion.needs_raw_rows else None
+    scored = transformed.X_test, y[test], metadata.take(test)
+    return fitter, Trial(machine, *scored, estimator, X_raw)
 
 
 def run_path(
@@ -111,12 +97,12 @@ def run_path(
     """One path on one fold."""
     results, began = [Result() for _ in path.lams], time.perf_counter()
     with serial_blas():
-        with _failing(results):
+        with failing(results):
             fitter, trial = _set_up(path, fold, criterion, X, y, metadata)
         for index in np.argsort(path.lams, kind="stable")[::-1]:
             checkpoint()
             if not (result := results[index]).failure:
-                with _failing([result]):
+                with failing([result]):
                     fit = fitter.fit(path.lams[index])
                     result.notes, result.fit_time = fit.notes, time.perf_counter() - began
                     result.score = criterion.score(trial, fit)
@@ -149,7 +135,7 @@ class Engine:
     @property
     def n_rows(self) -> int:
         """How many rows a candidate is fitted on."""
-        return n_training_rows(self.folds)
+        return max(len(fold.train) for fold in self.folds)
 
     @property
     def holds_out(self) -> bool:
@@ -189,7 +175,7 @@ class Engine:
         """For candidates that all have this estimator's earlier steps: fit those once a fold."""
         if split_pipeline(estimator).head is None:
             return self
-        with _failing([]):  # the fits will report it
+        with failing():
             data = self.X, self.y, self.metadata
             folds = [
                 fold._replace(transformed=fold.transformed_by(estimator, *data))

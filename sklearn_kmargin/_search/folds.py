@@ -1,7 +1,6 @@
 """The rows that a candidate is fitted and scored on, and samples of them."""
 
 import copy
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,7 +109,3 @@ def evenly_by_class(labels: Floats, n_leading: int = 1) -> Indices:
         place[members] = np.linspace(0, 1, len(members), endpoint=False)
         place[members[:n_leading]] = np.arange(-n_leading, 0)[: len(members)]
     return np.argsort(place, kind="stable")
-
-
-def n_training_rows(folds: Sequence[Fold]) -> int:
-    return max(len(fold.train) for fold in folds)

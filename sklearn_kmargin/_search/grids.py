@@ -1,8 +1,8 @@
 """The candidates of a search: the caller's grid, filled in where it is silent."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import groupby
 from statistics import geometric_mean
@@ -23,7 +23,7 @@ from .._utils.checks import check_number
 from .._utils.memory import fits_in_memory
 from ..losses import Loss
 from . import units
-from .engine import Path
+from .engine import Path, failing
 from .kernel_table import KernelTable
 from .metadata import Metadata
 from .results import same
@@ -39,17 +39,6 @@ _KERNELS_WITH_WIDTH = (*WIDTH_KERNELS, "chi2")
 _BOUNDED_KERNELS = (*_KERNELS_WITH_WIDTH, "sigmoid", "cosine")
 # Besides y and the weights, only these parameters of a machine decide its `Targets`.
 _COST_PARAMETERS = ("loss", "epsilon", "class_weight")
-
-
-@contextmanager
-def _left_to_the_fits() -> Iterator[None]:
-    """Pass over an error that the fits will report, candidate by candidate."""
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception:
-        return
 
 
 def check_size(param_grid: Any, lam_key: str, n_default_lams: int) -> None:
@@ -171,7 +160,7 @@ class Grid:
     def lam_unit(self, estimator: BaseEstimator) -> float:
         """What lam = 1 for a unit kernel, targets and weights becomes here, in half decades."""
         machine, unit = machine_of(estimator), 1.0
-        with _left_to_the_fits():
+        with failing():
             is_bounded = machine.kernel in _BOUNDED_KERNELS
             if not is_bounded or np.any(machine.linear_weight):
                 kernel, X = self._kernel_and_rows(estimator)
@@ -215,7 +204,7 @@ class Grid:
             if known.keys() == key.keys() and all(same(known[name], key[name]) for name in key):
                 return table
         machine, n_bytes, table = machine_of(estimator), 8 * self._metadata.n_rows**2, None
-        with _left_to_the_fits():
+        with failing():
             has_room = self._table_bytes + n_bytes <= machine.cache_size * 2**20
             if has_room and fits_in_memory(2 * n_bytes):
                 table = KernelTable(machine.kernel, self._kernel_and_rows(estimator)[1])
@@ -232,7 +221,6 @@ class Grid:
             X = fit_head(estimator, X, self._y, self._metadata.head)
         if has_own_fit(machine := machine_of(estimator)):
             machine.set_params(loo=None, verbose=False)
-            path = MachinePath(machine, X, self._y, weight, 1)
-            training = path.fit(machine.lam).training
+            training = MachinePath(machine, X, self._y, weight).fit(machine.lam).training
             return training.kernel, training.X
         return kernel_of(machine, X, weight)

@@ -67,6 +67,8 @@ class HoldoutSearchCV(PathSearch):
     True
     """
 
+    _score_name = "Negative clipped loss"
+
     def __init__(
         self,
         estimator: BaseEstimator,
@@ -95,9 +97,6 @@ class HoldoutSearchCV(PathSearch):
 
     def _criterion(self, engine: Engine) -> Criterion:
         return ClippedLoss(held_out=True)
-
-    def _score_name(self) -> str:
-        return "Negative clipped loss"
 
     def _default_lams(self, n_rows: int) -> Floats:
         net = np.geomspace(n_rows**-2.0, 1, math.ceil(4 * math.log10(n_rows)) + 1)

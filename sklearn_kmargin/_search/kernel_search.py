@@ -98,14 +98,13 @@ class KernelSearchCV(PathSearch):
         return check_scoring(self.estimator, self.scoring)
 
     def _criterion(self, engine: Engine) -> Criterion:
-        is_local = self.param_grid is None
+        how = engine.holds_out, self.param_grid is None
         if self.scoring is None:
-            return SquaredLoss(engine.holds_out, is_local=is_local)
+            return SquaredLoss(*how)
         return Scorer(
-            engine.holds_out,
-            self._scorer(),
-            is_named=isinstance(self.scoring, str),
-            is_local=is_local,
+            *how,
+            scorer=self._scorer(),
+            needs_raw_rows=not isinstance(self.scoring, str),
             needs_spread=len(engine.folds) == 1,
         )
 
@@ -124,7 +123,8 @@ class KernelSearchCV(PathSearch):
             metadata = metadata._replace(scoring={})
         super()._search(X, rows, y, metadata)
 
-    def _score_name(self) -> str:
+    @property
+    def _score_name(self) -> str:  # type: ignore[override]
         if self.scoring is None:
             return "Negative loss"
         name = getattr(self.scoring, "__name__", self.scoring)

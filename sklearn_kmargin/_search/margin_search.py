@@ -64,6 +64,8 @@ class MarginErrorSearchCV(PathSearch):
     True
     """
 
+    _score_name = "Negative margin-error rate"
+
     def __init__(
         self,
         estimator: BaseEstimator,
@@ -81,9 +83,9 @@ class MarginErrorSearchCV(PathSearch):
         return MarginErrors(engine.holds_out)
 
     def _walk(self, grid: Grid, engine: Engine) -> tuple[Survey, Sequence[str]]:
-        descent = descend(Lattice(grid, is_wide=False), engine, self._criterion(engine))
-        self._path_end_ = descent.saved()
-        return descent.survey, ["lam"] if descent.reason in (NO_LOSS, LIMIT) else []
+        lattice = Lattice(grid, is_wide=False)
+        survey, self._path_end_ = descend(lattice, engine, self._criterion(engine))
+        return survey, ["lam"] if self._path_end_["reason"] in (NO_LOSS, LIMIT) else []
 
     def _review_winner(self, grid: Grid, engine: Engine) -> None:
         path = grid.path_of(self.best_index_)
@@ -95,9 +97,6 @@ class MarginErrorSearchCV(PathSearch):
                 f"overfits: its prediction loss is {found[1] - 1:.0%} above that at "
                 f"lam={found[0]:.3g}. With param_grid=None the path ends before that. {_ADVICE}"
             )
-
-    def _score_name(self) -> str:
-        return "Negative margin-error rate"
 
     def _edge_advice(self) -> str:
         if is_classifier(self):

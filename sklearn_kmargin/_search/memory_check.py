@@ -25,11 +25,8 @@ class _DenseShare(Criterion):
         targets = fit.training.targets
         one = (targets.columns or [targets])[0]
         is_square = cost_power(one.loss, one.centre, one.scale) == 2
-        if (
-            fit.training.gram.features is not None
-            or not is_square
-            or len(one.subproblems.outputs) > 1
-        ):
+        has_pairs = len(one.subproblems.outputs) > 1
+        if has_pairs or not is_square or fit.training.gram.features is not None:
             return Score(0.0)
         # Several targets have a factor each, and the support is their union.
         counts = np.count_nonzero(fit.model.expansion.dual_coef, axis=1)

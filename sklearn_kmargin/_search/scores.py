@@ -34,11 +34,8 @@ class Score(NamedTuple):
         """Whether it is better by so many standard errors, and by so many times `min_gain`."""
         if not (math.isfinite(self.mean) and math.isfinite(other.mean)):
             return self.mean > -math.inf and not other.mean >= self.mean
-        min_gain = (
-            _MIN_GAIN_IN_ERRORS * np.nan_to_num(self.sem)
-            if self.min_gain is None
-            else self.min_gain
-        )
+        if (min_gain := self.min_gain) is None:
+            min_gain = _MIN_GAIN_IN_ERRORS * np.nan_to_num(self.sem)
         noise, rounding = by_errors * self.noise_against(other), 1e-10 * abs(self.mean)
         return self.mean - other.mean > max(by_min_gains * min_gain, noise, rounding)
 

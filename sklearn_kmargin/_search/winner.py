@@ -16,31 +16,12 @@ from .._utils.checks import check_number
 from .metadata import is_routed
 from .steps import machine_of
 
-# These describe the input, so they come from a Pipeline as a whole.
-_ESTIMATOR_ATTRIBUTES = {"n_features_in_", "feature_names_in_"}
-_MODEL_ATTRIBUTES = {
-    "classes_",
-    "class_weight_",
-    "support_",
-    "support_vectors_",
-    "support_labels_",
-    "dual_coef_",
-    "intercept_",
-    "coef_",
-    "linear_coef_",
-    "gamma_",
-    "epsilon_",
-    "loss_",
-    "n_iter_",
-    "dual_gap_",
-    "margin_errors_",
-    "train_margin_error_",
-    "loo_margin_error_",
-    "loo_margin_error_bounds_",
-    "loo_prediction_",
-    "loo_decision_function_",
-    "loo_score_",
-}
+# These come from a Pipeline as a whole, and all other fitted attributes from its machine.
+_OF_THE_INPUT = {"n_features_in_", "feature_names_in_"}
+
+
+def _is_fitted_attribute(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
 
 
 def _passes_on(name: str) -> Callable[["PassesOnWinner"], bool]:
@@ -58,15 +39,14 @@ class PassesOnWinner:
     refit: bool
 
     def __getattr__(self, name: str) -> Any:
-        if "best_estimator_" in vars(self):
-            if name in _MODEL_ATTRIBUTES:
-                return getattr(split_pipeline(self.best_estimator_).last, name)
-            if name in _ESTIMATOR_ATTRIBUTES:
-                return getattr(self.best_estimator_, name)
+        if "best_estimator_" in vars(self) and _is_fitted_attribute(name):
+            best = self.best_estimator_
+            return getattr(best if name in _OF_THE_INPUT else split_pipeline(best).last, name)
         return object.__getattribute__(self, name)
 
     def __dir__(self) -> list[str]:
-        passed_on = _MODEL_ATTRIBUTES | _ESTIMATOR_ATTRIBUTES
+        machine = split_pipeline(vars(self).get("best_estimator_")).last
+        passed_on = filter(_is_fitted_attribute, {*dir(machine), *_OF_THE_INPUT})
         return [*super().__dir__(), *(name for name in passed_on if hasattr(self, name))]
 
     def _call(self, method: str, X: Any, *args: Any, **kwargs: Any) -> Any:

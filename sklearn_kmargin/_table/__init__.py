@@ -5,7 +5,7 @@
 encoded columns, with `scaling`, `categories` and `words`, and `encoder` computes them.
 """
 
-from .encoder import Encoded, TableEncoder, encode, times_of
+from .encoder import TableEncoder, encode, times_of
 from .merging import Merged, merge_rows
 from .reading import FEWEST_STRETCHES, Reading, read_table
 from .retraining import encode_again, read_again
@@ -13,7 +13,6 @@ from .tables import Table, as_table
 
 __all__ = [
     "FEWEST_STRETCHES",
-    "Encoded",
     "Merged",
     "Reading",
     "Table",

@@ -146,10 +146,10 @@ def as_clock_times(entries: Entries, zone: Zone) -> Floats:
     return seconds + np.nan_to_num(utc_offsets(seconds - offsets, zone) - offsets)
 
 
-def turns(seconds: Floats, tick: Floats | float, period: Floats | float) -> Floats:
+def turns(seconds: Any, tick: Floats | float, period: Floats | float, xp: Any = np) -> Any:
     """How far round a cycle each time is, from 0 to 1."""
-    rounds = np.floor(seconds / tick) / period
-    return rounds - np.floor(rounds)
+    rounds = xp.floor(seconds / tick) / period
+    return rounds - xp.floor(rounds)
 
 
 def cycles_in(seconds: Floats) -> list[Cycle]:

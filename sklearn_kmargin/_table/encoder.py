@@ -1,10 +1,10 @@
 """The fitted transformer, and the training rows' encoding."""
 
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.preprocessing import label_binarize, scale
 from sklearn.utils import Tags, check_array, check_consistent_length
 from sklearn.utils.validation import check_is_fitted
@@ -14,15 +14,14 @@ from .._utils.checks import check_fitted
 from .._utils.leave_out import LeaveOut
 from .._utils.memory import require_memory
 from .._utils.saving import Saved, all_or_nothing, public
-from .categories import LOOKUPS, Category, target_means
+from .categories import LOOKUPS, target_means
 from .folds import Supervision
 from .formulas import computed
 from .labels import as_labels, places_in
-from .layout import LINEAR_ONLY, Formulas, Output, lay_out
+from .layout import LINEAR_ONLY, Output, lay_out
 from .reading import Reading, read_table, sparse_matrix
 from .scaling import scaled_sparse, sparse_scales
 from .schema import (
-    Schema,
     check_columns,
     read_column,
     read_numbers,
@@ -31,7 +30,7 @@ from .schema import (
     warn_of_lost_columns,
 )
 from .tables import Table, as_table
-from .words import Text, lone_share, tf_idf, word_columns, word_model
+from .words import lone_share, tf_idf, word_columns, word_model
 
 # Rows are encoded in pieces of so many values, which stay in the processor's cache.
 _PIECE = 2**17
@@ -161,17 +160,11 @@ class TableEncoder(Saved, TransformerMixin, BaseEstimator):
             One for each encoded column.
         """
         check_is_fitted(self)
-        known = getattr(self, "feature_names_in_", None)
-        names = known if input_features is None else np.asarray(input_features, object)
-        if known is not None and names is not None and not np.array_equal(known, names):
-            raise ValueError("input_features is not equal to feature_names_in_")
-        if names is not None and len(names) != self.n_features_in_:
-            raise ValueError(
-                "input_features should have length equal to number of features "
-                f"({self.n_features_in_}), got {len(names)}"
-            )
-        stems = [f"x{j}" for j in self.sources_] if names is None else names[self.sources_]
-        return np.asarray(stems, object) + self._suffixes_
+        if input_features is None and not hasattr(self, "feature_names_in_"):
+            # Sparse input may have far too many columns to name them all.
+            return np.array([f"x{j}" for j in self.sources_], object) + self._suffixes_
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return names[self.sources_] + self._suffixes_
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -204,11 +197,7 @@ class TableEncoder(Saved, TransformerMixin, BaseEstimator):
         return places, texts
 
     def _rows(
-        self,
-        values: Floats,
-        rows: Indices | None,
-        places: list[Indices],
-        texts: list[_Words],
+        self, values: Floats, rows: Indices | None, places: list[Indices], texts: list[_Words]
     ) -> Floats:
         """The encoding of these rows of `values`, or of all."""
         shape = len(values if rows is None else rows), len(self.sources_)
@@ -244,20 +233,16 @@ class TableEncoder(Saved, TransformerMixin, BaseEstimator):
             self._suffixes_: Any = ""
             return scaled_sparse(X, self.sources_, self._sparse_scales_)
 
-        layout = lay_out(reading, supervision)
-        leave_out = supervision.leave_out if supervision else LeaveOut()
-        self._schema_: Schema = schema_of(reading, leave_out)
-        self._formulas_: Formulas = layout.formulas
-        self._categories_: list[Category] = layout.categories
-        self._texts_: list[Text] = layout.texts
-        self.sources_ = np.array([output.source for output in layout.outputs])
-        self.column_kinds_ = np.array([output.kind for output in layout.outputs])
-        self._suffixes_ = np.array([output.suffix for output in layout.outputs], object)
+        outputs, self._formulas_, self._categories_, self._texts_ = lay_out(reading, supervision)
+        self._schema_ = schema_of(reading, supervision.leave_out if supervision else LeaveOut())
+        self.sources_ = np.array([output.source for output in outputs])
+        self.column_kinds_ = np.array([output.kind for output in outputs])
+        self._suffixes_ = np.array([output.suffix for output in outputs], object)
         X = self._training_rows(reading, supervision)
         varies = np.ptp(X, axis=0) > 1e-9  # a sine of whole turns is not quite 0
         is_joint = ~np.isin(self.column_kinds_, LINEAR_ONLY)
-        self.joint_groups_ = _groups(layout.outputs, varies & is_joint)
-        self.linear_groups_ = _groups(layout.outputs, varies)
+        self.joint_groups_ = _groups(outputs, varies & is_joint)
+        self.linear_groups_ = _groups(outputs, varies)
         return X
 
     def _training_rows(self, reading: Reading, supervision: Supervision | None) -> Floats:
@@ -301,11 +286,6 @@ def _groups(outputs: list[Output], is_used: Floats) -> Indices:
     return np.array([numbers.setdefault(o[:3], len(numbers)) if used else -1 for o, used in pairs])
 
 
-class Encoded(NamedTuple):
-    encoder: TableEncoder
-    X: Matrix
-
-
 def encode(
     reading: Reading,
     Y: Floats,
@@ -313,14 +293,14 @@ def encode(
     leave_out: LeaveOut,
     rng: np.random.Generator,
     owner: str = "TableEncoder",
-) -> Encoded:
+) -> tuple[TableEncoder, Matrix]:
     """Fit an encoder on the merged rows. Its messages will speak of `owner`."""
     encoder = TableEncoder(reading.categorical_features).set_output(transform="default")
-    return Encoded(encoder, encoder._fit(reading, Supervision.of(Y, weight, leave_out, rng), owner))
+    return encoder, encoder._fit(reading, Supervision.of(Y, weight, leave_out, rng), owner)
 
 
 def times_of(encoder: TableEncoder, table: Table, position: int) -> Floats:
-    """A column of new rows, as `Reading.times` gave it. `transform` checks the rest."""
+    """A column of new rows, as `Reading.column` gave it. `transform` checks the rest."""
     if encoder._sparse_scales_ is not None:
         return sparse_matrix(table)[:, [position]].toarray()[:, 0]
     form, zone = encoder._schema_["forms"][position], encoder._schema_["zones"].get(position)

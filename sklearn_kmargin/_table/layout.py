@@ -174,18 +174,11 @@ def lay_out(reading: Reading, supervision: Supervision | None) -> Encoding:
     """The encoded columns for these rows. Those that need targets are not yet learnt."""
     n_rows, used, planner = len(reading.rows), reading.used, _Planner(reading, supervision)
     budget = min(_COLUMNS, _ENTRIES // n_rows)
-    counts = {
-        j: np.bincount(reading.places(j) + 1, minlength=len(reading.labels[j]) + 1)[1:]
-        for j in used
-        if j in reading.labels
-    }
+    counts = {j: reading.counts(j) for j in used if j in reading.labels}
     texts = [j for j in counts if reading.kinds[j] == "text"]
     levels = {j: each * (each > 1) if j in texts else each for j, each in counts.items()}
-    levels = {
-        j: each
-        for j, each in levels.items()
-        if each.sum() > _REPEATED_SHARE * n_rows * (j in texts)
-    }
+    fewest = _REPEATED_SHARE * n_rows
+    levels = {j: each for j, each in levels.items() if each.sum() > fewest * (j in texts)}
     # The commonest labels of all categories get the axes.
     ranked = np.sort(np.concatenate([[0], *levels.values()]))[::-1]
     least = max(n_rows / _AXIS_ROWS, ranked[min(max(budget, _FEWEST_AXES), len(ranked) - 1)])

@@ -81,6 +81,10 @@ class Reading:
         """The place of each row's label, or -1."""
         return np.nan_to_num(self.column(position), nan=-1).astype(np.int64)
 
+    def counts(self, position: int, weight: Floats | None = None) -> Floats:
+        """How many rows have each label, or how much weight."""
+        return np.bincount(self.places(position) + 1, weight, len(self.labels[position]) + 1)[1:]
+
     def time_column(self, time_feature: Any) -> int | None:
         """The position of the column by which new rows come later than these."""
         if time_feature is None:
@@ -101,12 +105,12 @@ class Reading:
                 f"time_feature is {time_feature!r}, but that column holds labels, which have no "
                 "order. Convert it to numbers, or to dates as pandas.to_datetime does."
             )
-        if self.kinds[position] == "ignored" or not varies(self.times(position)):
+        if self.kinds[position] == "ignored" or not varies(self.column(position)):
             raise ValueError(
                 f"time_feature is {time_feature!r}, but that column has fewer than two distinct "
                 "times, so no row is later than another. Pass time_feature=None."
             )
-        if (share := np.isnan(self.times(position)).mean()) > _MOST_UNDATED:
+        if (share := np.isnan(self.column(position)).mean()) > _MOST_UNDATED:
             warn(
                 f"time_feature is {time_feature!r}, but {share:.0%} of the rows have no time. They "
                 "count as the earliest, so intervals and probabilities may not hold for rows like "
@@ -122,7 +126,7 @@ class Reading:
         """
         ranks = {}
         for position in np.flatnonzero(self.kinds == "date").tolist():
-            times = self.times(position)
+            times = self.column(position)
             if varies(times) and (gaps := np.isnan(times).mean()) <= _MOST_UNDATED:
                 has_stretches = LeaveOut.of_times(times).n_parts(len(times)) >= FEWEST_STRETCHES
                 latest = np.nanmedian(times), np.nanmax(times)
@@ -316,19 +320,15 @@ def _label_counts(reading: Reading, y: Floats, weight: Floats) -> dict[int, Indi
         parts = (entry_hashes(reading.column(position), position) for position in positions)
         return sum(parts, np.zeros(len(weight), np.uint64))
 
-    def totals(position: int, rows: Indices | slice, weight: Floats | None = None) -> Floats:
-        bins = reading.places(position)[rows] + 1
-        return np.bincount(bins, weight, len(reading.labels[position]) + 1)[1:]
-
     every = {*reading.used, *reading.labels}
     targets = (entry_hashes(own, len(reading.kinds) + j) for j, own in enumerate(y.T))
     target_hashes = sum(targets, np.zeros(len(weight), np.uint64))
     distinct = np.unique(hashes(every) + target_hashes, return_index=True)[1]
-    counts = {position: totals(position, distinct) for position in reading.labels}
+    counts = {position: reading.take(distinct).counts(position) for position in reading.labels}
     lone = {j for j, each in counts.items() if np.sum(each == 1) > _TEXT_SHARE * each.sum()}
     # If little else tells the rows apart, the repeats of a label are bound to look like copies.
     if lone and 2 * len(np.unique(hashes(every - lone))) <= len(distinct):
         for position in lone:
-            is_repeated = totals(position, slice(None), weight) >= 2
+            is_repeated = reading.counts(position, weight) >= 2
             counts[position] = np.maximum(counts[position], 2 * is_repeated)
     return counts

@@ -16,10 +16,6 @@ from .numbers import as_numbers, as_seconds
 from .tables import Entries, as_table, is_missing
 
 
-def _holds_times(entries: Entries) -> bool:
-    return bool(entries.forms() & {"date", "duration"})
-
-
 def _numbers(entries: Entries) -> Floats:
     forms = entries.forms()
     if "date" in forms or entries.values.dtype.kind == "M":
@@ -145,21 +141,17 @@ class NumberScaler(_ColumnwiseStep):
         X = as_table(X)
         out = np.empty(X.shape, order="F")
         for index, entries in enumerate(self._columns(X)):
-            out[:, index], has_times = _numbers(entries), _holds_times(entries)
+            out[:, index] = _numbers(entries)
+            has_times = bool(entries.forms() & {"date", "duration"})
             is_changed = self.is_time is not None and self.is_time[index] != has_times
             if is_changed and not np.isnan(out[:, index]).all():
                 now, then = ("times", "numbers") if has_times else ("numbers", "times")
                 raise ValueError(
                     f"Column {entries.name} of X holds {now}, but held {then} in the fit."
                 )
-        out -= self.centre
         with np.errstate(over="ignore"):
-            out /= self.width
-        if self.bent:
-            np.arcsinh(out, out=out)
-        out -= self.offset
-        with np.errstate(over="ignore"):
-            out *= self.factor
+            out = (out - self.centre) / self.width
+            out = ((np.arcsinh(out) if self.bent else out) - self.offset) * self.factor
         return out.clip(-self.limit, self.limit, out=out)
 
 

@@ -5,12 +5,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from .._utils.arrays import Floats
+from .._utils.arrays import Floats, Matrix
 from .._utils.checks import warn
 from .._utils.leave_out import LeaveOut
 from .._utils.recording import recorded_warnings
 from .categories import extended, recognised
-from .encoder import Encoded, TableEncoder
+from .encoder import TableEncoder
 from .folds import Supervision
 from .labels import as_labels, places_in
 from .layout import SHARED_COLUMNS
@@ -77,17 +77,16 @@ def encode_again(
     weight: Floats,
     leave_out: LeaveOut,
     rng: np.random.Generator,
-) -> Encoded:
+) -> tuple[TableEncoder, Matrix]:
     """As `encode`, in the columns of an earlier encoder, which stays as it is."""
     encoder = copy.deepcopy(encoder)
     if encoder._sparse_scales_ is not None:
         X = scaled_sparse(reading.values[reading.rows], encoder.sources_, encoder._sparse_scales_)
-        return Encoded(encoder, X)
+        return encoder, X
     for index, category in enumerate(encoder._categories_):
         labels, places = reading.labels[category["input"]], reading.places(category["input"])
-        counts = np.bincount(places + 1, minlength=len(labels) + 1)[1:]
         is_text = reading.kinds[category["input"]] == "text"
-        every = np.union1d(category["labels"], labels[counts > is_text])
+        every = np.union1d(category["labels"], labels[reading.counts(category["input"]) > is_text])
         places = np.append(places_in(every, labels), -1)[places]
         encoder._categories_[index] = grown = extended(category, every, places)
         is_new = np.append(places_in(category["labels"], every) < 0, False)
@@ -95,5 +94,4 @@ def encode_again(
         if room < min(is_new.sum(), SHARED_COLUMNS[0]) and is_new[places].mean() > MANY_ROWS:
             name = repr(reading.name(category["input"]))
             _warn_of_change(name, f"has {is_new.sum()} new labels")
-    supervision = Supervision.of(Y, weight, leave_out, rng)
-    return Encoded(encoder, encoder._training_rows(reading, supervision))
+    return encoder, encoder._training_rows(reading, Supervision.of(Y, weight, leave_out, rng))

@@ -27,14 +27,12 @@ class Link(StrEnum):
         with np.errstate(divide="ignore"):
             return np.log(target)
 
-    def raw_units(self, y: Floats, weight: Floats, spread: float) -> tuple[float, float]:
-        """The best constant raw value under squared error or a deviance, and the unit of `tol`.
 
-        `spread` is that of y. Under the log link the unit is the sd over the mean, at most 1.
-        """
-        mean = float(y @ (weight / weight.sum()))
-        if self is Link.IDENTITY:
-            return mean, spread or 1.0
-        mean = max(mean, 1e-300)
-        relative = math.sqrt(np.average((y / mean - 1) ** 2, weights=weight))
-        return math.log(mean), min(1.0, max(relative, 1e-6)) if spread else 1.0
+def log_units(y: Floats, weight: Floats, spread: float) -> tuple[float, float]:
+    """The best constant raw value under a deviance, and the unit of `tol`.
+
+    That is the sd over the mean, at most 1. `spread` is that of y.
+    """
+    mean = max(float(y @ (weight / weight.sum())), 1e-300)
+    relative = math.sqrt(np.average((y / mean - 1) ** 2, weights=weight))
+    return math.log(mean), min(1.0, max(relative, 1e-6)) if spread else 1.0

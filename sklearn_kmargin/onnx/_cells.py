@@ -80,10 +80,8 @@ def _cell_answers(x: Tensor, cells: Cells, cell: int, raw: bool) -> Tensor:
     own = machine_answers(x, machine, wants_scores)
     if view.is_complete:
         return own
-    chosen = x.graph.constant(seen.astype(np.float64)).take(own.part(0, 1).cast(INT64), axis=0)
-    scores = (
-        _among_all_chances(own.part(1), view) if by_chances else _among_all_votes(own.part(1), view)
-    )
+    chosen = own.part(0, 1).cast(INT64).pick(seen.astype(np.float64))
+    scores = (_among_all_chances if by_chances else _among_all_votes)(own.part(1), view)
     if by_chances and raw:
         scores = scores.clip(np.finfo(float).tiny, np.inf).op("Log")
     return x.graph.join([chosen, scores])

@@ -39,20 +39,8 @@ from ._readout import curved, probabilities, winners
 from ._released import prepared
 from ._tables import Inputs
 
-_ESTIMATORS = (
-    KernelMarginClassifier,
-    KernelMarginRegressor,
-    SVC,
-    NuSVC,
-    SVR,
-    NuSVR,
-    OneClassSVM,
-    KernelRidge,
-    CellwiseClassifier,
-    CellwiseRegressor,
-    AutoKernelClassifier,
-    AutoKernelRegressor,
-)
+_MACHINES = KernelMarginClassifier, KernelMarginRegressor
+_DROP_INS = SVC, NuSVC, SVR, NuSVR, OneClassSVM, KernelRidge
 _SEARCHES = HoldoutSearchCV, KernelSearchCV, MarginErrorSearchCV
 _SELF_TUNING = AutoKernelClassifier, AutoKernelRegressor
 _CLASSIFIER_OPTIONS = {
@@ -64,23 +52,15 @@ _CLASSIFIER_OPTIONS = {
 
 
 def register() -> None:
-    for kind in _ESTIMATORS:
+    def add(kind: type, *functions: Any, **keywords: Any) -> None:
+        update_registered_converter(kind, f"KMargin{kind.__name__}", *functions, **keywords)
+
+    for kind in *_MACHINES, *_DROP_INS, CellwiseClassifier, CellwiseRegressor, *_SELF_TUNING:
         options = _CLASSIFIER_OPTIONS if issubclass(kind, ClassifierMixin) else None
-        update_registered_converter(
-            kind, f"KMargin{kind.__name__}", _set_types, _convert, parser=_parse, options=options
-        )
-    update_registered_converter(
-        TableEncoder, "KMarginTableEncoder", _set_encoded_type, _convert_encoder
-    )
+        add(kind, _set_types, _convert, parser=_parse, options=options)
     for search in _SEARCHES:
-        update_registered_converter(
-            search,
-            f"KMargin{search.__name__}",
-            _set_types,
-            _convert_search,
-            parser=_parse_search,
-            options=_CLASSIFIER_OPTIONS,
-        )
+        add(search, _set_types, _convert_search, parser=_parse_search, options=_CLASSIFIER_OPTIONS)
+    add(TableEncoder, _set_encoded_type, _convert_encoder)
 
 
 # ---- Outputs and their types. ----
@@ -211,18 +191,13 @@ def _answers(x: Tensor, estimator: BaseEstimator, raw: bool) -> Tensor:
 def _table_answers(table: Inputs, estimator: BaseEstimator, raw: bool) -> Tensor:
     if not isinstance(estimator, _SELF_TUNING):
         return _answers(table.numbers(), estimator, raw)
-    state = vars(estimator)
-    encoder = state["_encoder_"]
-    rows = (
-        encoded(table, encoder) if isinstance(encoder, TableEncoder) else prepared(table, encoder)
-    )
+    encoder = vars(estimator)["_encoder_"]
+    rows = (encoded if isinstance(encoder, TableEncoder) else prepared)(table, encoder)
     answers = _answers(rows, estimator.estimator_, raw=True)
     if not is_classifier(estimator):
         return answers
-    curve, n_classes = (
-        ClassCalibration.of_state(state["_calibration_"]).curve,
-        len(estimator.classes_),
-    )
+    curve = ClassCalibration.of_state(vars(estimator)["_calibration_"]).curve
+    n_classes = len(estimator.classes_)
     scores = curved(answers.part(1), curve, n_classes)
     return scores.graph.join([winners(scores), scores if raw else probabilities(scores, n_classes)])
 

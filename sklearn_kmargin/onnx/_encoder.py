@@ -8,7 +8,7 @@ import numpy as np
 from .._table import TableEncoder
 from .._table.categories import LOOKUPS, Category, recognised
 from .._table.dates import clock_changes, parsed_date
-from .._table.formulas import Terms
+from .._table.formulas import Terms, formula
 from .._table.labels import label_of
 from .._table.scaling import LIMIT
 from .._utils.arrays import Floats, Indices
@@ -34,8 +34,10 @@ def encoded(inputs: Inputs, encoder: TableEncoder) -> Tensor:
         x = inputs.numbers(used)
         for position, zone in state["_schema_"]["zones"].items():
             if zone is not None and position in used:
-                offsets = _offsets(x.take([used.searchsorted(position)]), *clock_changes(zone))
-                x = x + offsets * (used == position).astype(np.float64)
+                utc, (moments, offsets) = x.take([used.searchsorted(position)]), clock_changes(zone)
+                x = x + utc.rank_among(moments).pick(offsets) * (used == position).astype(
+                    np.float64
+                )
         for way, terms in formulas.items():
             values = x.take(used.searchsorted(terms["input"]))
             parts.append((terms["output"], _computed(way, values, terms)))
@@ -47,39 +49,23 @@ def encoded(inputs: Inputs, encoder: TableEncoder) -> Tensor:
     return parts[0][1].graph.join([values for _, values in parts]).take(order)
 
 
-def _offsets(utc: Tensor, moments: Floats, offsets: Floats) -> Tensor:
-    return utc.graph.constant(offsets).take(utc.rank_among(moments), axis=0)
-
-
 def _computed(way: str, x: Tensor, terms: Terms) -> Tensor:
     """As `_table.formulas.computed`."""
     if way == "missing":
         return x.is_nan().cast()
     terms = {name: values.astype(np.float64) for name, values in terms.items()}
-    if way == "step":
-        result = ((x - terms["low"]) / (terms["high"] - terms["low"])).clip(0.0, 1.0)
-    elif way == "jump":
-        result = (x > terms["threshold"]).cast()
-    elif way == "wave":
-        rounds = (x / terms["tick"]).floor() / terms["period"]
-        phase = (rounds - rounds.floor()) * terms["order"] + terms["shift"]
-        result = (phase * (2 * np.pi)).op("Sin") / terms["order"]
-    else:
-        u = (x - terms["centre"]) / terms["width"]
-        u = u.arcsinh() if way == "bent" else u
-        result = ((u - terms["offset"]) * terms["factor"]).clip(-LIMIT, LIMIT)
-    return x.is_nan().where(terms.get("fill", 0.0), result)
+    return x.is_nan().where(terms.get("fill", 0.0), formula(way, x, terms, Tensor))
 
 
 def _looked_up(places: Tensor, category: Category) -> list[tuple[Indices, Tensor]]:
-    constant, places = places.graph.constant, places.reshape(-1)
+    places = places.reshape(-1)
     parts = [
-        (outputs, constant(category[name]).take(places, axis=0))
+        (outputs, places.pick(category[name]))
         for name in LOOKUPS
         if len(outputs := category[f"{name}_outputs"])
     ]
     if len(axes := np.unique(category["axes"])[1:]):
-        ones = constant(category["axes"]).take(places, axis=0).unsqueeze(1).op("Equal", axes).cast()
+        ones = places.pick(category["axes"]).unsqueeze(1).op("Equal", axes).cast()
         # After a warm start, new labels may have their codes in the columns of the axes.
         is_shared = np.array_equal(axes, category["code_outputs"])
         parts.append((axes, ones + parts.pop(0)[1] if is_shared else ones))
@@ -100,15 +86,11 @@ def _places(inputs: Inputs, category: Category) -> Tensor:
     # A graph cannot fold a string, so it lists the spellings that are most likely to come.
     forms = {form(label) for label in labels for form in (str, str.upper, str.lower, str.title)}
     forms = {*forms, *map(str.strip, forms), *category["keys"]}
-    spellings = np.array(
-        sorted({*forms, *(f" {t}" for t in forms), *(f"{t} " for t in forms)}), "O"
-    )
+    spellings = np.array(sorted({each for t in forms for each in (t, f" {t}", f"{t} ")}), object)
     owners_of_text = recognised(category, spellings)
     is_known, text = owners_of_text >= 0, inputs.text(column)
     places = text.graph.places(text, spellings[is_known])
-    return text.graph.constant(np.append(owners_of_text[is_known], len(labels))).take(
-        places, axis=0
-    )
+    return places.pick(np.append(owners_of_text[is_known], len(labels)))
 
 
 def _numbers_of(labels: Floats) -> dict[float, int]:
@@ -126,4 +108,4 @@ def _numbers_of(labels: Floats) -> dict[float, int]:
 def _found(values: Tensor, owners: dict[float, int], default: int) -> Tensor:
     known = sorted(number for number, place in owners.items() if place >= 0)
     places = np.array([*(owners[number] for number in known), default], np.int64)
-    return values.graph.constant(places).take(values.place_among(np.array(known)), axis=0)
+    return values.place_among(np.array(known)).pick(places)

@@ -4,8 +4,7 @@ Python's floats become float64 constants and its integers int64 ones. ONNX never
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -64,9 +63,9 @@ class Tensor:
         return self._scaled("Div", other)
 
     def _scaled(self, kind: str, other: Operand) -> "Tensor":
-        return (
-            (-self).op(kind, -np.asarray(other)) if _rounds_to(1, other) else self.op(kind, other)
-        )
+        if _rounds_to(1, other):
+            return (-self).op(kind, -np.asarray(other))
+        return self.op(kind, other)
 
     __radd__, __rmul__ = __add__, __mul__
     __rsub__, __rtruediv__ = _binary("Sub", is_reflected=True), _binary("Div", is_reflected=True)
@@ -79,6 +78,9 @@ class Tensor:
 
     def __abs__(self) -> "Tensor":
         return self.op("Abs")
+
+    def sin(self) -> "Tensor":
+        return self.op("Sin")
 
     def op(self, kind: str, *others: Operand, **attributes: Any) -> "Tensor":
         return self.graph.op(kind, self, *others, **attributes)
@@ -94,6 +96,10 @@ class Tensor:
 
     def take(self, indices: Operand, axis: int = 1) -> "Tensor":
         return self.op("Gather", indices, axis=axis)
+
+    def pick(self, table: Operand) -> "Tensor":
+        """The rows of the table at these indices."""
+        return self.graph.op("Gather", table, self, axis=0)
 
     def part(self, start: int, stop: int = _END, axis: int = 1) -> "Tensor":
         return self.op("Slice", [start], [stop], [axis])
@@ -148,8 +154,7 @@ class Tensor:
     def place_among(self, known: Floats) -> "Tensor":
         """As `Graph.places`, for ascending numbers."""
         ranks = self.rank_among(known)
-        nearest = self.graph.constant(np.append(np.nan, known)).take(ranks, axis=0)
-        return nearest.op("Equal", self).where(ranks - 1, len(known))
+        return ranks.pick(np.append(np.nan, known)).op("Equal", self).where(ranks - 1, len(known))
 
     def repeated(self, row: Floats) -> "Tensor":
         """A constant row, once for each row of this matrix."""
@@ -236,12 +241,6 @@ class Graph:
             default_int64=len(labels),
         )
 
-    @contextmanager
-    def _body(self) -> Iterator[tuple[list[NodeProto], list[TensorProto]]]:
-        self._bodies.append(([], []))
-        yield self._bodies[-1]
-        self._bodies.pop()
-
     def _loop(
         self,
         count: Operand,
@@ -252,8 +251,9 @@ class Graph:
         """ONNX's Loop: the last state if there is one, and otherwise all results stacked."""
         index, goes_on = self._new("index"), self._new("goes_on")
         before = [self._new("state") for _ in state]
-        with self._body() as (nodes, constants):
-            still_goes_on, result = goes_on.op("Identity"), step(index, *before)
+        self._bodies.append(([], []))
+        still_goes_on, result = goes_on.op("Identity"), step(index, *before)
+        nodes, constants = self._bodies.pop()
         info = helper.make_tensor_value_info
         inputs = [info(index.name, INT64, []), info(goes_on.name, TensorProto.BOOL, [])]
         inputs += [info(each.name, DOUBLE, shape) for each in before]

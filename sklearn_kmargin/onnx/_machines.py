@@ -10,11 +10,11 @@ from sklearn.base import BaseEstimator
 from .._estimators.access import machine_in, model_of
 from .._kernels import Kernel
 from .._model import ClassReadout, Expansion, TargetReadout
-from ..kernel_ridge import KernelRidge, expansion_of
+from ..kernel_ridge import KernelRidge
 from ..losses._links import Link
 from ._expansion import raw_values, values_per_row
 from ._graph import Tensor
-from ._readout import calibrated, combined, probabilities, winners
+from ._readout import combined, probabilities, winners
 
 _LARGEST_EXPONENT = 709.0  # as in `Link.to_target`
 
@@ -22,7 +22,7 @@ _LARGEST_EXPONENT = 709.0  # as in `Link.to_target`
 def expansion_in(estimator: BaseEstimator) -> Expansion:
     """The fitted function, if its kernel can be exported."""
     machine = machine_in(estimator)
-    expansion = expansion_of(estimator) if machine is None else model_of(machine).expansion
+    expansion = estimator._as_expansion() if machine is None else model_of(machine).expansion
     function = expansion.kernel.function
     if isinstance(estimator, KernelRidge):
         fitted = vars(estimator)["_kernel_"]
@@ -81,10 +81,11 @@ def machine_answers(x: Tensor, estimator: BaseEstimator, raw: bool) -> Tensor:
 def _classified(
     values: Tensor, classifier: BaseEstimator, readout: ClassReadout, raw: bool
 ) -> Tensor:
-    n_classes, values = len(readout.classes), calibrated(values, readout)
+    n_classes, sigmoids = len(readout.classes), readout.sigmoids
+    values = values if sigmoids is None else values * sigmoids[0] + sigmoids[1]
     scores = combined(values, readout)
     breaks_ties = getattr(classifier, "break_ties", True)
-    by_votes_alone = n_classes > 2 and not breaks_ties and readout.sigmoids is None
+    by_votes_alone = n_classes > 2 and not breaks_ties and sigmoids is None
     chosen = winners(scores.op("Round") if by_votes_alone else scores)
     if scores_pairs(classifier, raw):
         scores = values

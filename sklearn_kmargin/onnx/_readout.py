@@ -11,11 +11,6 @@ from .._model.layout import comes_first, pair_tables
 from ._graph import Tensor
 
 
-def calibrated(values: Tensor, readout: ClassReadout) -> Tensor:
-    sigmoids = readout.sigmoids
-    return values if sigmoids is None else values * sigmoids[0] + sigmoids[1]
-
-
 def combined(values: Tensor, readout: ClassReadout) -> Tensor:
     """As `ClassReadout.combined`."""
     n_classes = len(readout.classes)

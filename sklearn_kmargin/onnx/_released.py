@@ -46,7 +46,7 @@ def _branch(table: Inputs, columns: Sequence[int], steps: list[BaseEstimator]) -
         return places.op("Equal", np.arange(len(labels))).cast()
     if isinstance(encoder, TargetEncoder):
         means = np.append(encoder.encodings_[0], encoder.target_mean_)
-        return places.graph.constant(means).take(places, axis=0)
+        return places.pick(means)
     raise _unknown_step(encoder)
 
 

@@ -1,7 +1,7 @@
 """The graph's inputs, as the columns of a table."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from skl2onnx.common.data_types import Int64TensorType, StringTensorType
@@ -9,11 +9,6 @@ from sklearn.base import BaseEstimator
 
 from .._utils.arrays import Indices
 from ._graph import STRING, Graph, Tensor
-
-
-class _Input(NamedTuple):
-    variable: Any  # skl2onnx's
-    width: int
 
 
 class Inputs:
@@ -33,21 +28,20 @@ class Inputs:
                 f"{type(estimator).__name__} was fitted on {n_features} features, but the ONNX "
                 f"inputs have the shapes {shapes}."
             )
-        self._graph, self._inputs = graph, list(map(_Input, variables, widths))
+        self._graph, self._variables, self._widths = graph, variables, widths
         self._starts = np.cumsum([0, *widths])
         self._owners = np.arange(len(widths)).repeat(widths)
 
     def _matrix(self, index: int) -> Tensor:
-        variable, width = self._inputs[index]
-        tensor = Tensor(self._graph, variable.full_name)
+        tensor = Tensor(self._graph, self._variables[index].full_name)
         # Where the width is unknown, this also fails a run that has the wrong number of columns.
-        return tensor.op("Reshape", [0, width])
+        return tensor.op("Reshape", [0, self._widths[index]])
 
     def numbers(self, columns: Sequence[int] | Indices | None = None) -> Tensor:
         """These columns, or all, in float64."""
         wanted = np.arange(len(self._owners)) if columns is None else np.asarray(columns)
         used = np.unique(self._owners[wanted])
-        for variable, _ in (self._inputs[index] for index in used):
+        for variable in (self._variables[index] for index in used):
             if isinstance(variable.type, StringTensorType):
                 raise TypeError(
                     f"The ONNX input {variable.raw_name!r} holds strings where the fit had "
@@ -55,9 +49,8 @@ class Inputs:
                 )
         joined = self._graph.join([self._matrix(index).cast() for index in used])
         present = np.isin(self._owners, used).nonzero()[0]
-        return (
-            joined if np.array_equal(present, wanted) else joined.take(present.searchsorted(wanted))
-        )
+        is_whole = np.array_equal(present, wanted)
+        return joined if is_whole else joined.take(present.searchsorted(wanted))
 
     def zeros(self) -> Tensor:
         """One column of them."""
@@ -65,12 +58,12 @@ class Inputs:
 
     def is_text(self, column: int) -> bool:
         """Integers count as text, since float64 cannot hold them all."""
-        kind = self._inputs[self._owners[column]].variable.type
+        kind = self._variables[self._owners[column]].type
         return isinstance(kind, StringTensorType | Int64TensorType)
 
     def text(self, column: int) -> Tensor:
         index = self._owners[column]
-        variable = self._inputs[index].variable
+        variable = self._variables[index]
         if not self.is_text(column):
             raise TypeError(
                 f"The ONNX input {variable.raw_name!r} must be a StringTensorType, since the fit "

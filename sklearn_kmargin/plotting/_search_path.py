@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._estimators.pipelines import split_pipeline
-from .._search.base import PathSearch, path_end, score_name
+from .._search.base import PathSearch
 from .._search.results import magnitude, neighbours
 from .._utils.arrays import Floats
 from .._utils.checks import check_flag, check_option
@@ -146,7 +146,7 @@ class SearchPathDisplay:
         shown = neighbours(params, best, names)
         sizes = ([np.mean(params[index][name]) for index in shown] for name in names)
         ticks, cells = zip(*(np.unique(each, return_inverse=True) for each in sizes), strict=True)
-        end = path_end(search)
+        end = vars(search).get("_path_end_")  # why a walk down lam ended, and the losses it watched
         scores, errors = np.full((2, *map(len, ticks)), np.nan)
         scores[cells] = results["mean_test_score"][shown]
         errors[cells] = results["sem_test_score"][shown]
@@ -156,7 +156,7 @@ class SearchPathDisplay:
             standard_errors=errors,
             chosen=tuple(int(along[shown.index(best)]) for along in cells),
             gammas=ticks[0] if len(ticks) == 2 else None,
-            score_name=score_name(search),
+            score_name=search._score_name,
             end_reason=end["reason"] if end else None,
             prediction_loss=[end["lams"], end["losses"]] if end and end["lams"] else None,
         )

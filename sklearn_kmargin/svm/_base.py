@@ -93,8 +93,9 @@ def from_machine(name: str) -> Any:
     return property(lambda self: getattr(self._fitted(), name))
 
 
-def check_nu(nu: Any) -> None:
+def checked_nu(nu: Any) -> float:
     check_number("nu", nu, above=1e-100, at_most=1)
+    return float(nu)
 
 
 def lam_of(C: Any) -> float:
@@ -114,6 +115,11 @@ class DropIn(Saved, RequestsWeights, BaseEstimator, ABC):
     cache_size: float
     verbose: bool
     max_iter: int
+
+    @property
+    def _is_hard(self) -> bool:
+        """Whether there is a C, and it is infinite."""
+        return isinstance(weight := getattr(self, "C", None), Real) and weight == math.inf
 
     @abstractmethod
     def _new_machine(self, **shared: Any) -> KernelMachine:
@@ -244,10 +250,6 @@ class SetByC(Supervised):
     """Leaving a row out changes neither C nor the margin, so one fit tells what refits would."""
 
     C: float
-
-    @property
-    def _is_hard(self) -> bool:
-        return isinstance(self.C, Real) and math.isinf(self.C) and self.C > 0
 
     def _shared_parameters(self) -> dict[str, Any]:
         return {"lam": 1.0 if self._is_hard else lam_of(self.C)} | super()._shared_parameters()

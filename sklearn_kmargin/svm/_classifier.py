@@ -79,10 +79,6 @@ class Classifier(ClassifierMixin, Supervised):
     _vote_at_zero = 0.0
 
     @property
-    def _loss_name(self) -> str:
-        return "hinge"
-
-    @property
     def _probability(self) -> Any:
         # scikit-learn 1.9's default, which arrives through SVC(**other.get_params()).
         is_placeholder = isinstance(self.probability, str) and self.probability == "deprecated"
@@ -92,7 +88,7 @@ class Classifier(ClassifierMixin, Supervised):
         check_option("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
         check_flag("break_ties", self.break_ties)
         return KernelMarginClassifier(
-            loss=self._loss_name,
+            loss="hard_margin" if self._is_hard else "hinge",
             class_weight=self.class_weight,
             probability=self._probability,
             random_state=self.random_state,

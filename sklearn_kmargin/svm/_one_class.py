@@ -12,7 +12,7 @@ from .._model import Fit, Training
 from .._model.nu import fit_one_class
 from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.saving import keep_arguments, public
-from ._base import DropIn, check_nu, with_shared_docs
+from ._base import DropIn, checked_nu, with_shared_docs
 
 
 @public("sklearn_kmargin.svm")
@@ -69,7 +69,6 @@ class OneClassSVM(OutlierMixin, DropIn):
         keep_arguments(self, locals())
 
     def _new_machine(self, **shared: Any) -> KernelMarginRegressor:
-        check_nu(self.nu)
         # The origin matters here, and a machine with an intercept would be free to move it.
         return KernelMarginRegressor(loss="absolute_error", fit_intercept=False, **shared)
 
@@ -77,7 +76,7 @@ class OneClassSVM(OutlierMixin, DropIn):
         return np.ones(n_rows)
 
     def _solve(self, machine: KernelMachine, training: Training) -> Fit:
-        return fit_one_class(training, float(self.nu))
+        return fit_one_class(training, checked_nu(self.nu))
 
     def fit(self, X: Matrix, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the boundary. If this fails or is interrupted, the estimator stays as it was.

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._estimators import KernelMachine, KernelMarginClassifier
+from .._estimators import KernelMachine
 from .._model import Fit, Training
 from .._model.nu import fit_nu_classes
 from .._utils.saving import keep_arguments, public
-from ._base import SetByC, check_nu, with_shared_docs
+from ._base import SetByC, checked_nu, with_shared_docs
 from ._classifier import Classifier, with_class_docs
 
 
@@ -72,10 +72,6 @@ class SVC(Classifier, SetByC):
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         keep_arguments(self, locals())
-
-    @property
-    def _loss_name(self) -> str:
-        return "hard_margin" if self._is_hard else "hinge"
 
 
 @public("sklearn_kmargin.svm")
@@ -145,12 +141,8 @@ class NuSVC(Classifier):
     ) -> None:
         keep_arguments(self, locals())
 
-    def _new_machine(self, **shared: Any) -> KernelMarginClassifier:
-        check_nu(self.nu)
-        return super()._new_machine(**shared)
-
     def _solve(self, machine: KernelMachine, training: Training) -> Fit:
-        fit, lams = fit_nu_classes(training, float(self.nu))
+        fit, lams = fit_nu_classes(training, checked_nu(self.nu))
         if len(lams) == 1:
             machine.lam = float(lams[0])
         return fit

@@ -15,7 +15,7 @@ from .._utils.arrays import Floats, Matrix, largest
 from .._utils.checks import check_number
 from .._utils.docstrings import fill_docstring
 from .._utils.saving import keep_arguments, public
-from ._base import SetByC, Supervised, check_nu, lam_of, with_shared_docs
+from ._base import SetByC, Supervised, checked_nu, lam_of, with_shared_docs
 
 # Bounds on the coefficients that stand in for infinity, over the spread of y and the kernel's
 # size. Past the last, float64 cannot resolve the fitted values.
@@ -171,8 +171,7 @@ class NuSVR(_Regressor):
         keep_arguments(self, locals())
 
     def _new_machine(self, **shared: Any) -> KernelMarginRegressor:
-        check_nu(self.nu)
         return KernelMarginRegressor(lam_of(self.C), loss="epsilon_insensitive", **shared)
 
     def _solve(self, machine: KernelMachine, training: Training) -> Fit:
-        return fit_nu_targets(training, float(self.nu), machine.lam)
+        return fit_nu_targets(training, checked_nu(self.nu), machine.lam)

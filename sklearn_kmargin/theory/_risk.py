@@ -1,17 +1,17 @@
 """What the number of support vectors says about new rows."""
 
 import copy
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_regressor
 
+from .._estimators.access import held_notes
 from .._estimators.regressor import TUBE_LOSSES
 from .._margins.intervals import risk_bounds
 from .._utils.arrays import Floats
-from .._utils.checks import check_number
+from .._utils.checks import check_number, warn
 from ..losses import Loss
 from ._inputs import check_vector, machine_for_refits, public_result
 
@@ -126,14 +126,16 @@ def noise_tail(
             f"{TUBE_LOSSES}."
         )
     table = np.empty((3, len(widths)))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Every target lies inside the tube")
-        for index in np.argsort(-widths):
-            width = float(widths[index])
-            if isinstance(loss, Loss):
-                model.set_params(loss=copy.copy(loss).set_params(epsilon=width), epsilon="scale")
-            else:
-                model.set_params(epsilon=width)
+    for index in np.argsort(-widths):
+        width = float(widths[index])
+        if isinstance(loss, Loss):
+            model.set_params(loss=copy.copy(loss).set_params(epsilon=width), epsilon="scale")
+        else:
+            model.set_params(epsilon=width)
+        with held_notes(model) as notes:
             model.fit(X, y)
-            table[:, index] = model.loo_margin_error_, *model.margin_error_interval(confidence)
+        # A tube that holds every target is an answer here, and no cause for a warning.
+        for note in notes if len(model.support_) else ():
+            warn(*note)
+        table[:, index] = model.loo_margin_error_, *model.margin_error_interval(confidence)
     return NoiseTail(widths, *table)
