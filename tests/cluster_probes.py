@@ -4,9 +4,10 @@ import os
 from pathlib import Path
 
 from joblib import effective_n_jobs
+from threadpoolctl import threadpool_limits
 
 from sklearn_kmargin import KernelMarginRegressor
-from sklearn_kmargin._utils import _openmp, threads
+from sklearn_kmargin._utils import threads
 
 
 def note_visit(folder):
@@ -49,9 +50,9 @@ class VisitingRegressor(KernelMarginRegressor):
         return self
 
 
-def pretend_cores(n_cores, omp_num_threads=None):
-    threads._physical_cores = lambda: n_cores
-    threads.max_threads = (lambda: omp_num_threads) if omp_num_threads else _openmp.max_threads
+def allow_threads(n_threads):
+    """As OMP_NUM_THREADS would, for the thread that runs this job and the later ones."""
+    threadpool_limits(n_threads, "openmp")
 
 
 def threads_of_job(_):

@@ -17,8 +17,6 @@ from sklearn.preprocessing import minmax_scale
 from sklearn.tests import test_kernel_ridge as their_tests
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from sklearn_kmargin import kernel_ridge
-from sklearn_kmargin._utils import memory
 from sklearn_kmargin.kernel_ridge import KernelRidge
 
 ROWS, TARGET = load_diabetes(return_X_y=True)
@@ -90,16 +88,14 @@ def test_every_kernel_agrees(params, y, weight):
 
 
 @pytest.mark.parametrize("params", KERNELS, ids=str)
-def test_every_kernel_agrees_when_solved_by_iteration(params, monkeypatch):
-    monkeypatch.setattr(kernel_ridge, "_CACHE_BYTES", 15 * len(X) ** 2)
-    # A machine that has no room for the whole matrix.
-    monkeypatch.setattr(memory, "_ALWAYS_GRANTED", 0)
-    monkeypatch.setattr(memory, "available_memory", lambda: 3 * len(X) ** 2)
+def test_every_kernel_agrees_when_solved_by_iteration(params, lower, free_memory):
+    lower(ridge_cache_bytes=15 * len(X) ** 2)
+    free_memory(3 * len(X) ** 2)  # no room for the whole matrix
     assert_agrees(params, X, Y, NEW, WEIGHT + 0.5)
 
 
-def test_iterations_that_would_be_slow_give_way_to_a_factor(monkeypatch):
-    monkeypatch.setattr(kernel_ridge, "_CACHE_BYTES", 1e5)
+def test_iterations_that_would_be_slow_give_way_to_a_factor(lower):
+    lower(ridge_cache_bytes=1e5)
     assert_agrees({"kernel": "rbf", "alpha": 1e-6}, X, y, NEW)
 
 

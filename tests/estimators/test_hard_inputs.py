@@ -24,7 +24,6 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils import get_tags
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor, KernelSearchCV
-from sklearn_kmargin._utils import memory
 from sklearn_kmargin.svm import SVC, SVR
 
 # A weight means a number of copies wherever no row is left out or held out.
@@ -416,8 +415,8 @@ def test_too_many_classes_are_refused(make):
     ],
     ids=["svc", "svr", "search", "classes", "loo"],
 )
-def test_a_fit_that_memory_cannot_hold_is_refused(monkeypatch, model, shape, n_classes, cause):
-    monkeypatch.setattr(memory, "available_memory", lambda: 2.0**30)
+def test_a_fit_that_memory_cannot_hold_is_refused(free_memory, model, shape, n_classes, cause):
+    free_memory(2**30)
     X = np.broadcast_to(np.arange(shape[0], dtype=float)[:, None], shape)
     with pytest.raises(MemoryError, match=f"{cause}.*GB"):
         model.fit(X, np.arange(len(X)) % n_classes)

@@ -191,12 +191,12 @@ def test_refusals_name_their_cause():
             to_onnx(unfitted, X)
 
 
-def test_a_model_too_large_for_a_file_is_refused(monkeypatch):
+def test_a_model_too_large_for_a_file_is_refused(lower):
     size = to_onnx(svm.SVR().fit(X, y), X).ByteSize()
-    monkeypatch.setattr("sklearn_kmargin.onnx._graph._LARGEST_BYTES", 500)
+    lower(onnx_file_bytes=500)
     with pytest.raises(ValueError, match=r"2 GiB.*n_basis"):
         to_onnx(svm.SVR().fit(X, y), X)
-    monkeypatch.setattr("sklearn_kmargin.onnx._graph._LARGEST_BYTES", size)
+    lower(onnx_file_bytes=size)
     to_onnx(svm.SVR().fit(X, y), X)
     with pytest.raises(ValueError, match="2 GiB"):
         to_onnx(VotingRegressor([(name, svm.SVR()) for name in "abc"]).fit(X, y), X)

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import subprocess
+import sys
 from functools import partial
 from unittest import mock
 
@@ -9,16 +11,17 @@ import numpy as np
 import pytest
 from cluster_probes import (
     VisitingRegressor,
-    pretend_cores,
+    allow_threads,
     threads_of_job,
     visiting_score,
     visitors,
 )
 from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_limits
 
 from sklearn_kmargin import KernelMarginRegressor, KernelSearchCV
-from sklearn_kmargin._utils import threads
+from sklearn_kmargin._utils._openmp import max_threads
 from sklearn_kmargin._utils.jobs import run_jobs
 from sklearn_kmargin.cells import CellwiseRegressor
 
@@ -26,6 +29,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:The best")
 
 X = np.random.default_rng(0).normal(size=(480, 60))
 y = np.sin(X[:, :3].sum(axis=1))
+# Run before the package counts the cores.
+EIGHT_CORES = "import joblib\njoblib.cpu_count = lambda only_physical_cores=False: 8\n"
+
+with threadpool_limits(2, "openmp"):
+    needs_openmp = pytest.mark.skipif(max_threads() == 1, reason="Built without OpenMP.")
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +47,7 @@ def cluster_client(tmp_path_factory):
         "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         "local_directory": str(tmp_path_factory.mktemp("dask")),
         "silence_logs": logging.CRITICAL,
+        "preload": [EIGHT_CORES],
     }
     # Starting workers sets thread variables in this process too.
     others = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
@@ -122,23 +131,45 @@ def test_cells_send_only_their_rows(client, sent, tmp_path, tmp_path_factory):
     assert {cell.nested_jobs_ for cell in remote.estimators_} == {1}
 
 
+@needs_openmp
 @pytest.mark.parametrize(("omp_num_threads", "each"), [(None, 1), (3, 3), (8, 4)])
 def test_workers_use_one_thread_or_divide_their_hosts_cores(client, omp_num_threads, each):
     assert set(client.run(os.getenv, "OMP_NUM_THREADS").values()) == {"1"}  # Dask's default
-    client.run(pretend_cores, 8, omp_num_threads)
+
+    def allow(n_threads):
+        for worker in client.nthreads():
+            client.submit(allow_threads, n_threads, workers=[worker], pure=False).result()
+
+    if omp_num_threads:
+        allow(omp_num_threads)
     try:
         with parallel_config(backend="dask"):
             assert list(run_jobs(threads_of_job, [(i,) for i in range(4)], None)) == [each] * 4
     finally:
-        client.run(pretend_cores, 1)
+        allow(1)
 
 
-def test_starting_a_cluster_leaves_the_callers_thread_count_alone(client, monkeypatch):
+def printed_on_eight_cores(script, **variables):
+    others = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    command = [sys.executable, "-c", EIGHT_CORES + script]
+    return subprocess.check_output(command, env=others | variables, text=True).split()
+
+
+CLUSTER_STARTS = """
+import os
+from threadpoolctl import threadpool_limits
+from sklearn_kmargin._utils.threads import thread_count
+
+os.environ["OMP_NUM_THREADS"] = "1"
+with threadpool_limits(16, "openmp"):  # two hardware threads a core
+    print(thread_count())
+"""
+
+
+@needs_openmp
+def test_starting_a_cluster_leaves_the_callers_thread_count_alone(client):
     assert os.environ["OMP_NUM_THREADS"] == "1"
-    monkeypatch.setattr(threads, "_count_was_chosen", False)
-    monkeypatch.setattr(threads, "_physical_cores", lambda: 4)
-    monkeypatch.setattr(threads, "max_threads", lambda: 8)
-    assert threads.thread_count() == 4
+    assert printed_on_eight_cores(CLUSTER_STARTS) == ["8"]
 
 
 @pytest.mark.parametrize("fit", [fit_cells, fit_search])
@@ -156,13 +187,20 @@ def test_a_worker_may_end_midway(client, fit, tmp_path, tmp_path_factory, monkey
     assert ended not in client.run(os.getpid).values()
 
 
-@pytest.mark.parametrize(("n_jobs", "allowed", "each"), [(2, None, 4), (3, None, 2), (2, 2, 1)])
-def test_threaded_workers_divide_the_callers_threads(n_jobs, allowed, each, monkeypatch):
-    monkeypatch.setattr(threads, "_physical_cores", lambda: 8)
-    monkeypatch.setattr(threads, "max_threads", lambda: 8)
-    monkeypatch.setattr(threads._share, "n_threads", allowed)
-    with parallel_config(backend="threading"):
-        assert set(run_jobs(threads_of_job, [(i,) for i in range(6)], n_jobs)) == {each}
+THREADED_WORKERS = """
+from threadpoolctl import threadpool_limits
+from sklearn_kmargin._utils.jobs import run_jobs
+from sklearn_kmargin._utils.threads import thread_count
+
+for n_jobs, allowed in (2, 8), (3, 8), (2, 2):
+    with joblib.parallel_config(backend="threading"), threadpool_limits(allowed, "openmp"):
+        print(*set(run_jobs(thread_count, [()] * 6, n_jobs)))
+"""
+
+
+@needs_openmp
+def test_threaded_workers_divide_the_callers_threads():
+    assert printed_on_eight_cores(THREADED_WORKERS, OMP_NUM_THREADS="8") == ["4", "2", "1"]
 
 
 @pytest.mark.parametrize("backend", ["loky", "threading"])

@@ -25,8 +25,6 @@ from sklearn_kmargin import (
     KernelSearchCV,
     MarginErrorSearchCV,
 )
-from sklearn_kmargin._search import memory_check
-from sklearn_kmargin._utils import memory
 
 pytestmark = pytest.mark.filterwarnings(IGNORE_EDGES)
 Classifier, Regressor = KernelMarginClassifier, KernelMarginRegressor
@@ -238,9 +236,9 @@ def test_too_large_a_grid_is_refused_before_it_is_built(grid):
         MarginErrorSearchCV(Regressor(loo="approx"), cv=2, verbose=True),
     ],
 )
-def test_too_large_a_dense_factor_is_refused_before_a_fit_on_all_rows(search, monkeypatch, capsys):
-    monkeypatch.setattr(memory_check, "_PILOT_ROWS", 50)
-    monkeypatch.setattr(memory, "available_memory", lambda: 2**26)
+def test_too_large_a_dense_factor_is_refused_before_a_full_fit(search, lower, free_memory, capsys):
+    lower(pilot_rows=50)
+    free_memory(2**26)
     with pytest.raises(MemoryError, match='loo="local"'):
         search.fit(*wave(30_000))
     # The progress bar of the candidates has not begun.

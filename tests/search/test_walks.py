@@ -30,7 +30,6 @@ from sklearn_kmargin import (
     KernelSearchCV,
     MarginErrorSearchCV,
 )
-from sklearn_kmargin._search import climb, descent, screening
 from sklearn_kmargin.theory import risk_interval
 
 Classifier, Regressor = KernelMarginClassifier, KernelMarginRegressor
@@ -38,11 +37,8 @@ SWEEP = {"gamma": 4.0 ** np.arange(-3, 3) / 3}
 
 
 @pytest.fixture
-def _samples(monkeypatch):
-    """Has small data walked as large data is."""
-    monkeypatch.setattr(climb, "_FEWEST_ROWS", 15)
-    monkeypatch.setattr(descent, "_ALL_ROWS", 30)
-    monkeypatch.setattr(descent, "_SAMPLE_ROWS", 30)
+def _samples(lower):
+    lower(first_sample_rows=15, guard_rows=30)
 
 
 def listed(search):
@@ -129,8 +125,8 @@ def test_precise_targets_get_a_narrow_tube_and_a_small_lam():
     assert "epsilon" not in KernelSearchCV(Regressor(epsilon=0.1)).fit(X, TARGET).best_params_
 
 
-def test_detail_that_the_first_sample_cannot_see_is_found(monkeypatch):
-    monkeypatch.setattr(climb, "_FEWEST_ROWS", 20)
+def test_detail_that_the_first_sample_cannot_see_is_found(lower):
+    lower(first_sample_rows=20)
     rows = np.random.default_rng(0).uniform(0, 1, size=(400, 1))
     y = np.sin(90 * rows[:, 0])
     search = KernelSearchCV(Regressor(epsilon=0.1)).fit(rows[:200], y[:200])
@@ -281,7 +277,7 @@ def test_a_grid_uses_local_values_if_the_estimator_asks():
 @pytest.mark.filterwarnings("ignore:The best")
 @pytest.mark.parametrize("rule", ["best", "one_se"])
 @pytest.mark.parametrize("local_error", [0.0, 0.08])
-def test_local_values_serve_only_candidates_that_cannot_win(monkeypatch, rule, local_error):
+def test_local_values_serve_only_candidates_that_cannot_win(lower, rule, local_error):
     def scorer(model, X, y):
         kinds[model.gamma, model.lam] = model.loo
         return (
@@ -292,7 +288,7 @@ def test_local_values_serve_only_candidates_that_cannot_win(monkeypatch, rule, l
     search = KernelSearchCV(Regressor(), grid, scoring=scorer, rule=rule)
     whole = clone(search).fit(*wave(120))
     assert set(kinds.values()) == {"approx"}
-    monkeypatch.setattr(screening, "_FACTOR_ROWS", 100)
+    lower(screening_rows=100)
     search.fit(*wave(120))
     assert search.best_params_ == whole.best_params_
     assert search.best_score_ == pytest.approx(whole.best_score_)

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import clouds
 from scipy import sparse
 from search_data import (
     GROUPS,
@@ -33,6 +34,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_s
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import KernelCenterer, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_limits
 
 from sklearn_kmargin import (
     HoldoutSearchCV,
@@ -41,7 +43,6 @@ from sklearn_kmargin import (
     KernelSearchCV,
     MarginErrorSearchCV,
 )
-from sklearn_kmargin._utils import parallel
 
 pytestmark = pytest.mark.filterwarnings(IGNORE_EDGES)
 Classifier, Regressor = KernelMarginClassifier, KernelMarginRegressor
@@ -287,14 +288,17 @@ def test_nesting_in_cross_validation(routing):
     assert_allclose(found, expected)
 
 
-def test_workers_and_threads_change_nothing(monkeypatch, capsys):
+def test_workers_and_threads_change_nothing(capsys):
     search = KernelSearchCV(Classifier(), {"lam": LAMS, "gamma": [0.1, 1]}, cv=2, verbose=True)
     expected = scores(search.fit(X, THREE))
     assert "16/16" in capsys.readouterr().err
     assert_array_equal(scores(clone(search).set_params(n_jobs=2).fit(X, THREE)), expected)
     assert "16/16" in capsys.readouterr().err
-    monkeypatch.setattr(parallel, "THREADED_ROWS", 0)
-    assert_array_equal(scores(search.set_params(verbose=False).fit(X, THREE)), expected)
+    rows, y = clouds([350, 350, 350])  # enough for the paths to run side by side
+    search.set_params(verbose=False, param_grid={"lam": [3.0], "gamma": [0.1, 1]}, refit=False)
+    with threadpool_limits(1):
+        expected = scores(search.fit(rows, y))
+    assert_array_equal(scores(search.fit(rows, y)), expected)
     assert not capsys.readouterr().err
 
 
