@@ -35,13 +35,27 @@ def shift_to_csr(const floating[:, ::1] X, const double[::1] centre, const doubl
 def shift(
     const floating[:, ::1] X, const double[::1] centre, const double[::1] scale, int n_threads
 ):
-    """(X - centre) * scale, in float64."""
+    """(X - centre) * scale in float64, and each of its rows' sum of squares."""
     cdef int64_t i, j
     cdef double[:, ::1] out = np.empty((X.shape[0], X.shape[1]))
+    cdef double[::1] squares = np.empty(X.shape[0])
     for i in prange(X.shape[0], nogil=True, num_threads=team_size(n_threads), schedule="static"):
         for j in range(X.shape[1]):
             out[i, j] = (X[i, j] - centre[j]) * scale[j]
-    return out.base
+        squares[i] = sum_of_squares(&out[i, 0], X.shape[1])
+    return out.base, squares.base
+
+
+cdef inline double sum_of_squares(const double* values, int64_t count) noexcept nogil:
+    """In four parts, so that no addition waits for the one before."""
+    cdef double[4] parts = [0, 0, 0, 0]
+    cdef int64_t i, k
+    for i in range(count // 4):
+        for k in range(4):
+            parts[k] += values[4 * i + k] * values[4 * i + k]
+    for i in range(count - count % 4, count):
+        parts[0] += values[i] * values[i]
+    return (parts[0] + parts[1]) + (parts[2] + parts[3])
 
 
 def row_moments(const floating[:, ::1] X, double origin):

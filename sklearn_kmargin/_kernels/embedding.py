@@ -160,9 +160,9 @@ class Embedding:
 
     def _dense_points(self, X: Matrix, scale: Floats) -> Points:
         X = np.ascontiguousarray(X.toarray() if sparse.issparse(X) else X)
-        values = _arrays.shift(X, self.centre, scale, thread_count(8 * X.size))
+        values, squares = _arrays.shift(X, self.centre, scale, thread_count(8 * X.size))
         if self.form.is_radial and not self._by_differences:
-            offsets = -0.5 * row_squares(values)
+            offsets = -0.5 * squares
         else:
             offsets = np.full(len(values), self.constant)
         return Points(values, offsets, X.shape[1])

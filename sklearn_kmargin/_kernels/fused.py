@@ -33,6 +33,7 @@ _WORTH_WEIGHTS = 32
 _WORTH_MIRRORING = 600
 # A symmetric product is summed in this many parts, so that up to as many threads give one result.
 _MIRRORS = 16
+WIDEST_STRIP = 128  # the tiles take their targets in strips, whose width divides this
 
 
 class _Side:
@@ -135,11 +136,11 @@ class FusedGram(Gram):
             work_per_target += 2 * outputs["coef"].size
         left, right = self._sources.points(single), self._targets.points(single)
         sources, targets = self._locate(sources), self._locate(targets)
-        strips_per_call = n_threads * math.ceil(WORK_PER_CALL / work_per_target / 128)
+        strips_per_call = n_threads * math.ceil(WORK_PER_CALL / work_per_target / WIDEST_STRIP)
         if "mirror" in outputs:  # each strip must go to the same mirror wherever the calls are cut
             strips_per_call += -strips_per_call % len(outputs["mirror"])
         formula = self._embedding.formula
-        for part in chunks(len(targets), 128 * strips_per_call):
+        for part in chunks(len(targets), WIDEST_STRIP * strips_per_call):
             _tiles.evaluate(
                 formula,
                 left,

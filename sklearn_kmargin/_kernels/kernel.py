@@ -8,10 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.arrays import Floats, Indices, Matrix, chunks
+from .._utils.threads import thread_count
 from .embedding import WIDE, Embedding, column_centres
 from .features import FeatureGram, LinearFeatures
 from .forms import BuiltIn, built_in, columns_in_use, dot_product
-from .fused import DotProductGram, FusedGram
+from .fused import WIDEST_STRIP, DotProductGram, FusedGram
 from .gram import Gram
 from .pairwise import PairwiseGram, suits_pairs
 from .remembered import KnownRows, RememberedGram
@@ -147,7 +148,9 @@ class Kernel(NamedTuple):
             stays_sparse = sparse.issparse(X) and fused.is_sparse
             width, against = X.nnz / X.shape[0] if stays_sparse else centres.shape[1], fused.against
         n_rows = min(n_bytes / 2, _PREDICTION_BYTES) / (32 * width + bytes_per_row)
-        for rows in chunks(X.shape[0], n_rows):
+        # Threads share out a piece in strips, and none should wait for an odd one.
+        even = WIDEST_STRIP * thread_count()
+        for rows in chunks(X.shape[0], n_rows // even * even or n_rows):
             yield rows, against(X if rows.stop - rows.start == X.shape[0] else X[rows])
 
 
