@@ -23,7 +23,7 @@ from .gram import BLOCK_ENTRIES, Errand, Gram
 # Sparse rows are spread over all their columns for it, and that copy should stay in the cache.
 _ON_DEMAND_WORK, _ON_DEMAND_COLUMNS = 30 + 2 * 48, 512
 # Rounding errors in float32 add up like independent noise. This factor puts `single_error` at
-# about four times the largest error that was measured.
+# about three times the largest error that was measured.
 _SINGLE_NOISE = 6 * 2.0**-24
 # A kernel that magnifies those errors by more than this is computed in float64 only.
 _SINGLE_CONDITION = 1e4
@@ -85,7 +85,10 @@ class FusedGram(Gram):
         self._rows: Indices | None = None  # where this matrix's rows are among the points
         self._diagonal = embedding.diagonal()
         self._unit_noise = _SINGLE_NOISE * (1 + math.sqrt(n_terms) / 8)
-        self._noise = self._unit_noise * (1 + embedding.condition)
+        # Far from the centre, terms cancel in each value. Near it the values are large, and so are
+        # the rounding errors of their running sum.
+        condition = np.abs(embedding.condition)
+        self._noise = self._unit_noise * (1 + condition + 3 / (1 + condition) ** 2)
 
     @property
     def diagonal(self) -> Floats:

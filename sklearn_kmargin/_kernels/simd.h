@@ -91,20 +91,22 @@ KM_INLINE Vec<T> square_root(Vec<T> v) {
 }
 
 // 1 + r p(r) is 2^r, where p interpolates at the Chebyshev nodes of [-1/2, 1/2].
-constexpr float exp2_single[] = {0.0013381302537f, 0.0096663685154f, 0.0555038101380f,
-                                 0.2402234903802f, 0.6931471805599f, 1.0f};
+// A polynomial's error is smooth, so it adds up over sources where rounding errors cancel. That is
+// why the one for float is a degree finer than a single value would need.
+constexpr float exp2_single[] = {0.0001545316294f, 0.0013390863364f, 0.0096180825573f,
+                                 0.0555035711422f, 0.2402265076057f, 0.6931471880262f, 1.0f};
 constexpr double exp2_double[] = {
     4.4549605981865186e-10, 7.072585949269223e-09, 1.0178062445845774e-07, 1.321544258792169e-06,
     1.525273382983612e-05,  0.0001540353044173605, 0.0013333558146416936,  0.009618129107606888,
     0.0555041086648216,     0.24022650695910097,   0.6931471805599453,     1.0};
 
-// Replaces n vectors of x <= 0 by 2^x, to 2e-7 in float and 2e-16 in double. They go through
+// Replaces n vectors of x <= 0 by 2^x, to 1e-7 in float and 2e-16 in double. They go through
 // each step together, since one alone would wait on its own last result throughout.
 // Tiny results become zero, because subnormal numbers are slow in whatever follows.
 template <class T, int n>
 KM_INLINE void two_to_the(T* values) {
     constexpr int mantissa_bits = std::numeric_limits<T>::digits - 1;
-    constexpr int n_terms = sizeof(T) == 4 ? 6 : 12;
+    constexpr int n_terms = sizeof(T) == 4 ? 7 : 12;
     constexpr T lowest = sizeof(T) == 4 ? -60 : -960;
     // Adding this rounds x to an integer and leaves that integer in the low bits.
     constexpr T rounder = T(3ull << (mantissa_bits - 1));
@@ -114,7 +116,7 @@ KM_INLINE void two_to_the(T* values) {
         r[v] = x - ((x + rounder) - rounder);
     }
     KM_UNROLL for (int k = 0; k < n_terms; ++k) {
-        const T term = sizeof(T) == 4 ? T(exp2_single[k % 6]) : T(exp2_double[k]);
+        const T term = sizeof(T) == 4 ? T(exp2_single[k % 7]) : T(exp2_double[k]);
         KM_UNROLL for (int v = 0; v < n; ++v) p[v] = k ? p[v] * r[v] + term : splat(term);
     }
     KM_UNROLL for (int v = 0; v < n; ++v) {

@@ -216,9 +216,15 @@ void batch_sums(const Job& job, int64_t first, int count, int64_t first_target,
 
 template <class T>
 KM_INLINE void add_combination(const T* coef, int count, const T* values, double* total) {
+    // Sorted rows come in runs of one sign, and a short running sum rounds less than a long one.
+    constexpr int run = 12;
     Vec<T> sum[strip_vectors] = {};
-    for (int r = 0; r < count; ++r, values += width<T>) {
-        KM_UNROLL for (int v = 0; v < strip_vectors; ++v) sum[v] += coef[r] * load(values + v * lanes<T>);
+    for (int first = 0; first < count; first += run) {
+        Vec<T> part[strip_vectors] = {};
+        for (int r = first; r < smaller(first + run, count); ++r, values += width<T>) {
+            KM_UNROLL for (int v = 0; v < strip_vectors; ++v) part[v] += coef[r] * load(values + v * lanes<T>);
+        }
+        KM_UNROLL for (int v = 0; v < strip_vectors; ++v) sum[v] += part[v];
     }
     T partial[width<T>];
     KM_UNROLL for (int v = 0; v < strip_vectors; ++v) store(partial + v * lanes<T>, sum[v]);

@@ -49,6 +49,8 @@ class StackPath:
                 rows = np.arange(stack.gram.size)
                 self._matrix = stack.gram.matrix(rows, rows)
             solve_on_matrix(solutions, self._matrix, settings.tol)
+            if self._length == 1:  # no later lam needs it, and reading the results needs room
+                self._matrix = None
         is_left = ~(solutions.violation <= settings.tol)
         for _ in range(0 if tick is silent else np.count_nonzero(~is_left)):
             tick()

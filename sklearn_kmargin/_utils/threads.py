@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
@@ -109,24 +109,29 @@ def side_by_side(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     if n_workers < 2:
         return [function(item) for item in items]
     cancelled = threading.Event()
+    failures: list[BaseException] = []
     events, memory, config = (*_share.cancelled, cancelled), _share.memory, get_config()
 
     def run(item: Item) -> Result:
         _share.n_threads, _share.memory = n_threads // n_workers, memory / n_workers
         _share.cancelled = events
-        checkpoint()
-        with config_context(**config), serial_blas():
-            return function(item)
+        try:
+            checkpoint()
+            with config_context(**config), serial_blas():
+                return function(item)
+        except BaseException as error:
+            failures.append(error)  # so the caller need not wait for the jobs before this one
+            raise
 
     with ThreadPoolExecutor(n_workers) as pool:
         try:
             futures = [pool.submit(copy_context().run, run, item) for item in items]
-            pending = set(futures)
-            while pending:
+            for future in futures:
                 # A wait with no timeout does not see Ctrl-C on Windows, or a notebook's interrupt.
-                done, pending = wait(pending, 0.1, FIRST_EXCEPTION)
-                for future in done:
-                    future.result()
+                while not (failures or wait([future], 0.1).done):
+                    pass
+                if failures:
+                    raise failures[0]
             return [future.result() for future in futures]
         finally:
             cancelled.set()

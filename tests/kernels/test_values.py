@@ -425,3 +425,15 @@ def test_the_cache_leaves_room_where_memory_is_short(kernel, monkeypatch):
     tracemalloc.stop()
     assert held < 4e6  # the whole matrix takes 9e6 bytes in float32
     assert_allclose(found, rbf_kernel(X, gamma=1 / 128).sum(axis=0), rtol=1e-5)
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+@pytest.mark.parametrize("gamma", [0.003, 0.02, 0.1])
+def test_float32_errors_do_not_add_up_under_a_wide_kernel(gamma, is_sorted):
+    """Coefficients whose sign follows the place bring out any error that is smooth."""
+    X = np.random.default_rng(0).normal(size=(6000, 1))
+    X = np.sort(X, axis=0) if is_sorted else X
+    coef, rows, gram = np.sign(np.sin(3 * X[:, 0])), np.arange(6000), Kernel("rbf", gamma).gram(X)
+    expected = coef @ np.exp(-gamma * (X - X[::20, 0]) ** 2)
+    error = gram.product(coef, rows, rows[::20].copy(), np.float32) - expected
+    assert np.abs(error).max() <= gram.single_error(coef)

@@ -5,13 +5,12 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from references import targets
-from scipy import optimize, special
+from references import coefficients, targets
+from scipy import optimize, sparse, special
 from sklearn.base import is_classifier
 from sklearn.metrics.pairwise import rbf_kernel
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
-from sklearn_kmargin._solvers.primal import features
 from sklearn_kmargin.losses import Huber, Loss, Pinball
 
 
@@ -153,11 +152,13 @@ def test_a_fit_keeps_to_cache_size(model):
 
 
 @pytest.mark.parametrize("loss", ["log_loss", "squared_hinge"])
-def test_a_hessian_from_a_sample_that_misses_rare_columns_changes_nothing(loss, monkeypatch):
-    X, y = noisy_classes(5000, 70)
-    X[:, 5:] *= 30 * (np.random.default_rng(1).random((5000, 65)) < 0.002)
-    model = KernelMarginClassifier(0.01, loss=loss, kernel="linear")
-    expected = model.set_params(tol=1e-8).fit(X, y).decision_function(X)
-    monkeypatch.setattr(features, "_EXACT_HESSIAN_WORK", 0)
-    monkeypatch.setattr(features.FeatureSpace, "is_cheap", lambda *_: False)
-    assert_allclose(model.set_params(tol=1e-3).fit(X, y).decision_function(X), expected, atol=1e-3)
+def test_a_hessian_from_a_sample_that_misses_rare_columns_changes_nothing(loss):
+    """These are enough rows and columns for the Hessian to be that of a sample."""
+    X, y = noisy_classes(30_000, 450)
+    X[:, 5:] *= 30 * (np.random.default_rng(1).random((30_000, 445)) < 3e-4)
+    X = sparse.csr_array(X)
+    model = KernelMarginClassifier(0.01, loss=loss, kernel="linear").fit(X, y)
+    t, slope = model.decision_function(X), -0.01 * coefficients(model, len(y))
+    assert_allclose(model.coef_[0], slope @ X / -0.01, atol=1e-3)
+    assert (model.loss_.derivative(y, t - 1e-3) <= slope).all()
+    assert (model.loss_.derivative(y, t + 1e-3) >= slope).all()

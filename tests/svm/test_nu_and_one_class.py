@@ -3,6 +3,7 @@
 import pickle
 import re
 import warnings
+from itertools import combinations
 
 import cvxpy as cp
 import numpy as np
@@ -94,6 +95,36 @@ def test_many_pairs_agree_with_scikit_learn_to_tol():
     ours, theirs = NuSVC(**params), sklearn.svm.NuSVC(tol=1e-6, **params)
     found, expected = (values(m.fit(X[:1200], y[:1200]), X[1200:1400]) for m in (ours, theirs))
     assert_allclose(found, expected, atol=3e-3)
+
+
+@settings(max_examples=settings().max_examples // 15)
+@given(
+    nu=st.sampled_from([0.003, 0.1, 0.4, 1.0]),
+    gap=st.sampled_from([1.0, 4.0]),
+    gamma=st.sampled_from([0.01, 0.5]),
+    has_copies=st.booleans(),
+    seed=st.integers(0, 1000),
+)
+def test_every_pair_of_many_classes_is_optimal_at_nu(nu, gap, gamma, has_copies, seed):
+    rng, y = np.random.default_rng(seed), np.repeat(range(5), [150, 180, 200, 220, 300])
+    X = gap * rng.normal(size=(5, 4))[y] + rng.normal(size=(len(y), 4))
+    X, weight = X.round() if has_copies else X, rng.integers(1, 4, len(y))
+    model = NuSVC(nu=nu, gamma=gamma, class_weight="balanced", decision_function_shape="ovo")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model.fit(X, y, weight)
+    assert all("overlap too much" in str(w.message) for w in caught)
+    weight, coef = weight * model.class_weight_[y], np.zeros((4, len(y)))
+    coef[:, model.support_] = model.dual_coef_
+    for t, (a, b) in zip(values(model, X).T, combinations(range(5), 2), strict=True):
+        rows, sign = (y == a) | (y == b), np.where(y == a, 1, -1)
+        signed, excess = np.where(y == a, coef[b - 1], coef[a])[rows], (1 - sign * t)[rows]
+        size = np.abs(signed) / weight[rows]
+        assert abs(signed.sum()) <= 1e-8 * np.abs(signed).sum()
+        assert excess[size > 0].min() >= -1e-3
+        assert excess[size < size.max() * (1 - 1e-9)].max(initial=0) <= 1e-3
+        if excess.max() > 1e-3 and not caught:  # so the largest size is the bound
+            assert np.average(size, weights=weight[rows]) == pytest.approx(nu * size.max())
 
 
 @every_class

@@ -312,7 +312,10 @@ class Decomposition:
         return 2 * float(problem.cost_weight @ problem.loss.value(problem.y, flat)) + 1e-300
 
     def check_bounded(self) -> None:
-        if not self.residuals.objective <= self.objective_limit:
+        if (excess := self.residuals.objective - self.objective_limit) <= 0:
+            return
+        # Where a constant fits every row the limit is zero, and rounding alone can pass it.
+        if not excess <= 1e-12 * largest(self.box.target) * largest(self.residuals.coef):
             raise Unbounded
 
     def solution(self, stop: Stop) -> Solution:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.gram import Errand
-from ..._utils.arrays import Floats, Indices, Mask, Precision
+from ..._utils.arrays import Floats, Indices, Mask, Precision, largest
 from ...losses._forms import Box
 from ..problem import Problem
 
@@ -40,6 +40,7 @@ class Residuals:
         # was last exact, less the variance of that row's own errors since.
         self._noise = self._noise_when_refreshed = 0.0
         self._noise_when_exact = np.zeros(len(coef))
+        self._caution = 1.0  # what the errors that came to light say those bounds lack
         self.objective = 0.0  # of the dual, which the solver raises
         if coef.any():
             self._noise = self._subtract(coef, self.active, self.dtype)
@@ -137,14 +138,22 @@ class Residuals:
         variance = self._noise - self._noise_when_exact
         if variance.max() <= negligible**2 and magnification is None:
             return None
-        doubt = np.sqrt(variance)
+        doubt = self._caution * np.sqrt(variance)
         return doubt if magnification is None else doubt * magnification
+
+    def _recompute(self, rows: Indices) -> None:
+        self.gradient[rows] = self._box.target[rows] - self._box.ridge[rows] * self.coef[rows]
+        self._subtract(self.coef, rows, np.float64)
 
     def refresh(self, rows: Indices) -> None:
         """Recompute some active rows in float64."""
         self.settle()
-        self.gradient[rows] = self._box.target[rows] - self._box.ridge[rows] * self.coef[rows]
-        self._subtract(self.coef, rows, np.float64)
+        believed = self.gradient[rows]
+        self._recompute(rows)
+        if self.dtype is np.float32 and (doubt := self.doubt(0.0)) is not None:
+            # Errors do not always cancel like noise. Copies of a row, for one, repeat theirs.
+            bound = doubt[rows] + 100 * self._problem.rounding(self.coef)
+            self._caution *= max(1.0, 2 * largest((believed - self.gradient[rows]) / bound))
         self._noise_when_exact[rows] = self._noise
         if len(rows) == len(self.active):
             self._noise_when_refreshed = self._noise
@@ -152,7 +161,7 @@ class Residuals:
     def refresh_all(self) -> None:
         self._parked, self.active, self._last = [], self._problem.rows, None
         if self._noise or self._noise_when_exact.any():
-            self.refresh(self.active)
+            self._recompute(self.active)
             self._noise = self._noise_when_refreshed = self._noise_when_exact[:] = 0.0
             self._recount()
 
@@ -160,6 +169,6 @@ class Residuals:
         """Give up float32. Returns whether it was in use."""
         if self.dtype is np.float64:
             return False
-        self.dtype = np.float64
+        self.dtype, self._caution = np.float64, 1.0
         self.refresh_all()
         return True
