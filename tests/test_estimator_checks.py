@@ -27,11 +27,13 @@ EXACT_IN_WEIGHTS = [
     KernelMarginClassifier(n_basis=60, random_state=0),
     KernelMarginRegressor(loss="epsilon_insensitive", loo="approx", clip=True),
     KernelMarginRegressor(loss="squared_error", kernel="precomputed"),
+    KernelSearchCV(KernelMarginClassifier(), GRID),
     KernelSearchCV(KernelMarginClassifier(), GRID, cv=2),
+    MarginErrorSearchCV(KernelMarginClassifier(), GRID),
+    MarginErrorSearchCV(KernelMarginRegressor(), GRID),
 ]
 LEAVING_ROWS_OUT = [
     KernelMarginClassifier(probability=True),
-    KernelSearchCV(KernelMarginClassifier(), GRID),
     KernelSearchCV(KernelMarginRegressor(), GRID),
     HoldoutSearchCV(KernelMarginClassifier(), GRID),
     HoldoutSearchCV(KernelMarginRegressor(), GRID),

@@ -25,6 +25,8 @@ _CHEAP_ROWS = 1500
 _COSTLY_GAIN = 4
 # A sample whose best loss is above this share of a constant's has shown no structure yet.
 _NO_STRUCTURE = 0.9
+# A tube of this share of the residuals is as good as none, and keeps fewer support vectors.
+_NARROW_TUBE = 0.15
 
 # The score is often flat, or has a second peak, so the first sample is scanned coarsely.
 _SCAN = [Node(lam, gamma) for gamma in (-4, -2, 0, 2) for lam in (0, -4)]
@@ -108,7 +110,7 @@ def _ascend(survey: Survey, here: Node, moves: Sequence[Node]) -> Node:
             # The ridge is steep only where the kernel is wide.
             if is_steep and max(here.gamma, there.gamma) > 0:
                 continue
-            if move.tube > 0 and not survey.tube_matters(here):
+            if move.tube > 0 and survey[here].tube_share < _NARROW_TUBE:
                 continue
             is_usual = there.lam in USUAL_LAMS and there.gamma in USUAL_GAMMAS
             if survey[there].beats(survey[here], 0 if is_usual else 1, by_min_gains):

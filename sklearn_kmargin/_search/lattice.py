@@ -35,8 +35,6 @@ class Node(NamedTuple):
 USUAL_LAMS, ALL_LAMS = range(-6, 5), range(-20, 9)
 USUAL_GAMMAS, _ALL_GAMMAS = range(-6, 5), range(-10, 11)
 _ALL_TUBES = range(6)
-# A tube of this share of the residuals is as good as none, and keeps fewer support vectors.
-_NARROW_TUBE = 0.15
 
 
 class Lattice:
@@ -118,10 +116,6 @@ class Survey:
             return None
         tied = [nodes[i] for i in near_best(np.array([self[p].mean for p in nodes]))]
         return max(tied, key=lambda node: (node.lam, -abs(node.gamma), -node.tube))
-
-    def tube_matters(self, node: Node) -> bool:
-        """Whether the node's tube is wide enough against its residuals to cost accuracy."""
-        return not self[node].tube_share < _NARROW_TUBE
 
     def reach_one_error_above(self) -> None:
         """Raise lam from the best node until the score is over a standard error worse."""

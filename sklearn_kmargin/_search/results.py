@@ -15,10 +15,8 @@ from .._model.left_out_entries import NeighbourhoodWarning
 from .._utils.arrays import Floats, Indices
 from .._utils.checks import Note, warn
 from .engine import Result
-from .scores import over_folds
+from .scores import TIE, over_folds
 
-# Scores that differ by less than this, relatively, differ by rounding.
-_TIE = 1e-10
 # A smaller relative gain over the next value is a plateau, not a slope.
 _PLATEAU = 1e-4
 _NUMBER = re.compile(r"\d[\d.e+-]*")
@@ -69,12 +67,8 @@ def report_notes(table: Sequence[Sequence[Result]], best: int, of_refit: Sequenc
 def _column(params: Sequence[dict[str, Any]], name: str) -> np.ma.MaskedArray:
     values = [candidate[name] for candidate in params if name in candidate]
     dtype = np.array(values).dtype if all(isinstance(v, Real) for v in values) else object
-    column = np.ma.MaskedArray(np.zeros(len(params), dtype), mask=True)
-    for index, candidate in enumerate(params):
-        if name in candidate:
-            column[index] = 0
-            column.data[index] = candidate[name]
-    return column
+    column = np.fromiter((candidate.get(name, 0) for candidate in params), dtype)
+    return np.ma.MaskedArray(column, mask=[name not in candidate for candidate in params])
 
 
 def tabulate(
@@ -107,7 +101,7 @@ def tabulate(
 def near_best(scores: Floats, slack: float = 0.0) -> Indices:
     """The candidates that tie with the best, or are within `slack` of it if that is known."""
     best = np.nanmax(scores)
-    rounding = _TIE * abs(best) if np.isfinite(best) else 0.0
+    rounding = TIE * abs(best) if np.isfinite(best) else 0.0
     return np.flatnonzero(scores >= best - np.nan_to_num(slack) - rounding)
 
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from .._utils.arrays import Floats, Indices
 
+# Scores that differ by less than this, relatively, differ by rounding.
+TIE = 1e-10
 # So many groups of rows tell a standard error to within a tenth, whatever the number of rows.
 _PARTS = 64
 # Where nothing better is known, no walk goes on for a smaller share of a standard error than this.
@@ -36,7 +38,7 @@ class Score(NamedTuple):
             return self.mean > -math.inf and not other.mean >= self.mean
         if (min_gain := self.min_gain) is None:
             min_gain = _MIN_GAIN_IN_ERRORS * np.nan_to_num(self.sem)
-        noise, rounding = by_errors * self.noise_against(other), 1e-10 * abs(self.mean)
+        noise, rounding = by_errors * self.noise_against(other), TIE * abs(self.mean)
         return self.mean - other.mean > max(by_min_gains * min_gain, noise, rounding)
 
 

@@ -14,12 +14,10 @@ from .._utils.arrays import Floats, Indices, spaced
 from .folds import Supervision
 from .numbers import ROUNDING, varies
 from .reading import Reading
-from .scaling import knots
+from .scaling import MOST_STEPS, knots
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_TARGETS, _MOST_JUMPS = 8000, 24, 3, 16
 _N_RAMPS, _FEW_ROWS = 8, 10
-# A column with no more values than this is resolved by its steps.
-_FEW_VALUES = 17
 # In standard errors. Of the thousands of places in a table, chance brings none so far.
 _CERTAIN = 5.0
 # A window of fewer rows could not reach that even without noise.
@@ -180,7 +178,8 @@ def find_jumps(reading: Reading, positions: list[int], supervision: Supervision)
         order = x.argsort(kind="stable")[: np.sum(~np.isnan(x))]
         if varies(x[order]):
             columns[position] = _Sorted(x[order], order)
-    fine = {j for j, each in columns.items() if _can_cut(each.x).sum() >= _FEW_VALUES}
+    # A column of few values is resolved by its steps.
+    fine = {j for j, each in columns.items() if _can_cut(each.x).sum() > MOST_STEPS}
     n_targets, jumps = min(supervision.Y.shape[1], _MOST_TARGETS), set()
     for y in supervision.widest_targets(n_targets).T if fine else ():
         strongest = _strongest(columns, y[rows])

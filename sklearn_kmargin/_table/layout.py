@@ -14,7 +14,7 @@ from .hashing import content_order
 from .jumps import find_jumps
 from .numbers import varies
 from .reading import Reading
-from .scaling import bent_warp, knots, straight_warp
+from .scaling import MOST_STEPS, bent_warp, knots, straight_warp
 from .words import Text, vocabulary
 
 # For each way to compute columns from numbers, arrays with an entry for each such column. All have
@@ -23,7 +23,6 @@ Formulas: TypeAlias = dict[str, dict[str, Floats]]
 
 # Steps, levels and words may each take so many columns, and on long tables so many entries.
 _COLUMNS, _ENTRIES = 384, 2**24
-_MOST_STEPS = 16
 # So many values give a column's quantiles well enough.
 _MOST_SORTED = 2**16
 _MOST_WORDS = 128
@@ -183,7 +182,7 @@ def lay_out(reading: Reading, supervision: Supervision | None) -> Encoding:
     ranked = np.sort(np.concatenate([[0], *levels.values()]))[::-1]
     least = max(n_rows / _AXIS_ROWS, ranked[min(max(budget, _FEWEST_AXES), len(ranked) - 1)])
     n_shared = int(np.clip(budget // max(1, len(levels)), *SHARED_COLUMNS))
-    n_steps = min(_MOST_STEPS, budget // max(1, len(used) - len(counts)))
+    n_steps = min(MOST_STEPS, budget // max(1, len(used) - len(counts)))
 
     ordered = _ordered(reading, supervision)
     numbers = [position for position in ordered if position not in counts]

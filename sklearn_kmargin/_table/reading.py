@@ -11,7 +11,7 @@ from scipy import sparse
 
 from .._utils.arrays import Floats, Indices, Mask, Matrix, chunks
 from .._utils.checks import check_option, warn
-from .._utils.leave_out import LeaveOut
+from .._utils.leave_out import EARLY_SHARE, LeaveOut
 from .._utils.memory import require_memory
 from .dates import Zone, as_clock_times, zone_of
 from .hashing import entry_hashes
@@ -32,8 +32,6 @@ _TEXT_SHARE = 0.1
 MANY_ROWS = 0.1
 # With fewer stretches of time, too few forecasts could be checked to be worth their loss of rows.
 FEWEST_STRETCHES = 4
-# So many rows without a date fit into the earliest stretches, which are not forecast anyway.
-_MOST_UNDATED = 0.3
 _CURES = {
     "numbers": ("decimal numbers or amounts", "Convert it to numbers, with NaN for the rest"),
     "dates": ("dates", "Convert it to dates, as pandas.to_datetime does"),
@@ -110,7 +108,8 @@ class Reading:
                 f"time_feature is {time_feature!r}, but that column has fewer than two distinct "
                 "times, so no row is later than another. Pass time_feature=None."
             )
-        if (share := np.isnan(self.column(position)).mean()) > _MOST_UNDATED:
+        # Fewer rows without a time fit into the earliest stretches, which are not forecast anyway.
+        if (share := np.isnan(self.column(position)).mean()) > EARLY_SHARE:
             warn(
                 f"time_feature is {time_feature!r}, but {share:.0%} of the rows have no time. They "
                 "count as the earliest, so intervals and probabilities may not hold for rows like "
@@ -127,7 +126,7 @@ class Reading:
         ranks = {}
         for position in np.flatnonzero(self.kinds == "date").tolist():
             times = self.column(position)
-            if varies(times) and (gaps := np.isnan(times).mean()) <= _MOST_UNDATED:
+            if varies(times) and (gaps := np.isnan(times).mean()) <= EARLY_SHARE:
                 has_stretches = LeaveOut.of_times(times).n_parts(len(times)) >= FEWEST_STRETCHES
                 latest = np.nanmedian(times), np.nanmax(times)
                 ranks[position] = has_stretches, gaps <= MANY_ROWS, latest, self.name(position)

@@ -13,6 +13,7 @@ from .numbers import ROUNDING, varies
 
 # No scaled value is larger, so that one wild entry cannot cut its row off from all others.
 LIMIT = 12.0
+MOST_STEPS = 16
 _N_QUANTILES = 256
 # Where a bend sets in, relative to the typical distance from its centre; mildest first.
 _WIDTHS = 3.0 ** np.arange(3, -5, -1)

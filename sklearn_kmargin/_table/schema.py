@@ -10,7 +10,7 @@ from .._utils.checks import warn
 from .._utils.leave_out import LeaveOut
 from .categories import Category, recognised, unit_counts
 from .labels import Labelled, folded, places_in
-from .reading import Reading, as_form, number_matrix
+from .reading import MANY_ROWS, Reading, as_form, number_matrix
 from .tables import Entries, Table
 
 # Arrays and plain values, as they are saved, with an entry for each column:
@@ -20,8 +20,8 @@ from .tables import Entries, Table
 #   is_fine    whether float32 is too coarse for the column
 Schema: TypeAlias = dict[str, Any]
 
-# A column is lost if its gaps are far too many for a rate as in the fit, or this one if greater.
-_USUAL_LOSS, _BY_CHANCE = 0.1, 5e-5
+# A column is lost if its gaps are far too many for a rate as in the fit, or MANY_ROWS if greater.
+_BY_CHANCE = 5e-5
 # A label is missed if so many rows should have had it.
 _EXPECTED_ROWS = 2.5
 _HELD = {"number": "numbers", "date": "times (dates)", "duration": "times (durations)"}
@@ -138,7 +138,7 @@ def warn_of_lost_columns(table: Table, values: Floats, schema: Schema) -> None:
     counts, n_rows, usual = np.isnan(values).sum(axis=0), len(values), schema["lost"]
     is_lost = (2 * counts > n_rows * (1 + usual)) & (schema["forms"] != "ignored")
     for position in np.flatnonzero(is_lost).tolist():
-        if bdtrc(counts[position] - 1, n_rows, max(usual[position], _USUAL_LOSS)) < _BY_CHANCE:
+        if bdtrc(counts[position] - 1, n_rows, max(usual[position], MANY_ROWS)) < _BY_CHANCE:
             is_label = schema["forms"][position] == "label"
             what = "is missing or has an unseen label" if is_label else "is missing"
             warn(

@@ -9,7 +9,7 @@ from .arrays import Floats, Indices, Mask
 
 _N_STRETCHES = 10
 # The earliest stretches, this share of them, have too little past to be forecast.
-_EARLY_SHARE = 0.3
+EARLY_SHARE = 0.3
 
 
 class LeaveOut(NamedTuple):
@@ -52,7 +52,7 @@ class LeaveOut(NamedTuple):
         times = np.nan_to_num(times, nan=-np.inf)
         n_earlier = np.sort(times).searchsorted(times)
         starts, labels = np.unique(n_earlier * _N_STRETCHES // len(times), return_inverse=True)
-        n_early = int(starts.searchsorted(_EARLY_SHARE * _N_STRETCHES))
+        n_early = int(starts.searchsorted(EARLY_SHARE * _N_STRETCHES))
         return cls("time", labels, min(n_early, len(starts) - 1))
 
     def take(self, rows: Indices | Mask | slice) -> "LeaveOut":

@@ -407,16 +407,19 @@ def test_too_many_classes_are_refused(make):
 @pytest.mark.parametrize(
     ("model", "shape", "n_classes", "cause"),
     [
-        (SVC(), (10**5, 10**3), 2, "Fitting this data"),
-        (SVR(), (10**5, 10**3), 2, "Fitting this data"),
-        (ESTIMATORS["kernel_search"](), (10**5, 10**3), 2, "Fitting this data"),
+        (SVC(), (10**4, 10**3), 2, "Fitting this data"),
+        (SVR(), (10**4, 10**3), 2, "Fitting this data"),
+        (ESTIMATORS["kernel_search"](), (10**4, 10**3), 2, "Fitting this data"),
         (KernelMarginClassifier(), (10**5, 1), 1000, "1000 classes"),
         (KernelMarginRegressor(loss="squared_error", loo="approx"), (10**5, 1), 2, "Leave-one-out"),
     ],
     ids=["svc", "svr", "search", "classes", "loo"],
 )
-def test_a_fit_that_memory_cannot_hold_is_refused(free_memory, model, shape, n_classes, cause):
-    free_memory(2**30)
+def test_a_fit_that_memory_cannot_hold_is_refused(
+    free_memory, lower, model, shape, n_classes, cause
+):
+    free_memory(2**26)
+    lower(pilot_rows=50)
     X = np.broadcast_to(np.arange(shape[0], dtype=float)[:, None], shape)
     with pytest.raises(MemoryError, match=f"{cause}.*GB"):
         model.fit(X, np.arange(len(X)) % n_classes)

@@ -124,7 +124,8 @@ def test_an_interrupted_fit_leaves_the_last_one(make):
         model.set_params(estimator__loo="local")
     model.fit(X, y)
     saved, expected, limits = pickle.dumps(model), values(model, X), threadpool_info()
-    interrupt(model.fit, *base_data(model, n=200_000, n_classes=3, n_features=8))
+    n_rows = 20_000 if hasattr(model, "cell_size") else 200_000  # still hundreds of cells
+    interrupt(model.fit, *base_data(model, n=n_rows, n_classes=3, n_features=8))
     assert pickle.dumps(model) == saved
     assert threadpool_info() == limits
     assert_array_equal(values(model.fit(X, y), X), expected)

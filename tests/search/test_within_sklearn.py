@@ -33,7 +33,6 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import KernelCenterer, StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_limits
 
 from sklearn_kmargin import (
@@ -69,29 +68,6 @@ def assert_same(search, other, rows, other_rows):
     assert_allclose(scores(search), scores(other), atol=1e-8)
     assert_allclose(search.predict(rows), other.predict(other_rows), atol=1e-8)
     assert_array_equal(search.support_, other.support_)
-
-
-def where_rows_are_left_out(search):
-    if not isinstance(search, HoldoutSearchCV):
-        return {}
-    reason = "A row is left out whole, whatever its weight."
-    return {
-        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
-    }
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks(
-    [
-        MarginErrorSearchCV(Classifier(), {"lam": [0.1, 1.0]}),
-        MarginErrorSearchCV(Regressor(), {"lam": [0.1, 1.0]}),
-        KernelSearchCV(Classifier(), {"lam": [0.1, 1.0]}),
-        HoldoutSearchCV(Regressor(), {"lam": [0.1, 1.0]}),
-    ],
-    expected_failed_checks=where_rows_are_left_out,
-)
-def test_estimator_checks(estimator, check):
-    check(estimator)
 
 
 @each_search
