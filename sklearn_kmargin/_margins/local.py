@@ -70,12 +70,13 @@ def local_leverages(
 def _checked(
     gram: Gram, ridge: Floats, coef: Floats, fit_intercept: bool, rank: int, n_neighbours: int
 ) -> tuple[Floats, float]:
-    is_curved, prior = np.isfinite(ridge), np.abs(gram.diagonal)
-    prior = prior + np.median(prior) + 1e-100
+    is_curved = np.isfinite(ridge)
+    # A linear part is split off exactly, so however large it is, it needs no ridge.
+    joint, whole = (np.abs(each.diagonal) for each in (gram.joint_part, gram))
+    least, most = (prior + np.median(prior) + 1e-100 for prior in (joint, whole))
     # A straight row's residual is at least about that of a curved row.
     typical = np.where(is_curved, ridge, np.median(ridge[is_curved]))
-    ridge = np.where(is_curved, ridge + _LEAST_RIDGE * prior, _MOST_RIDGE * prior)
-
+    ridge = np.where(is_curved, ridge + _LEAST_RIDGE * least, _MOST_RIDGE * most)
     n_checked, near = _CHECKED_NEIGHBOURHOODS * n_neighbours, np.arange(gram.size)
 
     def approximation(rows: Indices) -> tuple[VecchiaInverse, Floats]:

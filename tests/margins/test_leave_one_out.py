@@ -1,6 +1,7 @@
 """`loo="exact"` and `loo="approx"` against n real refits."""
 
 import tracemalloc
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from references import (
     values,
     with_copies,
 )
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.metrics import accuracy_score, r2_score
@@ -28,7 +30,6 @@ from sklearn.preprocessing import KernelCenterer, scale
 
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
 from sklearn_kmargin._margins import refits as exact
-from sklearn_kmargin._utils import memory
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*copies of other rows")
 
@@ -47,12 +48,21 @@ def assert_equals_refits(model, X, y, weight=None):
     assert_allclose(left_out(model.fit(X, y, weight)), expected, atol=1e-6)
 
 
-@pytest.fixture
-def solver_calls(monkeypatch):
-    """Grows by one for each left-out row that needed a solver."""
-    calls, solve = [], exact.solve
-    monkeypatch.setattr(exact, "solve", lambda *args: calls.append(1) or solve(*args))
-    return calls
+def count_warm_refits(model, X, y):
+    """Or more. Each ends by asking the kernel for the one row that it left out."""
+
+    def single_rows_asked_for(loo):
+        asked, too_small_for_the_matrix = [], 8 * len(y) ** 2 / 2**20
+
+        def kernel(A, B):
+            asked.extend(rows.tobytes() for rows in (A, B) if len(rows) == 1)
+            return np.exp(-model.gamma * cdist(A, B, "sqeuclidean"))
+
+        params = {"kernel": kernel, "loo": loo, "cache_size": too_small_for_the_matrix}
+        clone(model).set_params(**params).fit(X, y)
+        return Counter(asked)
+
+    return len(single_rows_asked_for("exact") - single_rows_asked_for(None))
 
 
 @pytest.mark.parametrize("cost", [c for c in COSTS if c.name != "user_sum"], ids=name_of)
@@ -63,11 +73,10 @@ def test_exact_equals_real_refits(cost):
 
 @pytest.mark.parametrize("cost", BOXED, ids=name_of)
 @pytest.mark.parametrize("fit_intercept", [True, False])
-def test_generic_data_is_left_out_by_homotopy_alone(cost, fit_intercept, solver_calls):
+def test_generic_data_is_left_out_by_homotopy_alone(cost, fit_intercept):
     model = cost.machine(lam=0.1, loo="exact", fit_intercept=fit_intercept)
     assert_equals_refits(model, *cost.data(30), uneven_weights(30))
-    model.fit(*cost.data(200))
-    assert not solver_calls
+    assert not count_warm_refits(model, *cost.data(200))
 
 
 @pytest.mark.parametrize("cost", BOXED, ids=name_of)
@@ -80,21 +89,24 @@ def test_exact_equals_real_refits_on_degenerate_data(cost, kernel):
 
 @pytest.mark.parametrize("cost", named("hinge", "tube"), ids=name_of)
 @pytest.mark.parametrize("solver", ["dual", "primal"])
-def test_copies_of_rows_do_not_stop_the_homotopy(cost, solver, solver_calls):
+def test_copies_of_rows_do_not_stop_the_homotopy(cost, solver):
     X, y = with_copies(*cost.data(30), 12)
     model = cost.machine(lam=0.1, loo="exact", solver=solver).fit(X, y)
-    assert not solver_calls
+    assert not count_warm_refits(model, X, y)
     assert_allclose(
         left_out(model), refit_outputs(model.set_params(solver="dual"), X, y), atol=1e-6
     )
 
 
 @pytest.mark.parametrize("cost", named("hinge", "squared_tube"), ids=name_of)
-def test_warm_refits_stand_in_for_the_homotopy(cost, monkeypatch, solver_calls):
+def test_warm_refits_stand_in_for_the_homotopy(cost, monkeypatch, capsys):
     monkeypatch.setattr(exact, "HOMOTOPY_ROWS", 0)
     model = cost.machine(lam=0.1, loo="exact")
     assert_equals_refits(model, *cost.data(25))
-    assert len(solver_calls) == len(model.support_) < 25
+    assert count_warm_refits(model, *cost.data(25)) >= (n_support := len(model.support_))
+    model.set_params(verbose=True).fit(*cost.data(25))
+    assert f"{n_support}/{n_support}" in capsys.readouterr().err.rsplit("leave-one-out")[-1]
+    assert n_support < 25
 
 
 @pytest.mark.parametrize(
@@ -223,9 +235,8 @@ def test_clipping_applies_to_left_out_predictions():
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "squared_epsilon_insensitive"])
-def test_a_factor_that_does_not_fit_is_refused_with_the_way_out(loss, monkeypatch):
-    monkeypatch.setattr(memory, "_ALWAYS_GRANTED", 0)
-    monkeypatch.setattr(memory, "available_memory", lambda: 3e5)
+def test_a_factor_that_does_not_fit_is_refused_with_the_way_out(loss, free_memory):
+    free_memory(3e5)
     X, y = targets(400)
     model = KernelMarginRegressor(loss=loss, loo="approx")
     with pytest.raises(MemoryError, match=r'loo="local".*cv=5.*n_basis'):

@@ -17,7 +17,6 @@ from sklearn.metrics.pairwise import additive_chi2_kernel, rbf_kernel
 from sklearn_kmargin import KernelMarginClassifier, KernelMarginRegressor
 from sklearn_kmargin._margins import kinks, local, one_step
 from sklearn_kmargin._model import training
-from sklearn_kmargin._utils import memory
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(copies of other rows|not positive semi)")
 
@@ -54,6 +53,10 @@ def assert_near_approx(model, *data):
     ours, whole = (residual(model.set_params(loo=loo), *data) for loo in ("local", "approx"))
     assert ours != whole, "no neighbourhoods were used"
     assert 0.98 < ours / whole < 1.05
+
+
+def gaussian(gamma):
+    return lambda X, Z: np.exp(-gamma * cdist(X, Z, "sqeuclidean"))
 
 
 def ridge(lam=0.1, **params):
@@ -124,16 +127,23 @@ def test_class_pairs(as_if_large):
     assert np.mean(ours.loo_prediction_ == whole.loo_prediction_) > 0.98
 
 
-def test_neighbours_are_found_where_most_kernel_values_underflow(as_if_large):
+@pytest.mark.parametrize("kernel", ["rbf", gaussian(0.2)])
+def test_neighbours_are_found_where_most_kernel_values_underflow(kernel, as_if_large):
     X = np.random.default_rng(0).permutation(800)[:, None] / 1.0
     y = np.sin(X[:, 0] / 2) + targets(800)[1] / 10
-    assert_near_approx(ridge(0.01, gamma=0.2), X, y)
+    assert_near_approx(ridge(0.01, kernel=kernel, gamma=0.2), X, y)
 
 
 @pytest.mark.parametrize(("n_distinct", "gamma"), [(1, 1.0), (3, 1.0), (200, 1.0), (400, 1e9)])
 def test_rows_that_are_all_alike_or_all_unlike(n_distinct, gamma, as_if_large):
     X, y = targets(400)
     assert_near_approx(ridge(gamma=gamma), X[np.arange(400) % n_distinct], y)
+
+
+def test_outliers_in_a_linear_part(as_if_large):
+    X, y = targets(300)
+    X[:5] *= 1e4
+    assert_near_approx(ridge(1.0, linear_weight=30.0), X, y)
 
 
 def test_the_same_bits_every_time(as_if_large):
@@ -176,6 +186,14 @@ def test_values_stay_near_where_neighbours_are_not_enough(case, monkeypatch):
     assert np.linalg.norm(y - ours) == pytest.approx(np.linalg.norm(y - whole), rel=0.04)
 
 
+@pytest.mark.parametrize("kernel", ["rbf", gaussian(0.1)])
+def test_the_mean_error_is_corrected(kernel, as_if_large):
+    model, (X, y) = ridge(0.02, kernel=kernel, gamma=0.1), targets(700, n_features=8)
+    ours, whole = (model.set_params(loo=m).fit(X, y).loo_prediction_ for m in ("local", "approx"))
+    assert np.linalg.norm(ours - whole) > 0.03 * np.linalg.norm(y - whole)
+    assert np.linalg.norm(y - ours) == pytest.approx(np.linalg.norm(y - whole), rel=0.015)
+
+
 def test_values_that_stay_off_get_a_warning(as_if_large, monkeypatch):
     monkeypatch.setattr(local, "_NEIGHBOURS", 32)
     model = ridge(1e-3, gamma=0.002, loo="local", cache_size=1)
@@ -194,7 +212,7 @@ def test_kernel_values_grow_like_the_rows_and_no_square_is_held(as_if_large, mon
 
     def counted(X, Z):
         counts[-1] += len(X) * len(Z)
-        return np.exp(-5 * cdist(X, Z, "sqeuclidean"))
+        return gaussian(5)(X, Z)
 
     for n in 500, 2000:
         for loo in None, "local":
@@ -208,12 +226,11 @@ def test_kernel_values_grow_like_the_rows_and_no_square_is_held(as_if_large, mon
     assert peak < 8 * 2000**2 / 3
 
 
-def test_no_room_for_one_factor_stops_neither_local_values_nor_probabilities(monkeypatch):
+def test_no_room_for_one_factor_stops_neither_local_values_nor_probabilities(free_memory):
     X, y = classes(1300)
     model = KernelMarginClassifier(loss="squared_error", probability=True, cache_size=8)
     expected = model.set_params(loo="approx").fit(X, y).predict_proba(X)
-    monkeypatch.setattr(memory, "_ALWAYS_GRANTED", 0)
-    monkeypatch.setattr(memory, "available_memory", lambda: 1.2e7)
+    free_memory(1.2e7)
     with pytest.raises(MemoryError, match=r'loo="local".*cv=5.*n_basis'):
         model.fit(X, y)
     for loo in "local", None:
