@@ -66,3 +66,9 @@ cdef inline double snapped(
     if min(above - a, a - below) > min(distance, 1e-6 * (above - below)):
         return a
     return above if above - a < a - below else below
+
+
+cdef inline void snap_all(Part p, Py_ssize_t size, double distance) noexcept nogil:
+    for i in range(size):
+        if p.coef[i]:
+            p.coef[i] = snapped(p.coef[i], p.lower[i], p.upper[i], p.epsilon, distance)

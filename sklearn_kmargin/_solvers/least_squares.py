@@ -18,8 +18,8 @@ from .._utils.arrays import EPS, Floats, chunks
 from .._utils.memory import fits_in_memory, require_memory
 from ..losses import SquaredError
 from .linear.ridge import Ridges
-from .plan import Method, for_ridge
-from .problem import Problem, Settings, Solution, Stop, Unbounded
+from .plan import Plan, for_system
+from .problem import Problem, Settings, Stop, Unbounded
 
 _TOL = 2e-7  # in units of each target's standard deviation
 # Rounding may leave a larger error than that, and beyond this one the answer is in doubt.
@@ -27,8 +27,6 @@ _DOUBTFUL = 1e-3
 _PANEL = 128
 # Up to here, posing the problems for the ridge solver takes longer than solving them.
 _TINY_ROWS = 128
-# A factor of this many rows costs as much as iterations do before their first step.
-_SETUP_ROWS = 2400
 
 
 class Flaw(Enum):
@@ -77,29 +75,17 @@ def _as_ridges(
         for y, s in zip(targets, scales, strict=True)
     ]
 
-    def solve(settings: Settings) -> list[Solution]:
-        ridges = Ridges(problems, [settings._replace(tol=_TOL * s) for s in scales])
-        return ridges.solve(for_ridge(problems[0], settings).method)
-
-    def are_done(solutions: list[Solution]) -> bool:
-        return all(each.stop in (Stop.CONVERGED, Stop.ROUNDING) for each in solutions)
-
-    settings = Settings(_TOL * scales[0], cache_bytes=cache_bytes)
-    can_factorise = fits_in_memory(9.0 * n * n)
-    is_iterative = for_ridge(problems[0], settings).method is Method.CONJUGATE_GRADIENTS
-    if not (is_iterative and can_factorise):
-        solutions = solve(settings)
-    else:
-        # A tiny alpha can make iterations dearer than the factor. They get as long as it takes.
-        step_work = min(max(gram.work_per_entry, 50), 100) if gram.allows_single else 150
-        affordable = (n - _SETUP_ROWS) / (step_work + 4 * len(targets))
-        solutions = solve(settings._replace(max_iter=max(10, int(affordable))))
-        if not are_done(solutions):
-            solutions = solve(settings._replace(cache_bytes=math.inf, finish_work=math.inf))
-    if can_factorise and not are_done(solutions):
+    each = [Settings(_TOL * s, cache_bytes=cache_bytes) for s in scales]
+    chosen: Plan | None = for_system(problems[0], each[0], len(problems))
+    while chosen:
+        limited = [settings._replace(max_iter=chosen.max_iter) for settings in each]
+        solutions = Ridges(problems, limited).solve(chosen.method)
+        are_done = all(found.stop in (Stop.CONVERGED, Stop.ROUNDING) for found in solutions)
+        chosen = None if are_done else chosen.fallback
+    if not are_done and fits_in_memory(9.0 * n * n):
         return None
     is_exact = all(
-        each.violation < _DOUBTFUL * s for each, s in zip(solutions, scales, strict=True)
+        found.violation < _DOUBTFUL * s for found, s in zip(solutions, scales, strict=True)
     )
     weights = None if solutions[0].weights is None else np.array([s.weights for s in solutions])
     return Fitted(

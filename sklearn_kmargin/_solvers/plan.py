@@ -21,8 +21,6 @@ _ITERATIVE_ROWS, _ITERATIVE_TOL = 8000, 1e-5
 _SPECTRAL_ROWS, SPECTRAL_LAMS = 1200, 4
 # With few rows, or few for each feature, the dual problem is well enough conditioned.
 _FEW_ROWS, _ROWS_PER_FEATURE = 1000, 2.2
-# Under a ridge of this many times the kernel's diagonal, Newton's method needs about ten products.
-_LARGE_RIDGE = 2.5
 # An interior step needs the Hessian of all rows, where Newton's needs that of the rows at a kink.
 # That is affordable with this few features, or this few rows for each.
 _INTERIOR_FEATURES, _INTERIOR_ROWS_PER_FEATURE = 64, 50
@@ -51,6 +49,7 @@ class Plan(NamedTuple):
     method: Method
     reason: str
     fallback: "Plan | None" = None  # tried as well if the method does not reach tol
+    max_iter: int | None = None  # after which the fallback would have been cheaper
 
 
 def plan(problem: Problem, settings: Settings, *, n_targets: int = 1, n_lams: int = 1) -> Plan:
@@ -86,6 +85,17 @@ def for_ridge(problem: Problem, settings: Settings) -> Plan:
     if is_faster and 16 * n * n <= settings.cache_bytes * memory_share():
         return Plan(Method.CHOLESKY, "squared error on few rows")
     return Plan(Method.CONJUGATE_GRADIENTS, "squared error on too many rows for a factor")
+
+
+def for_system(problem: Problem, settings: Settings, n_targets: int) -> Plan:
+    """The same for `KernelRidge`, whose tiny alpha can make iterations dearer than any factor."""
+    chosen, gram = for_ridge(problem, settings), problem.gram
+    if chosen.method is not Method.CONJUGATE_GRADIENTS or not fits_in_memory(9.0 * gram.size**2):
+        return chosen
+    step_work = min(max(gram.work_per_entry, 50), 100) if gram.allows_single else 150
+    affordable = int((gram.size - _DENSE_ROWS) / (step_work + 4 * n_targets))
+    factor = Plan(Method.CHOLESKY, "the iterations have taken as long as a factor does")
+    return chosen._replace(fallback=factor, max_iter=max(10, affordable))
 
 
 def for_batch(
@@ -147,11 +157,6 @@ def _for_any_cost(problem: Problem, settings: Settings) -> Plan:
     if problem.box is None:
         return _primal(problem, "the cost's dual is no quadratic with bounds")
     dual = Plan(Method.DECOMPOSITION, "the cost's dual is a quadratic with bounds")
-    has_costly_blocks = problem.gram.linear_part is not None and n > LARGE_BLOCK
-    ridge = problem.box.ridge.mean() if has_costly_blocks and not problem.box.is_bounded else 0
-    if ridge and ridge >= _LARGE_RIDGE * problem.gram.joint_part.largest_entry:
-        reason = "a linear part makes blocks costly, and a large ridge makes Newton's steps few"
-        return Plan(Method.NEWTON_IN_ROWS, reason, dual)
     if features is None or not _has_few_features(problem):
         if n > _FEW_ROWS and _has_a_limit(problem) and problem.gram.sparse_rows is not None:
             return Plan(Method.COORDINATE_DESCENT, "a dot product of many sparse rows")

@@ -30,8 +30,8 @@ from sklearn_kmargin._kernels import (
     pivoted_cholesky,
     scale_gamma,
 )
-from sklearn_kmargin._utils import memory
 
+pytestmark = pytest.mark.threads
 SMOOTHNESS = {"matern12": 0.5, "matern32": 1.5, "matern52": 2.5}
 NAMES = [
     "rbf",
@@ -414,10 +414,9 @@ def test_float32_predictions_stay_within_tol_beside_remote_vectors(tol, n_classe
 
 
 @pytest.mark.parametrize("kernel", ["rbf", RBF(8.0)], ids=["built in", "callable"])
-def test_the_cache_leaves_room_where_memory_is_short(kernel, monkeypatch):
+def test_the_cache_leaves_room_where_memory_is_short(kernel, free_memory):
     X, rows = np.random.default_rng(0).standard_normal((1500, 64)), np.arange(1500)
-    monkeypatch.setattr(memory, "_ALWAYS_GRANTED", 0)
-    monkeypatch.setattr(memory, "available_memory", lambda: 6e6)
+    free_memory(6e6)
     tracemalloc.start()
     gram = Kernel(kernel, 1 / 128).gram(X, cache_bytes=1e9)
     found = gram.product(np.ones(1500), rows, rows, np.float32)

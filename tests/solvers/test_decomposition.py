@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from sklearn_kmargin import KernelMarginClassifier
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.threads, pytest.mark.filterwarnings("error")]
 
 
 @pytest.mark.parametrize(("lam", "fit_intercept"), [(1.0, False), (0.003, True)])

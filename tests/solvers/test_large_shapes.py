@@ -17,6 +17,8 @@ from scipy import sparse
 
 from sklearn_kmargin import KernelMarginClassifier
 
+pytestmark = pytest.mark.threads
+
 
 @pytest.mark.parametrize(("fit_intercept", "lam"), [(True, 1.0), (True, 100.0), (False, 0.3)])
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from scipy import sparse
 
 from sklearn_kmargin._kernels import Kernel
 from sklearn_kmargin._solvers import Problem, Settings
-from sklearn_kmargin._solvers.plan import for_batch, plan
+from sklearn_kmargin._solvers.plan import for_batch, for_system, plan
 from sklearn_kmargin.losses import HardMargin, Hinge, LogLoss, SquaredError
 
 RBF, LINEAR, SUM = Kernel("rbf"), Kernel("linear"), Kernel("rbf", linear_weight=1.0)
@@ -32,7 +32,7 @@ def problem(loss, kernel, n, d=3):
         ((HardMargin(), LINEAR, 5000, 2000), {}, "DECOMPOSITION"),
         ((HardMargin(), LINEAR, 5000), {}, "NEWTON_IN_FEATURES"),
         ((Hinge(2), SUM, 4000), {}, "DECOMPOSITION"),
-        ((0.1 * Hinge(2), SUM, 4000), {}, "NEWTON_IN_ROWS DECOMPOSITION"),
+        ((0.1 * Hinge(2), SUM, 4000), {}, "DECOMPOSITION"),
         ((LogLoss(), RBF, 500), {}, "NEWTON_IN_ROWS"),
         ((LogLoss(), LINEAR, 500), {}, "NEWTON_IN_FEATURES"),
         ((SquaredError(), RBF, 500), {}, "CHOLESKY DECOMPOSITION"),
@@ -71,3 +71,12 @@ def test_small_dual_problems_are_batched(loss, n, lengths, finish_work, method):
     posed, settings = problem(loss, RBF, n), Settings(1e-3, finish_work=finish_work)
     chosen = for_batch(posed, posed.gram, np.array(lengths), settings, is_fresh=True)
     assert (chosen and chosen.method.name) == method
+
+
+def test_kernel_ridge_iterates_for_as_long_as_a_factor_would_take():
+    few, more, many = (
+        for_system(problem(SquaredError(), RBF, n), Settings(1e-7), 1) for n in (500, 4000, 8000)
+    )
+    assert (few.method.name, few.fallback, few.max_iter) == ("CHOLESKY", None, None)
+    assert (more.method.name, more.fallback.method.name) == ("CONJUGATE_GRADIENTS", "CHOLESKY")
+    assert more.max_iter < many.max_iter

@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 
 from sklearn_kmargin._utils import linalg
 
+pytestmark = pytest.mark.threads
+
 
 @pytest.mark.parametrize("limit", [10, linalg._LARGEST_WORKSPACE])
 def test_decompositions_give_the_matrix_back(limit, monkeypatch):

@@ -10,7 +10,7 @@ from sklearn_kmargin._kernels._tiles cimport Block
 from sklearn_kmargin._solvers.dual cimport _smo
 from sklearn_kmargin._solvers.dual._active_set cimport OPTIMAL, ActiveSet
 from sklearn_kmargin._solvers._box cimport (
-    Part, as_part, fall_offset, is_free, rise_offset, side_of, snapped,
+    Part, as_part, fall_offset, is_free, rise_offset, side_of, snap_all,
 )
 
 import numpy as np
@@ -154,7 +154,7 @@ cdef void solve_to_rounding(
     rounding = refresh(block, part, target) * sqrt(largest_entry) + 4 * EPS
     if method.run(part, 16 * rounding, max_work, max_gain) != OPTIMAL:
         return
-    snap(part, size, min(1e-11 * largest(part.coef, size), 1e-6 * tol / largest_entry))
+    snap_all(part, size, min(1e-11 * largest(part.coef, size), 1e-6 * tol / largest_entry))
     rounding = refresh(block, part, target) * sqrt(largest_entry) + 4 * EPS
     summarise(part, size, 4 * rounding, summary)
 
@@ -180,7 +180,7 @@ cdef double solve_to_tol(
                                summary[VIOLATION], goal, steps_left, max_gain)
         if not steps_left:
             break
-        snap(part[0], size, 1e-11 * min(tol, largest(part.coef, size)))
+        snap_all(part[0], size, 1e-11 * min(tol, largest(part.coef, size)))
     summary[VIOLATION] = INFINITY
     return margin
 
@@ -229,12 +229,6 @@ cdef double largest(const double* values, int64_t size) noexcept nogil:
     for i in range(size):
         found = max(found, fabs(values[i]))
     return found
-
-
-cdef void snap(Part p, int64_t size, double distance) noexcept nogil:
-    for i in range(size):
-        if p.coef[i]:
-            p.coef[i] = snapped(p.coef[i], p.lower[i], p.upper[i], p.epsilon, distance)
 
 
 cdef double refresh(Block block, Part part, const double* target) noexcept nogil:

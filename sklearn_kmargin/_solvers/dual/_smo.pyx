@@ -7,7 +7,7 @@ from libc.string cimport memset
 
 from sklearn_kmargin._kernels._tiles cimport Block
 from sklearn_kmargin._solvers._box cimport (
-    Part, as_part, ceiling, fall_offset, floor, rise_offset, side_of, snapped,
+    Part, as_part, ceiling, fall_offset, floor, rise_offset, side_of, snap_all,
 )
 
 import numpy as np
@@ -73,10 +73,7 @@ def ends_by_sign(box, const double[::1] coef, const double[::1] gradient, const 
 
 def snap(box, double[::1] coef, double distance):
     """Put free coefficients that rounding left this close to a bound, or to zero, onto it."""
-    cdef const double[::1] lower = box.lower, upper = box.upper
-    cdef double epsilon = box.epsilon
-    for i in range(coef.shape[0]):
-        coef[i] = snapped(coef[i], lower[i], upper[i], epsilon, distance)
+    snap_all(as_part(box, coef, coef, coef, 0), coef.shape[0], distance)
 
 
 def optimise(

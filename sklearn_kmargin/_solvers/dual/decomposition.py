@@ -155,7 +155,7 @@ class Decomposition:
 
     @property
     def is_narrowing(self) -> bool:
-        """Whether to solve in stages, and park more rows, though one block holds all that remain."""
+        """Whether to solve in stages, and park more rows, though one block holds the rest."""
         is_cheap = self.gram.work_per_entry < _COSTLY_ENTRY
         return is_cheap and len(self.residuals.active) < self.gram.size
 
