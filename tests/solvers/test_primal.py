@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from references import coefficients, targets
+from references import targets
 from scipy import optimize, sparse, special
 from sklearn.base import is_classifier
 from sklearn.metrics.pairwise import rbf_kernel
@@ -157,8 +157,7 @@ def test_a_hessian_from_a_sample_that_misses_rare_columns_changes_nothing(loss):
     X, y = noisy_classes(30_000, 450)
     X[:, 5:] *= 30 * (np.random.default_rng(1).random((30_000, 445)) < 3e-4)
     X = sparse.csr_array(X)
-    model = KernelMarginClassifier(0.01, loss=loss, kernel="linear").fit(X, y)
-    t, slope = model.decision_function(X), -0.01 * coefficients(model, len(y))
-    assert_allclose(model.coef_[0], slope @ X / -0.01, atol=1e-3)
-    assert (model.loss_.derivative(y, t - 1e-3) <= slope).all()
-    assert (model.loss_.derivative(y, t + 1e-3) >= slope).all()
+    model = KernelMarginClassifier(0.01, loss=loss, kernel="linear", tol=1e-9).fit(X, y)
+    expected = model.decision_function(X)
+    assert_allclose(model.loss_.derivative(y, expected) @ X, -0.01 * model.coef_[0], atol=1e-5)
+    assert_allclose(model.set_params(tol=1e-3).fit(X, y).decision_function(X), expected, atol=1e-3)

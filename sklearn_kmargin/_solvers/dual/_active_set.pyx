@@ -183,7 +183,7 @@ cdef class ActiveSet:
         return min(self.part.n_sums, 1)
 
     cdef double trust(self, int p) noexcept nogil:
-        """An outlying row's slope is the least exact, and a change of its coefficient the dearest."""
+        """An outlying row's slope is the least exact, and its coefficient the dearest to move."""
         return 1 / (fabs(self.part.diagonal[self.free[p]]) + self.lift + 1e-100)
 
     cdef void levels(self, double* level, double* trust) noexcept nogil:
