@@ -140,8 +140,7 @@ class Decomposition:
             if self.block_size < len(view.rows) or self.is_narrowing:
                 view = self.shrink(view)
             if residuals.drift > max(self.tol, view.violation):
-                # Further rounds would be fitting the rounding errors.
-                residuals.refresh(residuals.active)
+                residuals.remove_drift()  # or further rounds would be fitting it
                 continue
             moved = self.improve(view, max(0.9 * self.tol, 4 * rounding))
             self.n_rounds, share = self.n_rounds + 1, 0.9

@@ -10,9 +10,6 @@ from ..._utils.arrays import Floats, Indices, Mask, Precision, largest
 from ...losses._forms import Box
 from ..problem import Problem
 
-# Once float32 errors reach this share of the fitted values' size, its steps mislead.
-_NOISE_LIMIT = 0.05
-
 
 class _Move(NamedTuple):
     sources: Indices
@@ -40,6 +37,7 @@ class Residuals:
         # was last exact, less the variance of that row's own errors since.
         self._noise = self._noise_when_refreshed = 0.0
         self._noise_when_exact = np.zeros(len(coef))
+        self._last_drift = math.inf
         self._caution = 1.0  # what the errors that came to light say those bounds lack
         self.objective = 0.0  # of the dual, which the solver raises
         if coef.any():
@@ -90,8 +88,6 @@ class Residuals:
         if dtype is np.float32:
             self._noise += self._gram.single_error(step, rows) ** 2
         self._noise_when_exact[rows[is_known]] -= error[is_known] ** 2
-        if self._noise > (_NOISE_LIMIT * self.unit) ** 2:
-            self.use_double()
         return True
 
     def catch_up(self, rows: Indices, errand: Errand | None = None) -> None:
@@ -131,6 +127,12 @@ class Residuals:
     def drift(self) -> float:
         """A bound on the error that the active rows share, since they were last recomputed."""
         return math.sqrt(self._noise - self._noise_when_refreshed)
+
+    def remove_drift(self) -> None:
+        """Iterative refinement. It stays with float32 for as long as each drift halves the last."""
+        is_gaining, self._last_drift = self.drift < self._last_drift / 2, self.drift
+        if is_gaining or not self.use_double():
+            self.refresh(self.active)
 
     def doubt(self, negligible: float) -> Floats | None:
         """A bound on the error that each row has gathered, or None if all are negligible."""
