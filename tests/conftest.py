@@ -1,4 +1,3 @@
-import gc
 import os
 from pathlib import Path
 
@@ -21,11 +20,6 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "threads: runs on all cores, beside other workers too")
-
-
-def pytest_collection_finish():
-    # Or every full collection would go through all the imported modules and the tests again.
-    gc.freeze()
 
 
 @pytest.fixture(scope="session")

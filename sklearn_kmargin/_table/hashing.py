@@ -38,6 +38,7 @@ def content_order(
     shares = weight / weight.sum() / 2.0**64
 
     def key(values: Floats) -> float:
+        # A sample's lowest values reach at least as high as the column's.
         bound = np.unique(values[::16])[_N_LOWEST : _N_LOWEST + 1].min(initial=np.inf)
         rows = np.flatnonzero(~(values > bound))
         ranks = np.unique(values[rows]).searchsorted(values[rows]).astype(np.uint64)

@@ -45,6 +45,7 @@ def _ranks(keys: Iterable[Floats], ranks: Indices) -> Indices:
         runs, values = ranks[tied], np.nan_to_num(key[tied], nan=np.inf)
         is_new_run = np.r_[True, runs[1:] != runs[:-1]]
         is_new_value = is_new_run | np.r_[True, values[1:] != values[:-1]]
+        # Each row moves up by the number of smaller values in its run of tied rows.
         firsts = np.maximum.accumulate(np.arange(len(tied)) * [is_new_value, is_new_run], axis=1)
         ranks[tied] += firsts[0] - firsts[1]
     return ranks

@@ -119,7 +119,8 @@ class DropIn(Saved, RequestsWeights, BaseEstimator, ABC):
     @property
     def _is_hard(self) -> bool:
         """Whether there is a C, and it is infinite."""
-        return isinstance(weight := getattr(self, "C", None), Real) and weight == math.inf
+        given = getattr(self, "C", None)
+        return isinstance(given, Real) and given == math.inf
 
     @abstractmethod
     def _new_machine(self, **shared: Any) -> KernelMachine:

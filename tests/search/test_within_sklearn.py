@@ -274,7 +274,8 @@ def test_workers_and_threads_change_nothing(capsys):
     search.set_params(verbose=False, param_grid={"lam": [3.0], "gamma": [0.1, 1]}, refit=False)
     with threadpool_limits(1):
         expected = scores(search.fit(rows, y))
-    assert_array_equal(scores(search.fit(rows, y)), expected)
+    with threadpool_limits(2):
+        assert_array_equal(scores(search.fit(rows, y)), expected)
     assert not capsys.readouterr().err
 
 
