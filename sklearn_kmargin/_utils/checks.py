@@ -7,7 +7,7 @@ from collections.abc import Collection
 from contextvars import ContextVar
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -65,7 +65,11 @@ def check_verbose(value: Any) -> None:
         check_number("verbose", value, at_least=0, integer=True)
 
 
-def check_fitted(estimator: Any) -> None:
+class _Fittable(Protocol):
+    def __sklearn_is_fitted__(self) -> bool: ...
+
+
+def check_fitted(estimator: _Fittable) -> None:
     """scikit-learn's check reads the tags, which takes longer than predicting a row."""
     if not estimator.__sklearn_is_fitted__():
         check_is_fitted(estimator)
