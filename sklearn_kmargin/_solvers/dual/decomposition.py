@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels._tiles import Block
-from ..._utils.arrays import Floats, Indices, Precision, largest
+from ..._utils.arrays import Floats, Indices, Mask, Precision, largest
 from ..._utils.threads import WORK_PER_CALL, checkpoint, memory_share, thread_count
 from ...losses._forms import Box
 from ..problem import Problem, Settings, Solution, Start, Stop, Unbounded
@@ -137,8 +137,13 @@ class Decomposition:
 
             if self.n_rounds == self.settings.max_iter:
                 return Stop.MAX_ITER
-            if self.block_size < len(view.rows) or self.is_narrowing:
-                view = self.shrink(view)
+            if (keep := self.still_in_play(view)) is not None:
+                if residuals.settle():  # a row that is parked in error costs many rounds
+                    continue
+                residuals.park(keep)
+                view = View(
+                    residuals.active, view.rise[keep], view.fall[keep], view.top, view.bottom
+                )
             if residuals.drift > max(self.tol, view.violation):
                 residuals.remove_drift()  # or further rounds would be fitting it
                 continue
@@ -158,15 +163,12 @@ class Decomposition:
         is_cheap = self.gram.work_per_entry < _COSTLY_ENTRY
         return is_cheap and len(self.residuals.active) < self.gram.size
 
-    def shrink(self, view: View) -> View:
-        """Park the rows at a bound that no other row could now pair with."""
+    def still_in_play(self, view: View) -> Mask | None:
+        """The rows that some other could now pair with, if it pays to park the rest."""
+        if len(view.rows) <= self.block_size and not self.is_narrowing:
+            return None
         keep = (view.rise >= view.bottom) | (view.fall <= view.top)
-        if np.count_nonzero(keep) > 0.9 * len(keep):
-            return view
-        if self.residuals.settle():  # a row that is parked in error costs many rounds
-            return self.shrink(self.view(view.rows))
-        self.residuals.park(keep)
-        return View(view.rows[keep], view.rise[keep], view.fall[keep], view.top, view.bottom)
+        return keep if np.count_nonzero(keep) <= 0.9 * len(keep) else None
 
     def working_set(self, view: View) -> Indices:
         if len(view.rows) <= self.block_size:

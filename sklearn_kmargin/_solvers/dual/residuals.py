@@ -112,6 +112,7 @@ class Residuals:
         return was_behind
 
     def park(self, keep: Mask) -> None:
+        """The active rows must be settled."""
         self._parked.append((self.active[~keep], self.coef.copy()))
         self.active = self.active[keep]
 
