@@ -1,12 +1,13 @@
 """The scales of the kernel and of its linear part, its smoothness and the ridge, from arrays."""
 
 from .blocks import Sample, deal, local_rows
-from .folds import could_overfit
+from .folds import N_FOLDS, could_overfit
 from .objective import KERNELS
 from .stages import Scales, Tuned, Unseen, tune
 
 __all__ = [
     "KERNELS",
+    "N_FOLDS",
     "Sample",
     "Scales",
     "Tuned",

@@ -1,10 +1,12 @@
 from .._utils.arrays import Floats
+from .blocks import Block
 
-def fill_kernel(
-    joint: Floats, linear: Floats, profile: int, gram: Floats, slope: Floats
-) -> None: ...
-def factorise(matrix: Floats) -> bool: ...
-def invert_with_intercept(matrix: Floats) -> None: ...
-def column_gradients(
-    squared: Floats, left: Floats, right: Floats, slope: Floats, joint: Floats, linear: Floats
-) -> tuple[Floats, Floats, Floats]: ...
+def block_errors(
+    block: Block,
+    scales: Floats,
+    ridge: float,
+    profile: int,
+    knee: float,
+    n_probes: int,
+    squares: Floats,
+) -> tuple[Floats, Floats, Floats, float] | None: ...

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._utils.arrays import Floats, Indices, Mask, Matrix, row_squares
+from .._utils.arrays import Floats, Indices, Matrix, row_squares
 from .._utils.leave_out import LeaveOut
 from .._utils.partition import along_principal_axis, compact_parts
 
+BLOCK_ROWS = 256
 # The linear part's usual variance, as a share of the noise's.
 _LINEAR_VARIANCE = 0.3
 
@@ -42,63 +43,51 @@ class Block(NamedTuple):
     """A few hundred rows, which are fitted apart from all others."""
 
     rows: Indices
-    joint: Floats
-    linear: Floats
-    linear_squares: Floats  # by column
+    X: Floats  # centred
     Y: Floats
     weight: Floats
     has_classes: bool
-    joint_groups: Indices
-    linear_groups: Indices
-    leave_out: LeaveOut
-    is_scored: Mask
+    # The rows between two cuts are left out together. Those before the first are not scored.
+    cuts: Indices
+    is_time: bool
+    # The joint kernel's columns and then the linear part's, with their scales' numbers and their
+    # sums of squares.
+    n_joint: int
+    columns: Indices
+    groups: Indices
+    squares: Floats
+    units: Floats  # of the scales
 
 
 def make_block(sample: Sample, rows: Indices, units: Floats) -> Block:
-    """The centred rows, with each column in the unit of its scale."""
-    leave_out = sample.leave_out.take(rows)
-    is_scored = np.ones(len(rows), bool)
-    if leave_out.labels is not None and not np.ptp(leave_out.labels):
-        leave_out, is_scored = LeaveOut(), ~is_scored  # no other rows to predict these from
-    elif leave_out.labels is not None and leave_out.kind == "time":
-        order = leave_out.labels.argsort(kind="stable")
-        is_scored = leave_out.like_new_rows(len(rows)) & (leave_out.labels > leave_out.labels.min())
-        rows, leave_out, is_scored = rows[order], leave_out.take(order), is_scored[order]
+    (kind, labels, first_forecast), cuts = sample.leave_out.take(rows), np.arange(len(rows) + 1)
+    if labels is not None:
+        rows, labels = rows[labels.argsort(kind="stable")], np.sort(labels)
+        cuts = np.flatnonzero(np.diff(labels, prepend=-1, append=-1))
+        if kind == "time" or len(cuts) == 2:  # the first part has no others to be predicted from
+            cuts = cuts[1:][cuts[1:] >= labels.searchsorted(first_forecast)]
 
-    X, every_groups = sample.X[rows], [sample.joint_groups, sample.linear_groups]
+    X, groups = sample.X[rows], np.array([sample.joint_groups, sample.linear_groups])
     if sparse.issparse(X):
         # Sparse columns share their scales, which see inner products only. These have the same.
         values, vectors = np.linalg.eigh((X @ X.T).toarray())
-        X = vectors * np.sqrt(np.maximum(values, 0))
-        every_groups = [np.full(len(rows), groups.max()) for groups in every_groups]
+        X = np.multiply(vectors, np.sqrt(np.maximum(values, 0)), order="C")
+        groups = groups.max(axis=1, keepdims=True).repeat(len(rows), axis=1)
     else:
         X = _on_grid(X)
-    varies = np.ptp(X, axis=0) > 0
     X -= X.mean(axis=0)
-
-    def part(groups: Indices) -> tuple[Floats, Indices]:
-        used = (varies & (groups >= 0)).nonzero()[0]
-        return X.take(used, axis=1) * units[groups[used]], groups[used]
-
-    (joint, joint_groups), (linear, linear_groups) = map(part, every_groups)
-    return Block(
-        rows,
-        joint,
-        linear,
-        row_squares(linear.T),
-        _on_grid(sample.Y[rows]),
-        _on_grid(sample.weight[rows]).clip(min=2.0**-20),
-        sample.has_classes,
-        joint_groups,
-        linear_groups,
-        leave_out,
-        is_scored,
-    )
+    squares = row_squares(X.T)
+    is_used = (groups >= 0) & (squares > 0)
+    part, columns = is_used.nonzero()
+    Y, weight = _on_grid(sample.Y[rows]), _on_grid(sample.weight[rows]).clip(min=2.0**-20)
+    used = int(np.sum(part == 0)), columns.copy(), groups[is_used], squares[columns]
+    return Block(rows, X, Y, weight, sample.has_classes, cuts, kind == "time", *used, units)
 
 
 def _on_grid(values: Floats) -> Floats:
     """A descent amplifies rounding, so the traces of a change of unit are rounded off first."""
-    return np.rint(values * 2.0**20) * 2.0**-20
+    values = np.multiply(values, 2.0**20, order="C")
+    return np.multiply(np.rint(values, out=values), 2.0**-20, out=values)
 
 
 def usual_units(sample: Sample, rows: Indices) -> Floats:
@@ -107,16 +96,12 @@ def usual_units(sample: Sample, rows: Indices) -> Floats:
     The joint kernel then sees two rows at a squared distance of 1 on average, and each scale of the
     linear part has an equal share of its prior variance.
     """
-    block = make_block(sample, rows, np.ones(len(sample.kinds)))
-    variances = np.bincount(block.linear_groups, block.linear_squares, len(sample.kinds))
+    block, is_linear = make_block(sample, rows, np.ones(len(sample.kinds))), sample.kinds > 0
+    variances = np.bincount(block.groups, block.squares / len(rows), len(is_linear))
+    joint = 2 * max(variances[~is_linear].sum(), 0.01)
     # A rare flag would otherwise get a huge weight.
-    variances = (
-        np.maximum(variances / len(rows), 0.25)
-        * max(1, np.count_nonzero(sample.kinds))
-        / _LINEAR_VARIANCE
-    )
-    joint_variance = 2 * max(block.joint.var(axis=0).sum(), 0.01)
-    return np.where(sample.kinds == 0, joint_variance, variances) ** -0.5
+    linear = np.maximum(variances, 0.25) * is_linear.sum() / _LINEAR_VARIANCE
+    return np.where(is_linear, linear, joint) ** -0.5
 
 
 def telling_rows(sample: Sample, count: int, rng: np.random.Generator) -> Indices:
@@ -125,8 +110,8 @@ def telling_rows(sample: Sample, count: int, rng: np.random.Generator) -> Indice
     if count >= n:
         return rng.permutation(n)
     surprise = row_squares(sample.Y - sample.Y.mean(axis=0))
-    chance = surprise + (surprise.mean() or 1.0)
-    return rng.permutation(rng.choice(n, count, replace=False, p=chance / chance.sum()))
+    waits = rng.exponential(size=n) / (surprise + (surprise.mean() or 1.0))
+    return rng.permutation(np.sort(waits.argpartition(count)[:count]))
 
 
 def deal(rows: Indices, size: int) -> list[Indices]:

@@ -16,8 +16,9 @@ _USUAL_LOG_RIDGE = math.log(0.1)
 _LEVEL_STRENGTH = 1.0
 _RIDGE_STRENGTH = 0.1
 _LOG_RIDGE_RANGE = (math.log(1e-8), math.log(1e2))
-_LEVEL_RANGE = (-6.0, 6.0)
-_OFFSET_RANGE = (-8.0, 8.0)
+_RANGE = (-8.0, 8.0)  # of a level or an offset
+# Strengths of the prior that holds the offsets together.
+FIRM, USUAL, WEAK = 16.0, 3.0, 1.0
 # The prior on an offset is quadratic up to about this size, and linear beyond.
 _BEND = 0.5
 # Beyond this many times the mean error, a target's error counts for less than its square.
@@ -26,6 +27,9 @@ _KNEE = 3.0
 _RATE, _MOMENTUM, _MEMORY = 0.4, 0.6, 0.9
 # Errors of standardised targets below this are rounding.
 _NO_ERROR = 1e-14
+# L-BFGS ends once a step gains less than this share of the error. From near the goal, few will do.
+_LEAST_GAIN, SHORT_STEPS = 1e-3, 8
+CLEAR_GAIN = 2.0  # standard errors
 
 
 class Reached(NamedTuple):
@@ -90,11 +94,8 @@ def _prior(setting: Setting, strength: float) -> tuple[float, Floats]:
 def with_knee(setting: Setting, blocks: Sequence[Block], total: float) -> Setting:
     if blocks[0].has_classes:
         return setting
-    return setting._replace(knee=_KNEE * total / _scored_weight(blocks) + _NO_ERROR)
-
-
-def _scored_weight(blocks: Sequence[Block]) -> float:
-    return sum(float(block.weight @ block.is_scored) for block in blocks) or 1.0
+    weight = sum(block.weight[block.cuts[0] :].sum() for block in blocks)
+    return setting._replace(knee=_KNEE * total / (weight or 1.0) + _NO_ERROR)
 
 
 def _gradient(found: Errors, setting: Setting) -> Floats:
@@ -117,14 +118,10 @@ def descend(
     start: Setting,
     max_steps: int,
     strength: float | None = None,
-    least_gain: float = 5e-4,
     *,
     is_local: bool = False,
 ) -> Reached:
-    """Improve the levels and the ridge, and the offsets too if their prior's `strength` is given.
-
-    It ends once a step gains less than the share `least_gain` of the error.
-    """
+    """Improve the levels and the ridge, and the offsets if their prior's `strength` is given."""
     n_rows = sum(len(block.Y) for block in blocks)
     # The optimiser's units: the error moves slowly with the ridge, and with each of many offsets.
     offset_unit = 0.0 if strength is None else max(1.0, 0.3 * math.sqrt(len(start.offsets)))
@@ -147,9 +144,9 @@ def descend(
         # From the first value on, so that the optimiser's tolerance is a share of the error.
         return value - visits[0][0], gradient[is_free]
 
-    ranges = _by_part(start, _LOG_RIDGE_RANGE, _LEVEL_RANGE, _OFFSET_RANGE)
+    ranges = _by_part(start, _LOG_RIDGE_RANGE, _RANGE, _RANGE)
     bounds = (ranges - origin[:, None])[is_free] / units[is_free, None]
-    options = {"maxfun": max_steps, "ftol": least_gain, "maxls": 4}
+    options = {"maxfun": max_steps, "ftol": _LEAST_GAIN, "maxls": 4}
     minimize(
         cost, np.zeros(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
     )
@@ -171,7 +168,7 @@ def descend_stochastically(
     scale moves at the same pace, however faint its gradient is at first. The prior is weighed
     against `n_rows`.
     """
-    point, ranges = _as_point(start), _by_part(start, _LOG_RIDGE_RANGE, _LEVEL_RANGE, _OFFSET_RANGE)
+    point, ranges = _as_point(start), _by_part(start, _LOG_RIDGE_RANGE, _RANGE, _RANGE)
     paces, points = _RATE * _by_part(start, 1.0, 0.5, 1.0), []
     paces *= _may_move(start, is_local)
     mean = square = np.zeros(len(point))

@@ -7,19 +7,26 @@ import numpy as np
 
 from .._utils.arrays import Floats, Indices
 from .._utils.leave_out import LeaveOut
-from .blocks import Block, deal
-from .descent import assess, descend, standard_gain, total_error, with_best_ridge, with_knee
+from .blocks import BLOCK_ROWS, Block, deal
+from .descent import (
+    FIRM,
+    SHORT_STEPS,
+    USUAL,
+    WEAK,
+    assess,
+    descend,
+    standard_gain,
+    total_error,
+    with_best_ridge,
+    with_knee,
+)
 from .objective import Setting
 
 N_FOLDS = 4
-_BLOCK_ROWS, _FEWEST_ROWS = 256, 20
+_FEWEST_ROWS = 20
 _FEW_GROUPS = 200
-_SHARED_STEPS, _FOLD_STEPS = 6, 16
-_STRENGTHS = (16.0, 4.0, 1.0)
-# No later stage moves the offsets that folds have learnt, so they go on for smaller gains.
-_FOLD_GAIN = 1e-4
 # More freedom must lower the held-out error by this many standard errors.
-_CLEAR_GAIN = 0.5
+_SOME_GAIN = 0.5
 
 
 def independent_rows(n_rows: int, leave_out: LeaveOut) -> float:
@@ -51,13 +58,13 @@ def cross_validate(
     The joint kernel, as in `start`, comes first, and the linear part with its `kinds` must add to
     it. `folds` and `labels` are for all rows of the sample.
     """
-    blocks = blocks_of(deal(rows, _BLOCK_ROWS))
-    first = descend(blocks[:3], with_best_ridge(blocks[:3], start), _SHARED_STEPS)
+    blocks = blocks_of(deal(rows, BLOCK_ROWS))
+    first = descend(blocks[:3], with_best_ridge(blocks[:3], start), SHORT_STEPS)
     shared = with_knee(first.setting, blocks[:3], total_error(first))
     rests = [rows[folds[rows] != fold] for fold in range(N_FOLDS)]
     if len(rows) < _FEWEST_ROWS or min(map(len, rests)) < 3:
         return shared, []
-    training = [blocks_of(deal(rest, _BLOCK_ROWS)) for rest in rests]
+    training = [blocks_of(deal(rest, BLOCK_ROWS)) for rest in rests]
     rows = np.concatenate([block.rows for block in blocks])
 
     def independent(by_row: Floats) -> Floats:
@@ -71,20 +78,24 @@ def cross_validate(
     def attempt(starts: list[Setting], strength: float) -> tuple[list[Setting], float]:
         nonlocal least, chosen
         settings = [
-            descend(rest, setting, _FOLD_STEPS, strength, _FOLD_GAIN).setting
+            descend(rest, setting, 2 * SHORT_STEPS, strength).setting
             for rest, setting in zip(training, starts, strict=True)
         ]
         held_out = np.choose(folds[rows], [assess(blocks, each).by_row for each in settings])
-        if (gain := standard_gain(independent(held_out), independent(least))) > _CLEAR_GAIN:
+        if (gain := standard_gain(independent(held_out), independent(least))) > _SOME_GAIN:
             least, chosen = held_out, settings
         return settings, gain
 
     settings = [shared] * N_FOLDS
-    for strength in _STRENGTHS:
+    for strength in FIRM, USUAL, WEAK:
         settings, gain = attempt(settings, strength)
-        if gain < -_CLEAR_GAIN:
+        if gain < -_SOME_GAIN:
             break
-    attempt([each.extended(kinds) for each in chosen or [shared] * N_FOLDS], _STRENGTHS[1])
+    # The linear part starts in proportion to the ridge. Where the joint kernel has taken over the
+    # noise, that is far below the error, and the part would start too faint to be found.
+    noise = math.log(least.mean() + 1e-300)
+    starts = [each.for_kinds(kinds) for each in chosen or [shared] * N_FOLDS]
+    attempt([each._replace(log_ridge=max(each.log_ridge, noise)) for each in starts], USUAL)
     return (_mean_setting(chosen) if chosen else shared), chosen
 
 

@@ -5,19 +5,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import LinAlgError
 
-from .._utils.arrays import Floats, Indices, row_squares
-from .._utils.linalg import add_to_diagonal
+from .._utils.arrays import Floats, Indices
 from .._utils.parallel import run_each
 from . import _block
 from .blocks import Block
-from .residuals import left_out_residuals
 
 # From rough to smooth.
 KERNELS = ("matern12", "matern32", "matern52", "rbf")
 # Up to this bound on a block's condition number, float32 leaves the error right to about 1e-5.
 _FLOAT32_CONDITION = 1e5
+_PROBES = 32  # and two for each target
 
 
 class Setting(NamedTuple):
@@ -41,10 +39,10 @@ class Setting(NamedTuple):
             self.levels[self.kinds] + self.offsets + (self.kinds > 0) * self.log_ridge / 2
         )
 
-    def extended(self, kinds: Indices) -> "Setting":
-        """With further scales, at their usual values."""
-        levels = np.pad(self.levels, (0, kinds.max() + 1 - len(self.levels)))
-        offsets = np.pad(self.offsets, (0, len(kinds) - len(self.kinds)))
+    def for_kinds(self, kinds: Indices) -> "Setting":
+        """With only the first scales, or with further ones at their usual values."""
+        levels = np.pad(self.levels, (0, len(kinds)))[: kinds.max(initial=0) + 1]
+        offsets = np.pad(self.offsets, (0, len(kinds)))[: len(kinds)]
         return self._replace(levels=levels, offsets=offsets, kinds=kinds)
 
 
@@ -57,43 +55,18 @@ class Errors(NamedTuple):
 
 
 def block_errors(block: Block, setting: Setting, with_gradient: bool = True) -> Errors:
-    n, scales = len(block.Y), setting.scales
-    joint = block.joint * scales[block.joint_groups]
-    if not setting.kinds.any():  # the joint kernel alone
-        block = block._replace(
-            linear=block.linear[:, :0], linear_squares=np.empty(0), linear_groups=setting.kinds[:0]
-        )
-    linear_scales = scales[block.linear_groups]
-    noise = np.exp(setting.log_ridge) / block.weight
-    trace = n + block.linear_squares @ linear_scales**2
-    dtype = np.float32 if trace < _FLOAT32_CONDITION * noise.min() else np.float64
-    linear = np.multiply(block.linear, linear_scales, dtype=dtype)
-    matrix, slope = np.empty((2, n, n), dtype)
-    while True:
-        _block.fill_kernel(joint, linear, KERNELS.index(setting.kernel), matrix, slope)
-        add_to_diagonal(matrix, noise)
-        try:
-            found, chain = left_out_residuals(matrix, block.Y.astype(dtype), block.leave_out)
-            break
-        except LinAlgError:
-            noise = 10 * noise + 1e-12  # rounding outweighed the noise of some heavy row
-    residuals = np.where(block.is_scored[:, None], found, np.float64(0))
-    if block.has_classes:
-        residuals[residuals * block.Y < 0] = 0  # beyond the margin
-    squares = row_squares(residuals)
-    softening = np.sqrt(1 + squares / setting.knee)
-    by_row = 2 * block.weight * squares / (1 + softening)
-    if not with_gradient:
-        return Errors(residuals, by_row, np.zeros(len(scales)), 0.0)
-
-    factors = chain(((block.weight / softening)[:, None] * residuals).astype(dtype))
-    squared, left, right = map(np.ascontiguousarray, factors)
-    by_noise, by_joint, by_linear = _block.column_gradients(
-        squared, left, right, slope, joint.astype(dtype), linear
-    )
-    groups = np.concatenate([block.joint_groups, block.linear_groups])
-    by_offsets = np.bincount(groups, 2 * np.concatenate([by_joint, by_linear]), len(scales))
-    return Errors(residuals, by_row, by_offsets, float(by_noise @ noise + by_linear.sum()))
+    (n, t), d, ridge = block.Y.shape, block.n_joint, math.exp(setting.log_ridge)
+    groups = block.groups if setting.kinds.any() else block.groups[:d]  # the joint kernel alone
+    scales = (block.units[: len(setting.kinds)] * setting.scales)[groups]
+    trace = n + block.squares[d : len(groups)] @ scales[d:] ** 2
+    dtype = np.float32 if trace * block.weight.max() < _FLOAT32_CONDITION * ridge else np.float64
+    how = KERNELS.index(setting.kernel), setting.knee, with_gradient * (_PROBES + 2 * t)
+    room = np.empty((3, n, n), dtype)
+    while not (found := _block.block_errors(block, scales, ridge, *how, room)):
+        ridge = 10 * ridge + 1e-12  # rounding outweighed the noise of some heavy row
+    residuals, by_row, by_scales, by_ridge = found
+    by_offsets = np.bincount(groups, by_scales, len(setting.kinds))
+    return Errors(residuals, by_row, by_offsets, by_ridge + by_scales[d:].sum() / 2)
 
 
 def errors(blocks: Sequence[Block], setting: Setting, with_gradient: bool = True) -> Errors:

@@ -16,10 +16,11 @@ enum Profile { PROFILE_MATERN12, PROFILE_MATERN32, PROFILE_MATERN52, PROFILE_RBF
 
 namespace km {
 
-// Replaces inner products of one row with `count` rows by kernel values, and writes their slopes.
-inline void profile_row(int isa, int profile, double norm, const double* norms, double* values,
-                        double* slopes, int64_t count) {
-    KM_DISPATCH(isa, profile_row(profile, norm, norms, values, slopes, count));
+// Kernel values and slopes, from the inner products of the first of `count` rows with all of them.
+template <class T>
+void profile_row(int isa, int profile, const double* norms, const double* dots, T* values,
+                 T* slopes, int64_t count) {
+    KM_DISPATCH(isa, profile_row(profile, norms, dots, values, slopes, count));
 }
 
 }  // namespace km

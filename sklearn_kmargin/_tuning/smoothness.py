@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from .blocks import Block
-from .descent import Reached, assess, descend, standard_gain, total_error
+from .descent import SHORT_STEPS, Reached, assess, descend, standard_gain, total_error
 from .objective import KERNELS, Setting
 
 FIRST_KERNEL = "matern32"
 # The level and log ridge that usually suit each kernel, relative to those of the first.
 _SHIFTS = {"matern12": (-0.5, -1.0), "matern32": (0, 0), "matern52": (0.1, 0.1), "rbf": (0.15, 0.2)}
-_STEPS, _LEAST_GAIN = 4, 1e-3
 # A rougher kernel is safer beyond the blocks and quicker to fit, so it may lose by this share.
 _ROUGH_ADVANTAGE = 0.01
 
@@ -31,7 +30,7 @@ def choose_smoothness(
             # of the scale. Smoother kernels do care where along that line they start.
             starts = [_shifted(start, step, 3 * step) for step in range(n_steps + 1)]
             start = min(starts, key=lambda each: total_error(assess(blocks, each)))
-        return descend(blocks, start, _STEPS, strength, _LEAST_GAIN, is_local=True)
+        return descend(blocks, start, SHORT_STEPS // 2, strength, is_local=True)
 
     def is_better(smooth: Reached, rough: Reached) -> bool:
         return total_error(smooth) * (1 + _ROUGH_ADVANTAGE) < total_error(rough)

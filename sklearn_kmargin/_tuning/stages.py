@@ -12,8 +12,22 @@ import numpy as np
 from .._utils.arrays import Floats, Indices
 from .._utils.leave_out import LeaveOut
 from .._utils.progress import Tick, silent
-from .blocks import Block, Sample, deal, local_rows, make_block, telling_rows, usual_units
+from .blocks import (
+    BLOCK_ROWS,
+    Block,
+    Sample,
+    deal,
+    local_rows,
+    make_block,
+    telling_rows,
+    usual_units,
+)
 from .descent import (
+    CLEAR_GAIN,
+    FIRM,
+    SHORT_STEPS,
+    USUAL,
+    WEAK,
     Reached,
     assess,
     descend,
@@ -25,27 +39,22 @@ from .descent import (
 )
 from .folds import N_FOLDS, could_overfit, cross_validate, independent_rows
 from .objective import Setting
+from .pruning import is_as_good, pruned
 from .smoothness import FIRST_KERNEL, choose_smoothness
 
-# Random blocks see the whole space, but thinly. Local blocks have the true density.
-_RANDOM_BLOCK, _RANDOM_BLOCKS, _RANDOM_STEPS = 384, 2, 24
-_LOCAL_BLOCK, _LOCAL_BLOCKS, _LOCAL_STEPS = 256, 12, 20
+# Random blocks see the whole space, but thinly, so they are larger. Local ones have its density.
+_RANDOM_BLOCK, _RANDOM_BLOCKS, _LOCAL_BLOCKS = 384, 2, 12
+_STEPS = 24  # of a stochastic descent
 # Samples larger than this afford up to four times the work.
 _USUAL_ROWS = 6000
 _FOLD_ROWS = 2048
 # From more rows, a pool is drawn once, so that a step does not pass over all of them.
 _POOL_ROWS = 50_000
-# Of the prior that holds the scales together. It starts weak, so that a column whose effect shows
-# only at a much finer scale can get there.
-_FIRST_STRENGTH, _STRENGTH, _FIRM_STRENGTH = 1.0, 3.0, 16.0
-# Above the first ridge the noise hides whatever denser rows might show. Below the second the error
-# lies in a narrow valley, which L-BFGS follows better than stochastic steps do.
-_NOISY_RIDGE, _PRECISE_RIDGE = 0.5, 0.02
-_PRECISE_STEPS = 8
-# Under groups or time, only so small a share of the variance tells the kernels apart.
-_PRECISE_ERROR = 0.02
+# Shares of the targets' variance. More noise than the first hides whatever denser rows might show.
+# With less than the second the error lies in a narrow valley, which L-BFGS follows better than
+# stochastic steps do; and only then can groups or forecasts tell the kernels apart.
+_NOISY, _PRECISE = 0.5, 0.02
 _SPIKE = 1.0  # the logarithm of a scale over its usual value
-_CLEAR_GAIN = 2.0  # standard errors
 
 
 class Scales(NamedTuple):
@@ -106,7 +115,7 @@ class _Dealer:
 
     def local(self, setting: Setting) -> list[Block]:
         metric, count = np.sqrt(self.scales(setting).gamma), round(self.effort * _LOCAL_BLOCKS)
-        return self.blocks_of(local_rows(self.sample, metric, _LOCAL_BLOCK, count, self.rng))
+        return self.blocks_of(local_rows(self.sample, metric, BLOCK_ROWS, count, self.rng))
 
     def scales(self, setting: Setting) -> Scales:
         squares = np.zeros(len(self.units) + 1)  # the last is for the columns without a scale
@@ -123,9 +132,9 @@ def tune(
         gamma = (sample.joint_groups >= 0) / max(1, int(np.sum(sample.joint_groups >= 0)))
         scales = Scales(gamma, np.zeros(len(gamma)))
         return Tuned(kernel or FIRST_KERNEL, scales, 0.1, np.arange(n), sample.Y, [])
-    # Blocks of groups take twice the time, which only a large sample's fit outweighs.
-    is_costly = leave_out.kind == "groups" and n < _USUAL_ROWS
-    rows = telling_rows(sample, _FOLD_ROWS // (2 if is_costly else 1), rng)
+    # More rows of the same groups tell little, which only a large sample's fit makes worth having.
+    is_grouped = leave_out.kind == "groups" and n < _USUAL_ROWS
+    rows = telling_rows(sample, _FOLD_ROWS // (2 if is_grouped else 1), rng)
     dealer = _Dealer(sample, usual_units(sample, rows[:_RANDOM_BLOCK]), rng)
 
     setting = first_setting(kernel or FIRST_KERNEL, kinds[kinds == 0])
@@ -148,9 +157,9 @@ def tune(
     else:  # a row's neighbours are the very rows that are left out with it
         blocks = dealer.random(2 * _RANDOM_BLOCKS)
         best = assess(blocks, setting)
-        if total_error(best) < _PRECISE_ERROR * len(best.by_row):
+        if total_error(best) < _PRECISE * len(best.by_row):
             best = _finished(blocks, setting, has_folds, kernel is None)
-    setting = best.setting
+    setting = best.setting if has_folds else pruned(sample, blocks, dealer.random(1)[0], best)
     tick(setting.kernel)
 
     unseen = [
@@ -164,7 +173,7 @@ def tune(
 
 def _on_random_blocks(dealer: _Dealer, start: Setting) -> Setting:
     """The joint kernel alone, then with the linear part; again if a plain model does as well."""
-    sample, n_steps = dealer.sample, round(_RANDOM_STEPS * dealer.effort)
+    sample, n_steps = dealer.sample, round(_STEPS * dealer.effort)
     batches = _random_batches(dealer)
     # The mean of the last third of the steps is all that counts, so only their rows do.
     n_rows = n_steps * _RANDOM_BLOCK * _RANDOM_BLOCKS / 3
@@ -173,14 +182,17 @@ def _on_random_blocks(dealer: _Dealer, start: Setting) -> Setting:
     start = with_best_ridge(blocks[:_RANDOM_BLOCKS], start)
 
     # Step columns would take over a smooth effect at once, and leave the kernel none to find.
-    joint = descend_stochastically(batches, n_steps // 3, start, _FIRST_STRENGTH, n_rows)
-    joint, plain = joint.extended(sample.kinds), start.extended(sample.kinds)
-    tuned = assess(blocks, descend_stochastically(batches, n_steps, joint, _STRENGTH, n_rows))
+    # Under a weak prior, a column whose effect shows only at a much finer scale can get there.
+    joint = descend_stochastically(batches, n_steps // 3, start, WEAK, n_rows)
+    joint, plain = joint.for_kinds(sample.kinds), start.for_kinds(sample.kinds)
+    tuned = assess(blocks, descend_stochastically(batches, n_steps, joint, USUAL, n_rows))
     tuned = _without_needless_spikes(blocks, tuned)
+    alone = assess(blocks, tuned.setting.for_kinds(start.kinds))
+    tuned = alone if is_as_good(alone, tuned) else tuned
     untuned = assess(blocks, plain)
     if total_error(tuned) < total_error(untuned):
         return tuned.setting
-    again = descend_stochastically(batches, n_steps, plain, _FIRM_STRENGTH, n_rows)
+    again = descend_stochastically(batches, n_steps, plain, FIRM, n_rows)
     return min(tuned, assess(blocks, again), untuned, key=total_error).setting
 
 
@@ -207,7 +219,7 @@ def _without_needless_spikes(blocks: list[Block], tuned: Reached) -> Reached:
     flat = setting._replace(offsets=np.minimum(setting.offsets, highest))
     muted = flat._replace(log_ridge=flat.log_ridge + 1)
     rival = min(assess(blocks, flat), assess(blocks, muted), key=total_error)
-    return tuned if standard_gain(tuned.by_row, rival.by_row) > _CLEAR_GAIN else rival
+    return tuned if standard_gain(tuned.by_row, rival.by_row) > CLEAR_GAIN else rival
 
 
 def _on_local_blocks(
@@ -221,42 +233,36 @@ def _on_local_blocks(
     narrower = setting._replace(levels=setting.levels + np.eye(len(setting.levels))[0])
     untuned = first_setting(setting.kernel, setting.kinds)._replace(knee=setting.knee)
     rival = min((assess(blocks, start) for start in (narrower, untuned)), key=total_error)
-    if standard_gain(rival.by_row, tuned.by_row) > _CLEAR_GAIN:
+    if standard_gain(rival.by_row, tuned.by_row) > CLEAR_GAIN:
         setting = rival.setting
-    elif setting.log_ridge > math.log(_NOISY_RIDGE):
+    elif setting.log_ridge > math.log(_NOISY):
         return tuned
 
     if not has_folds:
-        n_steps, n_rows = round(_LOCAL_STEPS * dealer.effort), len(tuned.by_row)
+        n_steps, n_rows = round(_STEPS * dealer.effort), len(tuned.by_row)
         batches = _mixed_batches(blocks, dealer)
-        setting = descend_stochastically(
-            batches, n_steps, setting, _STRENGTH, n_rows, is_local=True
-        )
-    if has_folds or _is_precise(setting):
+        setting = descend_stochastically(batches, n_steps, setting, USUAL, n_rows, is_local=True)
+    if has_folds or setting.log_ridge < math.log(_PRECISE):
         return _finished(blocks, setting, has_folds, chooses_kernel)
     if chooses_kernel:
-        return choose_smoothness(blocks, setting, None, _CLEAR_GAIN)
+        return choose_smoothness(blocks, setting, None, CLEAR_GAIN)
     return assess(blocks, setting)
-
-
-def _is_precise(setting: Setting) -> bool:
-    return setting.log_ridge < math.log(_PRECISE_RIDGE)
 
 
 def _finished(
     blocks: list[Block], setting: Setting, has_folds: bool, chooses_kernel: bool
 ) -> Reached:
     """By L-BFGS on fixed blocks. Offsets that folds have learnt stay as they are."""
-    strength = None if has_folds else _STRENGTH
-    best = descend(blocks, setting, _PRECISE_STEPS, strength, is_local=True)
+    strength = None if has_folds else USUAL
+    best = descend(blocks, setting, SHORT_STEPS, strength, is_local=True)
     if chooses_kernel:
         # On few rows the blocks are much like the final fit, so they can be taken at their word.
-        best = choose_smoothness(blocks, best.setting, strength, 0.0 if has_folds else _CLEAR_GAIN)
-    return descend(blocks, best.setting, _PRECISE_STEPS, strength, is_local=True)
+        best = choose_smoothness(blocks, best.setting, strength, 0.0 if has_folds else CLEAR_GAIN)
+    return descend(blocks, best.setting, SHORT_STEPS, strength, is_local=True)
 
 
 def _mixed_batches(local: list[Block], dealer: _Dealer) -> Iterator[list[Block]]:
     """The random block keeps the scales fit for what lies between the neighbourhoods."""
     in_turn = itertools.cycle(local)
     while True:
-        yield [*itertools.islice(in_turn, min(3, len(local))), *dealer.random(1, _LOCAL_BLOCK)]
+        yield [*itertools.islice(in_turn, min(3, len(local))), *dealer.random(1, BLOCK_ROWS)]

@@ -53,19 +53,20 @@ def test_residuals_are_those_of_refits(kernel, scheme):
     machine.set_params(gamma=squares[JOINT], linear_weight=squares[LINEAR])
     residuals = block_errors(block, setting).residuals
     labels = np.arange(N) if scheme == "rows" else sample.leave_out.labels
-    for place in block.is_scored.nonzero()[0][::7]:
+    for place in range(block.cuts[0], N, 7):
         row = block.rows[place]
         rest = labels < labels[row] if scheme == "time" else labels != labels[row]
         machine.fit(sample.X[rest], sample.Y[rest], sample.weight[rest])
         assert_allclose(residuals[place], sample.Y[row] - machine.predict(sample.X)[row], atol=1e-7)
-    assert block.is_scored.sum() >= 0.6 * N
+    assert block.cuts[0] <= 0.4 * N
 
 
 @every_kernel
 @every_scheme
 @pytest.mark.parametrize("has_classes", [False, True])
 @pytest.mark.usefixtures("in_float64")
-def test_the_gradient_matches_finite_differences(kernel, scheme, has_classes):
+def test_the_gradient_matches_finite_differences(kernel, scheme, has_classes, monkeypatch):
+    monkeypatch.setattr(objective, "_PROBES", 2 * N)  # no two terms share one
     block = whole(small_sample(scheme, has_classes))
 
     def errors(point):
