@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
@@ -16,7 +15,8 @@ from .._estimators.routing import RequestsWeights
 from .._table import Table, as_table
 from .._tuning import KERNELS, Unseen, could_overfit
 from .._utils.arrays import Floats, Indices, Matrix
-from .._utils.checks import check_flag, check_option, check_verbose
+from .._utils.checks import check_fitted, check_flag, check_option, check_verbose
+from .._utils.docstrings import fill_docstring
 from .._utils.jobs import check_n_jobs
 from .._utils.progress import progress
 from .._utils.recording import recorded_warnings
@@ -28,6 +28,7 @@ from .fitting import fit_machine
 from .reading import EncodedRows, Goal, Prepared, read
 
 
+@fill_docstring()
 class AutoKernel(Saved, RequestsWeights, BaseEstimator, ABC):
     loss: Any
     kernel: str
@@ -84,10 +85,7 @@ class AutoKernel(Saved, RequestsWeights, BaseEstimator, ABC):
             The customer, patient or site of each row, if new rows will come from new ones. Whole
             groups are then left out.
 
-        Returns
-        -------
-        self : object
-            The fitted estimator.
+        <returns_self>
         """
         self._check_parameters()
         encoder, kept = self._kept_for_warm_start()
@@ -174,15 +172,9 @@ class AutoKernel(Saved, RequestsWeights, BaseEstimator, ABC):
     def __sklearn_is_fitted__(self) -> bool:
         return "estimator_" in vars(self)
 
-    def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
-            )
-
     @property
     def preprocessor_(self) -> Pipeline:
-        self._check_fitted()
+        check_fitted(self)
         encoder = self._encoder_
         return encoder if isinstance(encoder, Pipeline) else Pipeline([("table", encoder)])
 
@@ -193,7 +185,7 @@ class AutoKernel(Saved, RequestsWeights, BaseEstimator, ABC):
             self.linear_weight_ = np.zeros(len(self.gamma_))
 
     def _encoded(self, X: Any) -> Matrix:
-        self._check_fitted()
+        check_fitted(self)
         if isinstance(self._encoder_, Pipeline):  # as format 2 saved it
             X = as_table(X).native
             validate_data(self, X, reset=False, skip_check_array=True)
@@ -208,10 +200,7 @@ class AutoKernel(Saved, RequestsWeights, BaseEstimator, ABC):
 
         A row sums to `decision_function`, or to `predict`, or under a log link to its logarithm.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
-            Rows.
+        <table_rows>
 
         Returns
         -------
@@ -236,10 +225,7 @@ class AutoKernel(Saved, RequestsWeights, BaseEstimator, ABC):
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows in the share.
 
-        Returns
-        -------
-        float
-            Between 0 and 1.
+        <returns_share>
         """
         return float(self._margin_error(self._encoded(X), y, sample_weight))
 

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from .._calibration import log_probabilities
 from .._estimators.access import held_notes
 from .._table import TableEncoder
-from .._tuning import Sample, Scales, Tuned, Unseen, deal, local_rows, tune
+from .._tuning import N_FOLDS, Sample, Scales, Tuned, Unseen, deal, local_rows, tune
 from .._utils.arrays import Floats
 from .._utils.leave_out import LeaveOut
 from .._utils.progress import Tick
@@ -19,7 +19,7 @@ from .costs import WILD_SHARE, bulk_of, shifted_costs, spread_of, tamed, view_of
 from .reading import EncodedRows, Goal
 
 # The parts of the rows on which lam is searched for a cost that the tuning does not stand in for.
-_TRIAL_PARTS, _TRIAL_ROWS, _TRIAL_FOLDS = 3, 800, 4
+_TRIAL_PARTS, _TRIAL_ROWS = 3, 800
 _LAM_RATIO, _MOST_STEPS = 3.0, 8
 # A smaller lam makes the fit slower and less sure, so it must lower the cost by this share.
 _LEAST_GAIN = 2e-3
@@ -62,10 +62,7 @@ def choose(
     rows, usual_weight = rows if weight.all() else rows.take(live), weight[live].mean()
     sample = sample_of(rows, weight[live] / usual_weight, goal.has_classes, encoder)
     tuned = tune(sample, kernel, rng, tick)
-    lam_per_ridge, is_settled = (
-        _CLASS_LAM if goal.has_classes else 2.0,
-        _is_like_least_squares(goal.loss),
-    )
+    lam_per_ridge, is_settled = _CLASS_LAM if goal.has_classes else 2.0, _suits_ridge(goal.loss)
     if isinstance(goal.loss, LogLoss):
         lam_per_ridge, is_settled = _LOG_LOSS_LAM, True
     elif goal.loss._link is Link.LOG:
@@ -74,8 +71,9 @@ def choose(
     elif not (is_settled or goal.has_classes) and tuned.residuals.any():
         tuned, lam_per_ridge = _tuned_for_cost(sample, rows, goal.loss, tuned, kernel, rng, tick)
 
-    # A precise target needs a precise solution.
-    tol = float(np.clip(0.03 * np.sqrt(np.mean(tuned.residuals**2)), 1e-6, 1e-3))
+    # A solution need be no more precise than the targets, unless it must tell who is at a kink.
+    loosest = 1e-2 if is_settled and goal.loss.differentiable else 1e-3
+    tol = float(np.clip(0.03 * np.sqrt(np.mean(tuned.residuals**2)), 1e-6, loosest))
     lam = float(lam_per_ridge * tuned.ridge * usual_weight)
     choice = Choice(tuned.kernel, *tuned.scales, lam, tol, tuned.ridge, np.zeros(()), median_weight)
     if not is_settled:
@@ -84,7 +82,7 @@ def choose(
     return choice, tuned.renumbered(live).folds
 
 
-def _is_like_least_squares(loss: Loss) -> bool:
+def _suits_ridge(loss: Loss) -> bool:
     """Whether the tuning's ridge suits this cost as it is."""
     if type(loss) is Hinge:
         return loss.get_params() == Hinge(power=2).get_params()
@@ -160,7 +158,7 @@ def _with_best_lam(
 
     y = tamed(np.concatenate([trial.codes for trial in trials]), WILD_SHARE)
     weight, shifts = np.concatenate([trial.weight for trial in trials]), {}
-    folds = [trial.leave_out.folds(len(trial.y), _TRIAL_FOLDS, rng) for trial in trials]
+    folds = [trial.leave_out.folds(len(trial.y), N_FOLDS, rng) for trial in trials]
 
     def cost(lam: float) -> float:
         machine.set_params(lam=lam)

@@ -18,7 +18,7 @@ from .._estimators.access import targets_of
 from .._estimators.inputs import check_labels
 from .._model import ClassReadout
 from .._utils.arrays import Floats, Mask, Matrix
-from .._utils.saving import public
+from .._utils.saving import keep_arguments, public
 from ..losses import Loss
 from .base import AutoKernel
 from .docstrings import with_shared_docs
@@ -79,16 +79,7 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
         verbose: bool = False,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
-        self.loss = loss
-        self.kernel = kernel
-        self.categorical_features = categorical_features
-        self.class_weight = class_weight
-        self.time_feature = time_feature
-        self.warm_start = warm_start
-        self.cache_size = cache_size
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+        keep_arguments(self, locals())
 
     def _goal(self, y: Any, weight: Floats) -> Goal:
         y = check_labels(self, y, len(weight))
@@ -134,10 +125,7 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
 
         They are the machine's, through the rising curve that suits the left-out values best.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
-            Rows.
+        <table_rows>
 
         Returns
         -------
@@ -149,15 +137,9 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
     def predict(self, X: Any) -> Floats:
         """The most probable class of each row.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
-            Rows.
+        <table_rows>
 
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Labels from `classes_`.
+        <returns_labels>
         """
         chosen = winners(self.decision_function(X))
         return self.classes_[chosen]
@@ -165,30 +147,18 @@ class AutoKernelClassifier(ClassifierMixin, AutoKernel):
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class, calibrated on the leave-one-out values.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
-            Rows.
+        <table_rows>
 
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`.
+        <returns_by_class>
         """
         return probabilities(self.decision_function(X))
 
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba`.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
-            Rows.
+        <table_rows>
 
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`.
+        <returns_by_class>
         """
         return log_probabilities(self.decision_function(X))
 

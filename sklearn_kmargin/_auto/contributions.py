@@ -103,7 +103,7 @@ def summarise(model: Explained, X: Matrix, weight: Floats) -> tuple[Reference, F
         n_paths = _FEWEST_PATHS
         while n_paths < _MOST_PATHS and error_share / n_paths > _ERROR_SHARE:
             n_paths *= 2
-        rows = balanced_sample(_features(model, sample.X), np.arange(len(changes)), n_paths)
+        rows = balanced_sample(changes.reshape(len(changes), -1), np.arange(len(changes)), n_paths)
         reference = Reference(sample.X[rows], own, moments and (*moments,), slope)
         return reference, _shares(model, _by_column(model, own, changes, terms))
 

@@ -11,6 +11,7 @@ from .._utils.arrays import Floats
 from .._utils.leave_out import LeaveOut
 from .._utils.recording import recorded_warnings
 from ..cells import CellwiseClassifier, CellwiseRegressor
+from ..losses import Loss, SquaredError
 from .choosing import Choice
 from .reading import EncodedRows, Goal
 
@@ -25,20 +26,16 @@ _CHEAP_ROWS = 1500
 # way sooner, as they have more rows to get through and less accuracy to lose.
 _STIFF_RIDGE, _STIFF_RIDGE_IN_CELLS = 3e-7, 2e-5
 _STIFF_EXACT_ROWS = 6000
-_STIFF_CELL_ROWS = 1200
 
 
-class Division(NamedTuple):
-    cell_size: int | None
-    loo: str
-
-
-def _division(n_rows: int, ridge: float) -> Division:
+def _division(n_rows: int, ridge: float, loss: Loss) -> tuple[int | None, str]:
+    """The size of the cells, if there are any, and the way to find left-out values."""
     if ridge < (_STIFF_RIDGE if n_rows <= EXACT_ROWS else _STIFF_RIDGE_IN_CELLS):
-        return Division(None if n_rows <= _STIFF_EXACT_ROWS else _STIFF_CELL_ROWS, "approx")
-    if n_rows > EXACT_ROWS:
-        return Division(int(np.clip(_CELL_WORK / n_rows, *CELL_ROWS)), "local")
-    return Division(None, "local")
+        return None if n_rows <= _STIFF_EXACT_ROWS else CELL_ROWS[0], "approx"
+    # Squared error would factorise all rows of a small cell, which costs more than to iterate.
+    fewest = CELL_ROWS[0] * (2 if type(loss) is SquaredError else 1)
+    size = int(min(max(_CELL_WORK / n_rows, fewest), CELL_ROWS[1]))
+    return size if n_rows > EXACT_ROWS else None, "local"
 
 
 class FittedMachine(NamedTuple):
@@ -55,7 +52,7 @@ def fit_machine(
     verbose: bool,
     rng: np.random.Generator,
 ) -> FittedMachine:
-    n, (cell_size, loo) = len(rows.y), _division(len(rows.y), choice.ridge)
+    n, (cell_size, loo) = len(rows.y), _division(len(rows.y), choice.ridge, goal.loss)
     estimator = choice.applied(goal.machine).set_params(loo=loo, verbose=verbose)
     rows = _with_every_class(rows, goal) if goal.has_classes else rows
     y = rows.y + choice.shift if choice.shift.any() else rows.y
@@ -63,7 +60,12 @@ def fit_machine(
         cells = CellwiseClassifier if goal.has_classes else CellwiseRegressor
         estimator = cells(estimator, cell_size, n_jobs, int(rng.integers(2**31 - 1)))
     values = _left_out(estimator.fit(rows.X, y, rows.weight, groups=rows.leave_out)).copy()
-    if cell_size and _may_suit_a_basis(rows._replace(y=y), goal, choice, values):
+    # A few cells lose little by each learning the main effects, and a trial would cost as much.
+    if (
+        cell_size
+        and n >= 10 * cell_size
+        and _may_suit_a_basis(rows._replace(y=y), goal, choice, values)
+    ):
         in_basis = clone(estimator.estimator).set_params(n_basis=_n_basis(choice), random_state=0)
         if _beats_cells(in_basis, rows._replace(y=y), goal, values, rng):
             estimator = in_basis.fit(rows.X, y, rows.weight, groups=rows.leave_out)

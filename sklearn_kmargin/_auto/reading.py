@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._model.copies import near_copy_share
+from .._model.copies import near_copy_notes
 from .._table import (
     FEWEST_STRETCHES,
     Reading,
@@ -17,14 +17,12 @@ from .._table import (
     read_again,
     read_table,
 )
+from .._table.merging import Merged
 from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import warn
 from .._utils.leave_out import LeaveOut
 from ..losses import Loss
 from .costs import standardised_targets
-
-# Tables of discrete columns reach a share of a half by themselves.
-_NEAR_COPIES = 0.6
 
 
 class Goal(NamedTuple):
@@ -78,32 +76,28 @@ def read(
         reading = read_table(table, categorical_features, goal.weight, goal.codes)
     else:
         reading = read_again(earlier, table, goal.weight, goal.codes)
-    leave_out, time_column = _what_to_leave_out(reading, goal, groups, time_feature)
-    rows, weight, places = merge_rows(reading, goal.codes, goal.weight, leave_out)
-    reading, leave_out, codes = reading.take(rows), leave_out.take(rows), goal.codes[rows]
+    distinct, leave_out, time_column = _distinct_rows(reading, goal, groups, time_feature)
+    rows, weight, places = distinct
+    reading, codes = reading.take(rows), goal.codes[rows]
     Y = _class_columns(codes) if goal.has_classes else standardised_targets(goal.loss, codes)
     if earlier is None:
         encoder, X = encode(reading, Y, weight, leave_out, rng, owner)
     else:
         encoder, X = encode_again(earlier, reading, Y, weight, leave_out, rng)
     if leave_out.kind == "rows" and groups is None:
-        _warn_of_near_copies(X, codes, np.unique(places[places >= 0]), encoder.column_kinds_)
-    times = None if time_column is None else reading.times(time_column)
+        _warn_of_near_copies(X, codes, places, encoder.column_kinds_)
+    times = None if time_column is None else reading.column(time_column)
     encoded = EncodedRows(X, goal.y[rows], codes, Y, weight, leave_out)
     return Prepared(encoder, encoded, places, time_column, times)
 
 
-def _warn_of_near_copies(X: Matrix, codes: Floats, distinct: Indices, kinds: Floats) -> None:
+def _warn_of_near_copies(X: Matrix, codes: Floats, places: Indices, kinds: Floats) -> None:
     # Derived columns would count an id several times, and cross-fitted ones tell copies apart.
     if not (is_plain := np.isin(kinds, ("number", "level", "word"))).all() and is_plain.any():
         X = X[:, is_plain]
-    if (share := near_copy_share(X, codes, distinct)) > _NEAR_COPIES:
-        warn(
-            f"About {share:.0%} of the rows have near-copies, which give them away when they are "
-            "left out. Unless new rows will repeat the training rows too, the tuning learns to "
-            "memorise, and loo_score_, intervals and probabilities are too confident. Keep copies "
-            "together by passing groups to fit."
-        )
+    cure = "Keep copies together by passing groups to fit, or the tuning learns to memorise"
+    for note in near_copy_notes(X, codes, np.bincount(places + 1)[1:].nonzero()[0], cure):
+        warn(*note)
 
 
 def _class_columns(codes: Indices) -> Floats:
@@ -111,39 +105,33 @@ def _class_columns(codes: Indices) -> Floats:
     return np.where(codes == (present[1:] if len(present) == 2 else present), 1.0, -1.0)
 
 
-def _what_to_leave_out(
+def _distinct_rows(
     reading: Reading, goal: Goal, groups: Any, time_feature: Any
-) -> tuple[LeaveOut, int | None]:
-    """The scheme for the caller's rows, and the column that gives their times if it needs one."""
-    is_named = time_feature is not None and not (
-        isinstance(time_feature, str) and time_feature == "from_dtype"
-    )
-    if groups is not None:
+) -> tuple[Merged, LeaveOut, int | None]:
+    """The rows to fit, what to leave out of them, and the column of their times if that is time."""
+
+    def merged(leave_out: LeaveOut) -> Merged:
+        return merge_rows(reading, goal.codes, goal.weight, leave_out)
+
+    is_named = not (time_feature is None or np.array_equal(time_feature, "from_dtype"))
+    leave_out = LeaveOut.of_groups(groups, len(goal.y))
+    if groups is not None and is_named:
+        raise ValueError(
+            f"groups were given, and time_feature={time_feature!r} too. New rows can be judged "
+            "as new groups or as later ones, but not as both: drop one of the two."
+        )
+    if leave_out.labels is not None and not np.ptp(leave_out.labels[goal.weight > 0]):
+        raise ValueError("All rows with weight are in one of the groups, so none can be left out.")
+    column = reading.take(goal.weight > 0).time_column(time_feature) if groups is None else None
+    if column is not None:
+        # The stretches hold equally many distinct rows, so that copies act as weights do.
+        distinct = merged(LeaveOut("time", np.zeros(len(goal.y), np.int64)))
+        stretches = LeaveOut.of_times(reading.column(column)[distinct.rows])
+        if stretches.n_parts(0) >= (2 if is_named else FEWEST_STRETCHES):
+            return distinct, stretches, column
         if is_named:
             raise ValueError(
-                f"groups were given, and time_feature={time_feature!r} too. New rows can be judged "
-                "as new groups or as later ones, but not as both: drop one of the two."
+                f"time_feature is {time_feature!r}, but nearly all rows have the same time there, "
+                "so there are no forecasts to check. Pass time_feature=None."
             )
-        leave_out = LeaveOut.of_groups(groups, len(goal.y))
-        if leave_out.labels is not None and not np.ptp(leave_out.labels[goal.weight > 0]):
-            raise ValueError(
-                "All rows with weight are in one of the groups, so none can be left out."
-            )
-        return leave_out, None
-    if (column := reading.take(goal.weight > 0).time_column(time_feature)) is None:
-        return LeaveOut(), None
-    # The stretches hold equally many distinct rows, so that copies act as weights do.
-    distinct = merge_rows(
-        reading, goal.codes, goal.weight, LeaveOut("groups", 0 * np.arange(len(goal.y)))
-    )
-    leave_out = LeaveOut.of_times(reading.times(column)[distinct.rows]).take(distinct.places)
-    assert leave_out.labels is not None
-    n_stretches = leave_out.labels.max() + 1
-    if is_named and n_stretches < 2:
-        raise ValueError(
-            f"time_feature is {time_feature!r}, but nearly all rows have the same time there, so "
-            "there are no forecasts to check. Pass time_feature=None."
-        )
-    return (
-        (leave_out, column) if is_named or n_stretches >= FEWEST_STRETCHES else (LeaveOut(), None)
-    )
+    return (distinct := merged(leave_out)), leave_out.take(distinct.rows), None

@@ -17,7 +17,7 @@ from .._search.units import cost_unit, warn_of_unlike_units
 from .._table import as_table, times_of
 from .._utils.arrays import Floats, Matrix
 from .._utils.checks import warn
-from .._utils.saving import public
+from .._utils.saving import keep_arguments, public
 from ..losses import Loss, SquaredError
 from ..losses._links import Link
 from .base import AutoKernel
@@ -79,15 +79,7 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
         verbose: bool = False,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
-        self.loss = loss
-        self.kernel = kernel
-        self.categorical_features = categorical_features
-        self.time_feature = time_feature
-        self.warm_start = warm_start
-        self.cache_size = cache_size
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+        keep_arguments(self, locals())
 
     def _goal(self, y: Any, weight: Floats) -> Goal:
         given, y = y, check_targets(self, y, len(weight), several=True)
@@ -147,10 +139,7 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
     def predict(self, X: Any) -> Floats:
         """The prediction for each row.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, frame} of shape (n_samples, n_features)
-            Rows.
+        <table_rows>
 
         Returns
         -------
