@@ -17,6 +17,7 @@ from .._estimators.pipelines import through_head
 from .._model.copies import copy_notes
 from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import check_number, check_verbose, warn
+from .._utils.docstrings import fill_docstring
 from .._utils.jobs import check_n_jobs
 from .._utils.leave_out import LeaveOut
 from .._utils.parallel import run_each
@@ -64,6 +65,7 @@ def clones_have(method: str) -> Callable[["Cellwise"], bool]:
     return check
 
 
+@fill_docstring()
 class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
     def __init__(
         self,
@@ -140,10 +142,7 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
             `estimator` that request them, each clone getting its own rows' values. If only the
             latter two are passed and no part requests them, they go where they do without routing.
 
-        Returns
-        -------
-        self : object
-            The fitted estimator.
+        <returns_self>
         """
         with all_or_nothing(self):
             self._check_parameters()
@@ -322,10 +321,7 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
     def apply(self, X: Matrix) -> Indices:
         """The cell of each row.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows.
+        <rows>
 
         Returns
         -------
@@ -354,10 +350,7 @@ class Cellwise(Saved, MetaEstimatorMixin, BaseEstimator, ABC):
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows in the share.
 
-        Returns
-        -------
-        float
-            Between 0 and 1.
+        <returns_share>
         """
         data = self._check_new(X)
         targets = self._check_targets(y, data.values.shape[0])

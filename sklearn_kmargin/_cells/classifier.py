@@ -151,15 +151,9 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
     def predict(self, X: Matrix) -> Floats:
         """The class of each row.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows.
+        <rows>
 
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Labels from `classes_`.
+        <returns_labels>
         """
         data = self._check_new(X)
         out = np.empty(data.values.shape[0], self.classes_.dtype)
@@ -173,10 +167,7 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
         log-probabilities if there are probabilities. If there are none, a cell with one of two
         classes gives -1 or +1, and with more classes the unseen ones lose every vote.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows.
+        <rows>
 
         Returns
         -------
@@ -194,15 +185,9 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
 
         A class that is missing from a cell of m rows gets ``1 / (m + n_classes)`` there.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows.
+        <rows>
 
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`.
+        <returns_by_class>
         """
         data = self._check_new(X)
         out = np.empty((data.values.shape[0], len(self.classes_)), data.values.dtype)
@@ -212,15 +197,9 @@ class CellwiseClassifier(ClassifierMixin, Cellwise):
     def predict_log_proba(self, X: Matrix) -> Floats:
         """The logarithm of `predict_proba`.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows.
+        <rows>
 
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            In the order of `classes_`.
+        <returns_by_class>
         """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))

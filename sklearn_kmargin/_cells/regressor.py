@@ -127,10 +127,7 @@ class CellwiseRegressor(RegressorMixin, Cellwise):
     def predict(self, X: Matrix) -> Floats:
         """The prediction for each row.
 
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows.
+        <rows>
 
         Returns
         -------
