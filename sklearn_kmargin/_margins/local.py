@@ -27,7 +27,7 @@ _GOAL, TOLERABLE_ERROR = 0.1, 0.2
 _SMALL_SHARE = 0.02
 _PROBES, _SIGN_VECTORS = 12, 4
 # The check takes the rows nearest to the probes: as many as this many neighbourhoods have.
-_CHECKED_NEIGHBOURHOODS = 16
+_CHECKED_NEIGHBOURHOODS = 24
 # Conjugate gradients stop when they have about this share of the residuals left to find.
 _PRECISION, _MOST_STEPS = 0.02, 40
 # Shares of the kernel's diagonal: the least ridge, and one that stands for infinity.
@@ -72,19 +72,20 @@ def _checked(
 ) -> tuple[Floats, float]:
     is_curved = np.isfinite(ridge)
     # A linear part is split off exactly, so however large it is, it needs no ridge.
-    joint, whole = (np.abs(each.diagonal) for each in (gram.joint_part, gram))
-    least, most = (prior + np.median(prior) + 1e-100 for prior in (joint, whole))
+    priors = np.abs(gram.joint_part.diagonal), np.abs(gram.diagonal)
+    least, most = (prior + np.median(prior) + 1e-100 for prior in priors)
     # A straight row's residual is at least about that of a curved row.
     typical = np.where(is_curved, ridge, np.median(ridge[is_curved]))
     ridge = np.where(is_curved, ridge + _LEAST_RIDGE * least, _MOST_RIDGE * most)
     n_checked, near = _CHECKED_NEIGHBOURHOODS * n_neighbours, np.arange(gram.size)
+    is_small = gram.size <= 1.5 * n_checked  # a sample would save less than it costs
+    dtype, whole = precision_for(gram, near, ridge), Split.of(gram, rank, most_linear=n_checked)
+    whole = whole._replace(factor=whole.factor.astype(dtype))
 
     def approximation(rows: Indices) -> tuple[VecchiaInverse, Floats]:
-        dtype = precision_for(gram, rows, ridge[rows])
-        split = Split.of(gram.take(rows), rank, most_linear=n_checked)
-        split = split._replace(factor=split.factor.astype(dtype))
+        split = whole if len(rows) == gram.size else whole.take(rows)
         root = bands(split, np.arange(len(rows)), ridge[rows], is_curved[rows], n_neighbours, dtype)
-        is_checked = len(rows) <= 2 * n_checked
+        is_checked = is_small or split is not whole
         inverse = VecchiaInverse(split.factor, list(root) if is_checked else root, fit_intercept)
         return inverse, np.maximum(1 / inverse.diagonal.clip(min=1e-100) - ridge[rows], 1e-100)
 
@@ -94,24 +95,19 @@ def _checked(
     if not stakes.sum() > _SMALL_SHARE * np.sum((coef * (found + typical)) ** 2):
         return found, 0.0
     probes, among_near = np.unique(in_proportion(stakes, _PROBES)), found
-    if gram.size > 2 * n_checked:  # among fewer rows the approximation errs alike
+    if not is_small:
         del inverse
         near = _nearest(gram, probes, is_curved, n_checked)
         inverse, among_near = approximation(near)
 
-    # A leverage is 1 / d - ridge, for the inverse's diagonal d. It falls at this rate as d rises.
-    rates, residual = (among_near + ridge[near]) ** 2, among_near + typical[near]
-    places, weight, n = near.searchsorted(probes), coef[near] ** 2 * residual, len(probes)
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (_SIGN_VECTORS, len(near)))
-    sides = np.vstack([np.arange(len(near)) == places[:, None], signs * np.sqrt(weight * rates)])
-    units = np.append((residual / rates)[places], [weight @ residual] * _SIGN_VECTORS)
-    if (rises := _shortfalls(gram.take(near), ridge[near], inverse, sides, units)) is None:
+    places, residual = near.searchsorted(probes), among_near + typical[near]
+    weight, problem = coef[near] ** 2 * residual, (gram.take(near), ridge[near], inverse)
+    if (errors := _errors(*problem, among_near, residual, weight, places)) is None:
         return found, math.inf
-    linear = rises[:n] * (rates / among_near)[places]
-    falls = linear / (1 + rises[:n] * np.sqrt(rates[places]))
-    # The signs give the mean fall to first order, and the probes say how far that overstates it.
-    damping = np.abs(falls).sum() / (np.abs(linear).sum() + 1e-300)
-    fall = min(damping * rises[n:].mean() / (weight @ among_near), 1.0)
+    # Among fewer rows the approximation errs by as much or less, and no true leverage is lower.
+    excess = np.maximum(found[near] - among_near, 0)
+    fall = min((errors[0] + weight @ excess) / (weight @ found[near]), 1.0)
+    falls = (errors[1] + excess[places]) / found[probes]
     corrected = (1 - fall) * found
     corrected[probes], stakes[probes] = (1 - falls).clip(min=0) * found[probes], 0.0
     # The correction is itself in doubt: a quarter of it, or all of it if most rows were unseen.
@@ -129,6 +125,30 @@ def _nearest(gram: Gram, probes: Indices, is_curved: Mask, count: int) -> Indice
         best = best[np.argsort(-nearness[best], kind="stable")]
         ranks[best] = np.minimum(ranks[best], np.arange(len(best)))
     return np.union1d(probes, curved[greatest(-ranks, count)])
+
+
+def _errors(
+    gram: Gram,
+    ridge: Floats,
+    inverse: VecchiaInverse,
+    leverage: Floats,
+    residual: Floats,
+    weight: Floats,
+    probes: Indices,
+) -> tuple[float, Floats] | None:
+    """By how much the leverages are too high: as a weighted sum, and at each probe."""
+    # A leverage is 1 / d - ridge, for the inverse's diagonal d. It falls at this rate as d rises.
+    rates, n = (leverage + ridge) ** 2, len(probes)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (_SIGN_VECTORS, gram.size))
+    sides = np.vstack([np.arange(gram.size) == probes[:, None], signs * np.sqrt(weight * rates)])
+    units = np.append((residual / rates)[probes], [weight @ residual] * _SIGN_VECTORS)
+    if (rises := _shortfalls(gram, ridge, inverse, sides, units)) is None:
+        return None
+    linear = rises[:n] * rates[probes]
+    falls = linear / (1 + rises[:n] * np.sqrt(rates[probes]))
+    # The signs give the sum to first order, and the probes say how far that overstates it.
+    exact, first_order = (np.abs(each / leverage[probes]).sum() for each in (falls, linear))
+    return rises[n:].mean() * exact / (first_order + 1e-300), falls
 
 
 def _shortfalls(

@@ -206,6 +206,11 @@ def test_a_check_among_the_nearest_rows_serves_all(as_if_large, monkeypatch):
     assert_near_approx(ridge(gamma=1.0), *targets(1200))
 
 
+def test_a_check_among_the_nearest_rows_sees_what_all_rows_get_wrong(as_if_large, monkeypatch):
+    monkeypatch.setattr(local, "_CHECKED_NEIGHBOURHOODS", 6)
+    assert_near_approx(ridge(2e-3, kernel="matern52", gamma=0.02), *levels(1500, 40))
+
+
 def test_kernel_values_grow_like_the_rows_and_no_square_is_held(as_if_large, monkeypatch):
     monkeypatch.setattr(local, "_CHECKED_NEIGHBOURHOODS", 4)
     counts = []

@@ -48,6 +48,9 @@ class Split(NamedTuple):
         factor = np.hstack([own, linear.block(np.arange(gram.size))]) if linear else own
         return cls(gram, factor, own.shape[1], remainder)
 
+    def take(self, rows: Indices) -> "Split":
+        return Split(self.gram.take(rows), self.factor[rows], self.rank, self.remainder[rows])
+
 
 class Band(NamedTuple):
     """The rows of W for one group, which are zero but in these columns."""
