@@ -60,6 +60,13 @@ THRESHOLDS = {
     "guard_rows": ["_search.descent._ALL_ROWS", "_search.descent._SAMPLE_ROWS"],
     "pilot_rows": ["_search.memory_check._PILOT_ROWS"],
     "screening_rows": ["_search.screening._FACTOR_ROWS"],
+    "exact_rows": ["_auto.fitting.EXACT_ROWS"],
+    "cell_rows": ["_auto.fitting.CELL_ROWS"],
+    "basis_rows": ["_auto.fitting.BASIS_ROWS"],
+    "fold_rows": ["_tuning.stages._FOLD_ROWS"],
+    "probes": ["_tuning.objective._PROBES"],
+    "float32_condition": ["_tuning.objective._FLOAT32_CONDITION"],
+    "one_factor_rows": ["_margins.one_step._CHEAP_ROWS", "_margins.one_step._FEWEST_ROWS"],
     "ridge_cache_bytes": ["kernel_ridge._CACHE_BYTES"],
     "onnx_file_bytes": ["onnx._graph._LARGEST_BYTES"],
 }

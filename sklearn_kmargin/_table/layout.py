@@ -12,7 +12,7 @@ from .dates import cycles_in
 from .folds import Supervision
 from .hashing import content_order
 from .jumps import find_jumps
-from .numbers import varies
+from .numbers import sampled, varies
 from .reading import Reading
 from .scaling import MOST_STEPS, bent_warp, knots, straight_warp
 from .words import Text, vocabulary
@@ -23,8 +23,6 @@ Formulas: TypeAlias = dict[str, dict[str, Floats]]
 
 # Steps, levels and words may each take so many columns, and on long tables so many entries.
 _COLUMNS, _ENTRIES = 384, 2**24
-# So many values give a column's quantiles well enough.
-_MOST_SORTED = 2**16
 _MOST_WORDS = 128
 # A label has an axis if one row in so many has it. Long tables still have room for so many axes.
 _AXIS_ROWS, _FEWEST_AXES = 128, 64
@@ -53,14 +51,6 @@ class Encoding(NamedTuple):
     texts: list[Text]
 
 
-def _sampled(values: Floats) -> Floats:
-    """Of a long column: a random sample, the extremes, and a gap if it has one."""
-    if len(values) <= _MOST_SORTED:
-        return values
-    sample = np.random.default_rng(0).choice(values, _MOST_SORTED)
-    return np.r_[sample, np.nanmin(values), np.nanmax(values), values.max()]
-
-
 class _Planner:
     """Collects the encoded columns. Those of the joint kernel are numbered first, in `finish`."""
 
@@ -84,7 +74,7 @@ class _Planner:
 
         A missing value becomes the mean, and sets a flag that has a scale of its own.
         """
-        values = np.sort(_sampled(self.reading.column(position)))
+        values = np.sort(sampled(self.reading.column(position)))
         if np.isnan(values[-1]):
             self.formula("missing", position, self.new(position, "missing", ["_missing"]))
             values = values[~np.isnan(values)]

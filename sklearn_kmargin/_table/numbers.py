@@ -17,6 +17,8 @@ TRUTH_VALUES = {"false": 0, "true": 1}
 # Values that agree to this share of their size differ by the rounding of a few hundred operations.
 ROUNDING = 2.0**-42
 _SINGLE_ROUNDING = 2.0**-20
+# So many values give a column's quantiles well enough.
+_SAMPLE_SIZE = 2**16
 
 
 def too_large(name: str) -> ValueError:
@@ -83,6 +85,14 @@ def as_seconds(entries: Entries) -> Floats:
             f"Column {entries.name} of X held durations or times of the day in the fit, but now "
             "holds other text. Convert it, as pandas.to_timedelta does."
         ) from None
+
+
+def sampled(values: Floats) -> Floats:
+    """Of a long column: a random sample, the extremes, and a gap if it has one."""
+    if len(values) <= _SAMPLE_SIZE:
+        return values
+    sample = np.random.default_rng(0).choice(values, _SAMPLE_SIZE)
+    return np.r_[sample, np.fmin.reduce(values), np.fmax.reduce(values), values.max()]
 
 
 def varies(values: Floats) -> bool:

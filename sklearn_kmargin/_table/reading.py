@@ -71,10 +71,6 @@ class Reading:
             return self.values[:, [position]].toarray()[self.rows, 0]
         return self.values[:, position][self.rows]
 
-    def times(self, position: int) -> Floats:
-        """A column of numbers, or of dates in seconds; NaN where missing."""
-        return self.column(position)
-
     def places(self, position: int) -> Indices:
         """The place of each row's label, or -1."""
         return np.nan_to_num(self.column(position), nan=-1).astype(np.int64)

@@ -10,6 +10,7 @@ from .._utils.checks import warn
 from .._utils.leave_out import LeaveOut
 from .categories import Category, recognised, unit_counts
 from .labels import Labelled, folded, places_in
+from .numbers import sampled
 from .reading import MANY_ROWS, Reading, as_form, number_matrix
 from .tables import Entries, Table
 
@@ -32,13 +33,14 @@ def schema_of(reading: Reading, leave_out: LeaveOut) -> Schema:
     lost, is_fine = np.zeros(len(forms)), np.zeros(len(forms), bool)
     for position in reading.used:
         values = reading.column(position)
-        known = values[~np.isnan(values)]
-        lost[position] = 1 - len(known) / len(values)
+        lost[position] = 1 - np.count_nonzero(~np.isnan(values)) / len(values)
         if reading.kinds[position] == "category":
             # Good's estimate: labels that only one row or group has would be new without it.
-            counts = unit_counts(reading.places(position), len(reading.labels[position]), leave_out)
-            lost[position] += np.sum(counts[known.astype(np.int64)] == 1) / len(values)
-        elif forms[position] == "number" and len(known):
+            places = reading.places(position)
+            counts = unit_counts(places, len(reading.labels[position]), leave_out)
+            lost[position] += np.sum(counts[places[places >= 0]] == 1) / len(values)
+        elif forms[position] == "number" and lost[position] < 1:
+            known = (some := sampled(values))[~np.isnan(some)]
             with np.errstate(over="ignore"):
                 rounding = np.abs(known.astype(np.float32) - known).max()
             is_fine[position] = rounding > 0.01 * np.ptp(known) > 0
