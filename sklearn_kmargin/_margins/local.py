@@ -100,19 +100,22 @@ def _checked(
         near = _nearest(gram, probes, is_curved, n_checked)
         inverse, among_near = approximation(near)
 
+    # Rows with neighbours and rows without err differently, so each kind has its own correction.
+    kinds = np.unique(whole.is_local(typical), return_inverse=True)[1]
     places, residual = near.searchsorted(probes), among_near + typical[near]
-    weight, problem = coef[near] ** 2 * residual, (gram.take(near), ridge[near], inverse)
-    if (errors := _errors(*problem, among_near, residual, weight, places)) is None:
+    weights = coef[near] ** 2 * residual * (kinds[near] == np.arange(kinds.max() + 1)[:, None])
+    errors = _errors(gram.take(near), ridge[near], inverse, among_near, residual, weights, places)
+    if errors is None:
         return found, math.inf
     # Among fewer rows the approximation errs by as much or less, and no true leverage is lower.
     excess = np.maximum(found[near] - among_near, 0)
-    fall = min((errors[0] + weight @ excess) / (weight @ found[near]), 1.0)
+    fall = ((errors[0] + weights @ excess) / (weights @ found[near] + 1e-300)).clip(max=1)[kinds]
     falls = (errors[1] + excess[places]) / found[probes]
     corrected = (1 - fall) * found
     corrected[probes], stakes[probes] = (1 - falls).clip(min=0) * found[probes], 0.0
     # The correction is itself in doubt: a quarter of it, or all of it if most rows were unseen.
-    doubt = fall * (1 - 0.75 * len(near) / len(found))
-    shares = ((falls - fall) ** 2 + doubt**2) * (found / (found + typical))[probes]
+    doubt = fall[probes] * (1 - 0.75 * len(near) / len(found))
+    shares = ((falls - fall[probes]) ** 2 + doubt**2) * (found / (found + typical))[probes]
     total = np.sum((coef * (corrected + typical)) ** 2)
     return corrected, math.sqrt(shares.mean() * stakes.sum() / total)
 
@@ -133,22 +136,23 @@ def _errors(
     inverse: VecchiaInverse,
     leverage: Floats,
     residual: Floats,
-    weight: Floats,
+    weights: Floats,
     probes: Indices,
-) -> tuple[float, Floats] | None:
-    """By how much the leverages are too high: as a weighted sum, and at each probe."""
+) -> tuple[Floats, Floats] | None:
+    """By how much the leverages are too high: summed with each row of `weights`, and by probe."""
     # A leverage is 1 / d - ridge, for the inverse's diagonal d. It falls at this rate as d rises.
     rates, n = (leverage + ridge) ** 2, len(probes)
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (_SIGN_VECTORS, gram.size))
-    sides = np.vstack([np.arange(gram.size) == probes[:, None], signs * np.sqrt(weight * rates)])
-    units = np.append((residual / rates)[probes], [weight @ residual] * _SIGN_VECTORS)
+    sizes = np.sqrt(weights * rates).repeat(_SIGN_VECTORS // len(weights), axis=0)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], sizes.shape)
+    sides = np.vstack([np.arange(gram.size) == probes[:, None], signs * sizes])
+    units = np.append((residual / rates)[probes], [(weights @ residual).mean()] * len(signs))
     if (rises := _shortfalls(gram, ridge, inverse, sides, units)) is None:
         return None
     linear = rises[:n] * rates[probes]
     falls = linear / (1 + rises[:n] * np.sqrt(rates[probes]))
-    # The signs give the sum to first order, and the probes say how far that overstates it.
+    # The signs give the sums to first order, and the probes say how far that overstates them.
     exact, first_order = (np.abs(each / leverage[probes]).sum() for each in (falls, linear))
-    return rises[n:].mean() * exact / (first_order + 1e-300), falls
+    return rises[n:].reshape(len(weights), -1).mean(axis=1) * exact / (first_order + 1e-300), falls
 
 
 def _shortfalls(

@@ -48,6 +48,10 @@ class Split(NamedTuple):
         factor = np.hstack([own, linear.block(np.arange(gram.size))]) if linear else own
         return cls(gram, factor, own.shape[1], remainder)
 
+    def is_local(self, ridge: Floats) -> Mask:
+        """Which rows need neighbours."""
+        return self.remainder > _NEGLIGIBLE * ridge
+
     def take(self, rows: Indices) -> "Split":
         return Split(self.gram.take(rows), self.factor[rows], self.rank, self.remainder[rows])
 
@@ -72,7 +76,7 @@ def bands(
     """
     gram, own, remainder = split.gram, split.factor[:, : split.rank], split.remainder
     typical = np.where(is_curved, ridge, np.median(ridge[rows[is_curved[rows]]]))
-    is_local, is_curved = (remainder > _NEGLIGIBLE * typical)[rows], is_curved[rows]
+    is_local, is_curved = split.is_local(typical)[rows], is_curved[rows]
     for part in chunks(len(alone := rows[~is_local]), 2048):
         roots = (ridge[alone[part]] + remainder[alone[part]]) ** -0.5
         yield Band(alone[part], sparse.diags_array(roots, dtype=dtype))
