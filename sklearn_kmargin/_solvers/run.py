@@ -9,6 +9,7 @@ import numpy as np
 
 from .._kernels import ShiftedGram
 from .._utils.arrays import EPS, largest, spaced
+from .dual._smo import slopes
 from .dual.coordinates import descend_coordinates
 from .dual.decomposition import solve_dual
 from .linear.ridge import Ridges
@@ -92,6 +93,12 @@ def _drop_rounding(problem: Problem, solution: Solution, tol: float) -> None:
     if is_optimal(problem, np.zeros(len(flat)), flat, 4 * distance):
         solution.coef, solution.fitted, solution.weights = np.zeros(len(flat)), flat, None
         solution.stop, solution.violation = Stop.CONVERGED, 8 * distance
+        if problem.fit_intercept and (box := problem.box):
+            # They pinned the intercept to an end of its optimal interval.
+            _, low, high = slopes(box, solution.coef, box.target, problem.rows)
+            if -np.inf < low < high < np.inf:
+                solution.intercept, solution.intercept_range = (low + high) / 2, (low, high)
+                solution.fitted[:] = solution.intercept
 
 
 def _solve_or_shift(

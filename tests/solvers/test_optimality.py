@@ -249,3 +249,14 @@ def test_the_bulk_test_of_independence_agrees_with_the_rank(fit_intercept):
     ]
     assert 10 < sum(expected) < 90
     assert_array_equal(stack.plainly_independent(among), expected)
+
+
+@pytest.mark.filterwarnings("ignore:Every target lies inside the tube")
+def test_a_warm_start_that_loses_all_support_vectors_centres_the_intercept():
+    (cost,) = named("huber_tube")
+    X, y = cost.data(6, 173)
+    model = cost.machine(kernel="poly", lam=0.3, tol=1e-4, warm_start=True)
+    assert len(model.fit(X, y, [1, 1, 1, 0, 1, 1]).support_)
+    kept = y[[0, 2, 5]]
+    assert not len(model.fit(X, y, [1, 0, 1, 0, 0, 1]).support_)
+    assert model.intercept_[0] == pytest.approx((kept.min() + kept.max()) / 2)
