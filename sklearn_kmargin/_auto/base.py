@@ -94,12 +94,13 @@ class AutoKernel(Saved, RequestsWeights, BaseEstimator, ABC):
             table = as_table(X)
             goal = self._goal(y, check_weights(sample_weight, table.shape[0]))
             how = self.time_feature, self.categorical_features, encoder, rng, type(self).__name__
+            running = self.n_jobs, self.verbose, rng
 
             prepared = read(table, goal, groups, *how)
             choice, folds = self._choose(prepared, goal, kept, rng)
-            fitted = fit_machine(prepared.rows, goal, choice, folds, self.n_jobs, self.verbose, rng)
-            self._store(prepared, choice, fitted.estimator)
-            answers = self._calibrate(prepared, goal, fitted.left_out)
+            estimator, left_out = fit_machine(prepared.rows, goal, choice, folds, *running)
+            self._store(prepared, choice, estimator)
+            answers = self._calibrate(prepared, goal, left_out)
 
             self._store_left_out(goal, self._for_every_row(answers, prepared.places, table))
             self._store_importances(prepared.rows)

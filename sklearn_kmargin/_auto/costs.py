@@ -60,10 +60,8 @@ def view_of_cost(
     loss: Loss, y: Floats, fitted: Floats, residuals: Floats, spread: Floats
 ) -> CostView:
     """From a least-squares fit's left-out predictions of y, and its residuals over `spread`."""
-    middle, reach = (
-        np.median(residuals, axis=0),
-        _CLIP * np.array([*map(_typical_size, residuals.T)]),
-    )
+    middle = np.median(residuals, axis=0)
+    reach = _CLIP * np.array([*map(_typical_size, residuals.T)])
     residuals = residuals.clip(middle - reach, middle + reach)
     asymmetric, factors = [np.empty((len(y), 0))], []
     for own_y, own_fit, noise, unit in zip(y.T, fitted.T, residuals.std(0), spread, strict=True):

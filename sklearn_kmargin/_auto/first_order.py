@@ -27,18 +27,9 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, X: Matrix, weight: Floats) -> "Moments":
         share = weight / weight.sum()
-        squares = (
-            share @ _squared(X) if sparse.issparse(X) else np.einsum("i,ij,ij->j", share, X, X)
-        )
-        return cls(share @ X, squares)
-
-
-def dense(X: Matrix) -> Floats:
-    return X.toarray() if sparse.issparse(X) else X
-
-
-def _squared(X: Matrix) -> Matrix:
-    return X.power(2) if sparse.issparse(X) else X**2
+        if sparse.issparse(X):
+            return cls(share @ X, share @ X.power(2))
+        return cls(share @ X, np.einsum("i,ij,ij->j", share, X, X))
 
 
 def machines_in(estimator: BaseEstimator) -> list[BaseEstimator]:
@@ -82,10 +73,12 @@ def _terms(
     """For each of the machine's outputs, or if there are `chances` for each of its classes."""
     gamma = np.broadcast_to(machine.gamma_, X.shape[1])
     joint = gamma.nonzero()[0]
-    gamma, Z, rows = gamma[joint], machine.support_vectors_[:, joint], dense(X)
+    gamma, Z = gamma[joint], machine.support_vectors_[:, joint]
+    rows = X.toarray() if sparse.issparse(X) else X
     moves = rows - moments.mean
     own, mean, square = rows[:, joint], moments.mean[joint], moments.square[joint]
-    halfway = (Z @ (-gamma * (own + mean)).T).T + _squared(Z) @ gamma
+    squares = Z.power(2) if sparse.issparse(Z) else Z**2
+    halfway = (Z @ (-gamma * (own + mean)).T).T + squares @ gamma
     slopes = _slope(machine.kernel, halfway + ((own**2 + square) @ gamma / 2)[:, None])
     by_total, by_vector = gamma * (own**2 - square), -2 * gamma * (own - mean)
     for coef, linear in _coefficients(machine, chances):

@@ -1,7 +1,5 @@
 """The third step of a fit: the machine, whole, in cells or on a basis, and left-out values."""
 
-from typing import NamedTuple
-
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
 
@@ -38,11 +36,6 @@ def _division(n_rows: int, ridge: float, loss: Loss) -> tuple[int | None, str]:
     return size if n_rows > EXACT_ROWS else None, "local"
 
 
-class FittedMachine(NamedTuple):
-    estimator: BaseEstimator
-    left_out: Floats  # the predictions, or the decision function
-
-
 def fit_machine(
     rows: EncodedRows,
     goal: Goal,
@@ -51,28 +44,31 @@ def fit_machine(
     n_jobs: int | None,
     verbose: bool,
     rng: np.random.Generator,
-) -> FittedMachine:
+) -> tuple[BaseEstimator, Floats]:
+    """The fitted estimator, and its left-out predictions or decision function."""
     n, (cell_size, loo) = len(rows.y), _division(len(rows.y), choice.ridge, goal.loss)
     estimator = choice.applied(goal.machine).set_params(loo=loo, verbose=verbose)
     rows = _with_every_class(rows, goal) if goal.has_classes else rows
-    y = rows.y + choice.shift if choice.shift.any() else rows.y
+    rows = rows._replace(y=rows.y + choice.shift) if choice.shift.any() else rows
     if cell_size:
         cells = CellwiseClassifier if goal.has_classes else CellwiseRegressor
         estimator = cells(estimator, cell_size, n_jobs, int(rng.integers(2**31 - 1)))
-    values = _left_out(estimator.fit(rows.X, y, rows.weight, groups=rows.leave_out)).copy()
+    values = _left_out(estimator, rows)
     # A few cells lose little by each learning the main effects, and a trial would cost as much.
-    if (
-        cell_size
-        and n >= 10 * cell_size
-        and _may_suit_a_basis(rows._replace(y=y), goal, choice, values)
-    ):
-        in_basis = clone(estimator.estimator).set_params(n_basis=_n_basis(choice), random_state=0)
-        if _beats_cells(in_basis, rows._replace(y=y), goal, values, rng):
-            estimator = in_basis.fit(rows.X, y, rows.weight, groups=rows.leave_out)
-            values = _left_out(estimator).copy()
+    if cell_size and n >= 10 * cell_size:
+        n_basis = BASIS_ROWS + int(np.count_nonzero(choice.linear_weight))
+        in_basis = clone(estimator.estimator).set_params(n_basis=n_basis, random_state=0)
+        if _beats_cells(in_basis, rows, goal, values, rng):
+            estimator, values = in_basis, _left_out(in_basis, rows)
     for fold in folds:  # the scales have seen the rows, which flatters those values
-        values[fold.rows] = _under_other_scales(estimator, rows, y, fold)
-    return FittedMachine(estimator, values[:n])
+        values[fold.rows] = _under_other_scales(estimator, rows, fold)
+    return estimator, values[:n]
+
+
+def _left_out(estimator: BaseEstimator, rows: EncodedRows) -> Floats:
+    estimator.fit(rows.X, rows.y, rows.weight, groups=rows.leave_out)
+    is_scored = is_classifier(estimator)
+    return (estimator.loo_decision_function_ if is_scored else estimator.loo_prediction_).copy()
 
 
 def _error(rows: EncodedRows, goal: Goal, values: Floats) -> float:
@@ -85,44 +81,30 @@ def _error(rows: EncodedRows, goal: Goal, values: Floats) -> float:
     return float(-(weight * goal.class_weight[labels]) @ chances)
 
 
-def _may_suit_a_basis(rows: EncodedRows, goal: Goal, choice: Choice, in_cells: Floats) -> bool:
-    """A basis shares the main effects among all rows. That pays only if y is mostly noise."""
-    n_outputs = goal.codes.shape[1] if goal.class_weight is None else len(goal.class_weight)
-    if not goal.loss.differentiable or n_outputs > 3 or _n_basis(choice) > 4 * BASIS_ROWS:
-        return False
-    constant = np.broadcast_to(np.average(in_cells, axis=0, weights=rows.weight), in_cells.shape)
-    return 2 * _error(rows, goal, in_cells) > _error(rows, goal, constant)
-
-
-def _n_basis(choice: Choice) -> int:
-    return BASIS_ROWS + int(np.count_nonzero(choice.linear_weight))
-
-
 def _beats_cells(
-    in_basis: BaseEstimator,
-    rows: EncodedRows,
-    goal: Goal,
-    in_cells: Floats,
-    rng: np.random.Generator,
+    basis: BaseEstimator, rows: EncodedRows, goal: Goal, in_cells: Floats, rng: np.random.Generator
 ) -> bool:
     """Whether a basis has less left-out error already on a sample, and so surely on all rows."""
+    n_outputs = goal.codes.shape[1] if goal.class_weight is None else len(goal.class_weight)
+    if not goal.loss.differentiable or n_outputs > 3 or basis.n_basis > 4 * BASIS_ROWS:
+        return False
+    # It shares the main effects among all rows, which pays only if y is mostly noise.
+    constant = np.broadcast_to(np.average(in_cells, axis=0, weights=rows.weight), in_cells.shape)
+    if 2 * _error(rows, goal, in_cells) <= _error(rows, goal, constant):
+        return False
     is_kept = rng.permutation(len(rows.y)) < EXACT_ROWS
     if goal.has_classes:
         is_kept[np.unique(rows.y, return_index=True)[1]] = True
     pilot = rows.take(kept := is_kept.nonzero()[0])
     with recorded_warnings():
-        in_basis.fit(pilot.X, pilot.y, pilot.weight, groups=pilot.leave_out)
-    return _error(pilot, goal, _left_out(in_basis)) < _error(pilot, goal, in_cells[kept])
+        return _error(pilot, goal, _left_out(basis, pilot)) < _error(pilot, goal, in_cells[kept])
 
 
-def _under_other_scales(
-    fitted: BaseEstimator, rows: EncodedRows, y: Floats, fold: Unseen
-) -> Floats:
+def _under_other_scales(fitted: BaseEstimator, rows: EncodedRows, fold: Unseen) -> Floats:
     """The left-out values of a fold's rows, under the scales that were learnt without them."""
-    estimator = clone(fitted)
+    estimator, y, rest = clone(fitted), rows.y, rows.weight.copy()
     machine = getattr(estimator, "estimator", estimator)
     machine.set_params(verbose=False, **fold.scales._asdict())
-    rest = rows.weight.copy()
     rest[fold.rows] = 0.0
     can_fit_rest = len(np.unique(y[rest > 0])) > 1
     with recorded_warnings():  # only the final fit's concern the caller
@@ -133,12 +115,7 @@ def _under_other_scales(
             estimator.fit(rows.X, y, rest, groups=rows.leave_out if has_sigmoid else LeaveOut())
             answer = estimator.decision_function if is_classifier(estimator) else estimator.predict
             return answer(rows.X[fold.rows])
-        return _left_out(estimator.fit(rows.X, y, rows.weight, groups=rows.leave_out))[fold.rows]
-
-
-def _left_out(estimator: BaseEstimator) -> Floats:
-    is_scored = is_classifier(estimator)
-    return estimator.loo_decision_function_ if is_scored else estimator.loo_prediction_
+        return _left_out(estimator, rows)[fold.rows]
 
 
 def _with_every_class(rows: EncodedRows, goal: Goal) -> EncodedRows:

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from .._model.copies import near_copy_notes
 from .._table import (
     FEWEST_STRETCHES,
+    Merged,
     Reading,
     Table,
     TableEncoder,
@@ -17,7 +18,6 @@ from .._table import (
     read_again,
     read_table,
 )
-from .._table.merging import Merged
 from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import warn
 from .._utils.leave_out import LeaveOut

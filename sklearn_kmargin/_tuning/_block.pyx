@@ -8,7 +8,7 @@ rows, whose B comes from a corner of the same factor.
 The error's derivative by the kernel matrix is left right' + right left', with a column for each
 target, and one more for each target and part. The latter are added up, with random signs, in a few
 probes (Hutchinson, "A stochastic estimator of the trace of the influence matrix for Laplacian
-smoothing splines"). A target's own noise acts as one such probe does, so they add little variance.
+smoothing splines"). They scatter the derivative less than the choice of the block's rows does.
 
 It is all one call, since threads that keep asking for the GIL are slower than one. BLAS sees a
 row-major array as its transpose, so a row of `left` is a column above.
@@ -226,6 +226,7 @@ def block_errors(
         invert(root, n, n)
 
         for run in range(n_parts // length):
+            # The coefficients of the run's rows go to the right.
             end = cuts[(run + 1) * length]
             left, right = &sides[0, run * (t + k), 0], &sides[1, run * (t + k), 0]
             for i in range(end):
@@ -239,6 +240,7 @@ def block_errors(
             to_coefficients(root, end, n, level, right, t)
 
             for part in range(run * length, (run + 1) * length):
+                # The part's block of B gives its residuals, and those its errors.
                 first, m = cuts[part], cuts[part + 1] - cuts[part]
                 add_products[floating](&inverse[first, first], m, end - first, n, 0, corner)
                 for i in range(m):
@@ -259,6 +261,7 @@ def block_errors(
                     errors[i] = 2 * weight[i] * square / (1 + softening)
                     for j in range(t):
                         left[j * n + i] = -weight[i] / softening * R[i, j]
+                # The errors' slopes go back through that block, to the left and into the probes.
                 solve(corner, m, left + first, t, n)
                 for j in range(t if k else 0):
                     term = part * t + j

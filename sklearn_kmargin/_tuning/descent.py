@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
 from .._utils.arrays import Floats, Indices, Mask
 from .blocks import Block
-from .objective import Errors, Setting, errors
+from .objective import Errors, Setting, assess, total_error
 
 # A weak prior keeps the levels and the ridge from drifting where the error is flat.
 _USUAL_LOG_RIDGE = math.log(0.1)
@@ -32,20 +31,6 @@ _LEAST_GAIN, SHORT_STEPS = 1e-3, 8
 CLEAR_GAIN = 2.0  # standard errors
 
 
-class Reached(NamedTuple):
-    setting: Setting
-    residuals: Floats
-    by_row: Floats  # the weighted errors
-
-
-def total_error(reached: Reached) -> float:
-    return float(reached.by_row.sum())
-
-
-def assess(blocks: Sequence[Block], setting: Setting) -> Reached:
-    return Reached(setting, *errors(blocks, setting, with_gradient=False)[:2])
-
-
 def standard_gain(better: Floats, worse: Floats) -> float:
     """By how many standard errors the first errors are below the second, on the same rows."""
     gains = worse - better
@@ -62,15 +47,6 @@ def first_setting(kernel: str, kinds: Indices) -> Setting:
     return Setting(
         kernel, _USUAL_LOG_RIDGE, np.zeros(kinds.max(initial=0) + 1), np.zeros(len(kinds)), kinds
     )
-
-
-def _as_point(setting: Setting) -> Floats:
-    return np.concatenate([[setting.log_ridge], setting.levels, setting.offsets])
-
-
-def _at(point: Floats, like: Setting) -> Setting:
-    levels, offsets = np.split(point[1:], [len(like.levels)])
-    return like._replace(log_ridge=point[0], levels=levels, offsets=offsets)
 
 
 def _by_part(like: Setting, log_ridge: object, level: object, offset: object) -> Floats:
@@ -98,11 +74,6 @@ def with_knee(setting: Setting, blocks: Sequence[Block], total: float) -> Settin
     return setting._replace(knee=_KNEE * total / (weight or 1.0) + _NO_ERROR)
 
 
-def _gradient(found: Errors, setting: Setting) -> Floats:
-    by_levels = np.bincount(setting.kinds, found.by_offsets, len(setting.levels))
-    return np.concatenate([[found.by_log_ridge], by_levels, found.by_offsets])
-
-
 def _telling_share(by_row: Floats) -> float:
     """How many rows with normal residuals would fix the mean error as well, for each of these.
 
@@ -120,27 +91,27 @@ def descend(
     strength: float | None = None,
     *,
     is_local: bool = False,
-) -> Reached:
+) -> Errors:
     """Improve the levels and the ridge, and the offsets if their prior's `strength` is given."""
     n_rows = sum(len(block.Y) for block in blocks)
     # The optimiser's units: the error moves slowly with the ridge, and with each of many offsets.
     offset_unit = 0.0 if strength is None else max(1.0, 0.3 * math.sqrt(len(start.offsets)))
-    units, origin = _by_part(start, 2.0, 1.0, offset_unit), _as_point(start)
+    units, origin = _by_part(start, 2.0, 1.0, offset_unit), start.point
     is_free = (units > 0) & _may_move(start, is_local)
-    visits: list[tuple[float, Reached]] = []
+    visits: list[tuple[float, Errors]] = []
     share = 0.0
 
     def cost(move: Floats) -> tuple[float, Floats]:
         nonlocal share
         point = origin.copy()
         point[is_free] += move * units[is_free]
-        found = errors(blocks, setting := _at(point, start))
+        found = assess(blocks, setting := start.at(point), with_gradient=True)
         total = found.by_row.sum() + _NO_ERROR * n_rows
         share = share or _telling_share(found.by_row)
         prior, slopes = _prior(setting, (strength or 0.0) / share)
         value = math.log(total) + prior / n_rows
-        visits.append((value, Reached(setting, found.residuals, found.by_row)))
-        gradient = (_gradient(found, setting) / total + slopes / n_rows) * units
+        visits.append((value, found))
+        gradient = (found.gradient / total + slopes / n_rows) * units
         # From the first value on, so that the optimiser's tolerance is a share of the error.
         return value - visits[0][0], gradient[is_free]
 
@@ -168,21 +139,21 @@ def descend_stochastically(
     scale moves at the same pace, however faint its gradient is at first. The prior is weighed
     against `n_rows`.
     """
-    point, ranges = _as_point(start), _by_part(start, _LOG_RIDGE_RANGE, _RANGE, _RANGE)
+    point, ranges = start.point, _by_part(start, _LOG_RIDGE_RANGE, _RANGE, _RANGE)
     paces, points = _RATE * _by_part(start, 1.0, 0.5, 1.0), []
     paces *= _may_move(start, is_local)
     mean = square = np.zeros(len(point))
     total = share = 0.0
     for step, blocks in zip(range(1, n_steps + 1), batches, strict=False):
-        found = errors(blocks, setting := _at(point, start))
+        found = assess(blocks, setting := start.at(point), with_gradient=True)
         now = np.array([(found.by_row + _NO_ERROR).sum(), _telling_share(found.by_row)])
         total, share = now if step == 1 else (now + np.array([total, share])) / 2
         start = with_knee(start, blocks, total)
-        gradient = _gradient(found, setting) / total + _prior(setting, strength / share)[1] / n_rows
+        gradient = found.gradient / total + _prior(setting, strength / share)[1] / n_rows
         mean = _MOMENTUM * mean + (1 - _MOMENTUM) * gradient
         square = _MEMORY * square + (1 - _MEMORY) * gradient**2
         usual_size = np.sqrt(square / (1 - _MEMORY**step)) + 1 / n_rows
         move = mean / (1 - _MOMENTUM**step) / usual_size
         point = (point - paces * (1 - 0.6 * step / n_steps) * move).clip(*ranges.T)
         points.append(point)
-    return _at(np.mean(points[2 * n_steps // 3 :], axis=0), start)
+    return start.at(np.mean(points[2 * n_steps // 3 :], axis=0))

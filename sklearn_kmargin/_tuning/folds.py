@@ -13,17 +13,15 @@ from .descent import (
     SHORT_STEPS,
     USUAL,
     WEAK,
-    assess,
     descend,
     standard_gain,
-    total_error,
     with_best_ridge,
     with_knee,
 )
-from .objective import Setting
+from .objective import Setting, assess, total_error
 
 N_FOLDS = 4
-_FEWEST_ROWS = 20
+FEWEST_ROWS = 20  # that can teach a scale
 _FEW_GROUPS = 200
 # More freedom must lower the held-out error by this many standard errors.
 _SOME_GAIN = 0.5
@@ -62,7 +60,7 @@ def cross_validate(
     first = descend(blocks[:3], with_best_ridge(blocks[:3], start), SHORT_STEPS)
     shared = with_knee(first.setting, blocks[:3], total_error(first))
     rests = [rows[folds[rows] != fold] for fold in range(N_FOLDS)]
-    if len(rows) < _FEWEST_ROWS or min(map(len, rests)) < 3:
+    if len(rows) < FEWEST_ROWS or min(map(len, rests)) < 3:
         return shared, []
     training = [blocks_of(deal(rest, BLOCK_ROWS)) for rest in rests]
     rows = np.concatenate([block.rows for block in blocks])

@@ -45,16 +45,27 @@ class Setting(NamedTuple):
         offsets = np.pad(self.offsets, (0, len(kinds)))[: len(kinds)]
         return self._replace(levels=levels, offsets=offsets, kinds=kinds)
 
+    def at(self, point: Floats) -> "Setting":
+        cut = 1 + len(self.levels)
+        return Setting(self.kernel, point[0], point[1:cut], point[cut:], self.kinds, self.knee)
+
+    @property
+    def point(self) -> Floats:
+        return np.concatenate([[self.log_ridge], self.levels, self.offsets])
+
 
 class Errors(NamedTuple):
+    setting: Setting
     residuals: Floats
     by_row: Floats  # weighted squares
-    # The derivatives of their sum.
-    by_offsets: Floats
-    by_log_ridge: float
+    gradient: Floats  # of their sum, by the setting's point
 
 
-def block_errors(block: Block, setting: Setting, with_gradient: bool = True) -> Errors:
+def total_error(errors: Errors) -> float:
+    return float(errors.by_row.sum())
+
+
+def _block_errors(block: Block, setting: Setting, with_gradient: bool) -> Errors:
     (n, t), d, ridge = block.Y.shape, block.n_joint, math.exp(setting.log_ridge)
     groups = block.groups if setting.kinds.any() else block.groups[:d]  # the joint kernel alone
     scales = (block.units[: len(setting.kinds)] * setting.scales)[groups]
@@ -66,12 +77,13 @@ def block_errors(block: Block, setting: Setting, with_gradient: bool = True) -> 
         ridge = 10 * ridge + 1e-12  # rounding outweighed the noise of some heavy row
     residuals, by_row, by_scales, by_ridge = found
     by_offsets = np.bincount(groups, by_scales, len(setting.kinds))
-    return Errors(residuals, by_row, by_offsets, by_ridge + by_scales[d:].sum() / 2)
+    by_levels = np.bincount(setting.kinds, by_offsets, len(setting.levels))
+    gradient = np.concatenate([[by_ridge + by_scales[d:].sum() / 2], by_levels, by_offsets])
+    return Errors(setting, residuals, by_row, gradient)
 
 
-def errors(blocks: Sequence[Block], setting: Setting, with_gradient: bool = True) -> Errors:
+def assess(blocks: Sequence[Block], setting: Setting, *, with_gradient: bool = False) -> Errors:
     """The errors of all blocks, with the rows in the blocks' order."""
-    parts = run_each(lambda block: block_errors(block, setting, with_gradient), blocks)
-    residuals, by_row, by_offsets, by_log_ridge = zip(*parts, strict=True)
-    slopes = np.sum(by_offsets, axis=0), sum(by_log_ridge)
-    return Errors(np.concatenate(residuals), np.concatenate(by_row), *slopes)
+    parts = run_each(lambda block: _block_errors(block, setting, with_gradient), blocks)
+    _, residuals, by_row, gradients = zip(*parts, strict=True)
+    return Errors(setting, np.concatenate(residuals), np.concatenate(by_row), np.sum(gradients, 0))

@@ -5,27 +5,31 @@ from scipy import sparse
 
 from .._utils.arrays import Floats, Mask, row_squares
 from .blocks import Block, Sample
-from .descent import CLEAR_GAIN, Reached, assess, standard_gain
-from .objective import Setting
+from .descent import CLEAR_GAIN, standard_gain
+from .folds import FEWEST_ROWS
+from .objective import Errors, Setting, assess
 
 # A column is faint if it adds under such a share of what the strongest of its part adds.
 _FAINT_SHARES = (1e-2, 2e-3, 4e-4)
 _NO_LOSS = 5e-3  # of the error
 
 
-def is_as_good(cheaper: Reached, full: Reached) -> bool:
+def is_as_good(cheaper: Errors, full: Errors) -> bool:
     """It takes evidence. Columns whose loss the blocks cannot measure may tell on more rows."""
     return standard_gain(cheaper.by_row, (1 + _NO_LOSS) * full.by_row) > CLEAR_GAIN
 
 
-def pruned(sample: Sample, blocks: list[Block], random: Block, best: Reached) -> Setting:
+def pruned(sample: Sample, blocks: list[Block], random: Block, best: Errors) -> Setting:
     """`best` was reached on `blocks`. The `random` one shows the spread of the columns."""
     setting, n, groups = best.setting, len(best.setting.kinds), random.groups
     if sparse.issparse(sample.X):  # its columns share their scales
         return setting
     sizes = np.bincount(groups, random.squares / np.bincount(groups)[groups], n)[:n]
     sizes = sizes * (random.units[:n] * setting.scales) ** 2
-    may_go = (sizes > 0) & ~_shows_in_residuals(sample, blocks, best.residuals)[:n]
+    # About how many rows each column sets apart. Of a rare flag the blocks can say nothing.
+    second, fourth = np.sum([(row_squares(b.X.T), row_squares(b.X.T**2)) for b in blocks], axis=0)
+    n_rows = np.bincount(groups, (second**2 / (fourth + 1e-300))[random.columns], n)[:n]
+    may_go = (n_rows > FEWEST_ROWS) & ~_shows_in_residuals(sample, blocks, best.residuals)[:n]
     for part in setting.kinds == 0, setting.kinds > 0:
         for share in _FAINT_SHARES:
             is_faint = part & may_go & (sizes < share * np.max(part * sizes))

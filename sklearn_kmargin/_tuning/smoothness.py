@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from .blocks import Block
-from .descent import SHORT_STEPS, Reached, assess, descend, standard_gain, total_error
-from .objective import KERNELS, Setting
+from .descent import SHORT_STEPS, descend, standard_gain
+from .objective import KERNELS, Errors, Setting, assess, total_error
 
 FIRST_KERNEL = "matern32"
 # The level and log ridge that usually suit each kernel, relative to those of the first.
@@ -17,13 +17,13 @@ _ROUGH_ADVANTAGE = 0.01
 
 def choose_smoothness(
     blocks: Sequence[Block], first: Setting, strength: float | None, clear_gain: float
-) -> Reached:
+) -> Errors:
     """Try a rougher kernel, and if that is worse, smoother ones while they are better.
 
     These must gain `clear_gain` standard errors.
     """
 
-    def attempt(kernel: str) -> Reached:
+    def attempt(kernel: str) -> Errors:
         start = _shifted(first, *_SHIFTS[kernel])._replace(kernel=kernel)
         if kernel in KERNELS[2:] and (n_steps := int(-first.levels[0])) > 0:
             # A very wide matern32 is a spline, which stays the same if the ridge goes with the cube
@@ -32,7 +32,7 @@ def choose_smoothness(
             start = min(starts, key=lambda each: total_error(assess(blocks, each)))
         return descend(blocks, start, SHORT_STEPS // 2, strength, is_local=True)
 
-    def is_better(smooth: Reached, rough: Reached) -> bool:
+    def is_better(smooth: Errors, rough: Errors) -> bool:
         return total_error(smooth) * (1 + _ROUGH_ADVANTAGE) < total_error(rough)
 
     rough, best = attempt(KERNELS[0]), attempt(FIRST_KERNEL)

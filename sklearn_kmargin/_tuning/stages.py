@@ -28,17 +28,14 @@ from .descent import (
     SHORT_STEPS,
     USUAL,
     WEAK,
-    Reached,
-    assess,
     descend,
     descend_stochastically,
     first_setting,
     standard_gain,
-    total_error,
     with_best_ridge,
 )
 from .folds import N_FOLDS, could_overfit, cross_validate, independent_rows
-from .objective import Setting
+from .objective import Errors, Setting, assess, total_error
 from .pruning import is_as_good, pruned
 from .smoothness import FIRST_KERNEL, choose_smoothness
 
@@ -132,7 +129,7 @@ def tune(
         gamma = (sample.joint_groups >= 0) / max(1, int(np.sum(sample.joint_groups >= 0)))
         scales = Scales(gamma, np.zeros(len(gamma)))
         return Tuned(kernel or FIRST_KERNEL, scales, 0.1, np.arange(n), sample.Y, [])
-    # More rows of the same groups tell little, which only a large sample's fit makes worth having.
+    # More rows of the same groups add little, so they are taken only where the fit is long anyway.
     is_grouped = leave_out.kind == "groups" and n < _USUAL_ROWS
     rows = telling_rows(sample, _FOLD_ROWS // (2 if is_grouped else 1), rng)
     dealer = _Dealer(sample, usual_units(sample, rows[:_RANDOM_BLOCK]), rng)
@@ -207,7 +204,7 @@ def _random_batches(dealer: _Dealer) -> Iterator[list[Block]]:
         yield dealer.random(_RANDOM_BLOCKS) + more
 
 
-def _without_needless_spikes(blocks: list[Block], tuned: Reached) -> Reached:
+def _without_needless_spikes(blocks: list[Block], tuned: Errors) -> Errors:
     """Where the joint kernel is of little use, a descent may mute it by one very fine scale.
 
     A larger ridge does that too, and does not credit some column with the noise that it fits.
@@ -224,7 +221,7 @@ def _without_needless_spikes(blocks: list[Block], tuned: Reached) -> Reached:
 
 def _on_local_blocks(
     blocks: list[Block], dealer: _Dealer, setting: Setting, has_folds: bool, chooses_kernel: bool
-) -> Reached:
+) -> Errors:
     """Go on from the best of three starts: the tuned one, a narrower one, and an untuned one.
 
     Structure that is too fine for random blocks passes there for noise, and shows only here.
@@ -251,7 +248,7 @@ def _on_local_blocks(
 
 def _finished(
     blocks: list[Block], setting: Setting, has_folds: bool, chooses_kernel: bool
-) -> Reached:
+) -> Errors:
     """By L-BFGS on fixed blocks. Offsets that folds have learnt stay as they are."""
     strength = None if has_folds else USUAL
     best = descend(blocks, setting, SHORT_STEPS, strength, is_local=True)

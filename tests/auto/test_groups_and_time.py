@@ -12,7 +12,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_kmargin import AutoKernelClassifier, AutoKernelRegressor
-from sklearn_kmargin._auto import fitting
 
 both = pytest.mark.parametrize("cls", [AutoKernelClassifier, AutoKernelRegressor])
 DAY = pd.Timestamp("2020-01-01")
@@ -72,9 +71,8 @@ def test_forecasts_are_as_hard_as_the_model_says(cls):
 
 @both
 @pytest.mark.parametrize("scheme", ["groups", "time"])
-def test_cells_and_bases_are_honest_too(cls, scheme, monkeypatch):
-    monkeypatch.setattr(fitting, "EXACT_ROWS", 400)
-    monkeypatch.setattr(fitting, "CELL_ROWS", (300, 300))
+def test_cells_and_bases_are_honest_too(cls, scheme, lower):
+    lower(exact_rows=400, cell_rows=(300, 300))
     if scheme == "groups":
         X, y, groups = customers(cls, 150, 4)
         model, new = cls().fit(X, y, groups=groups), customers(cls, 1000, 2, seed=1)[:2]

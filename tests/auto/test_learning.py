@@ -6,7 +6,9 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import samples
 import skops.io
+from every_estimator import values
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import xlogy
 from sklearn.base import clone, is_classifier
@@ -18,22 +20,15 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sklearn_kmargin import AutoKernelClassifier, AutoKernelRegressor, KernelMarginRegressor
-from sklearn_kmargin._auto import fitting
 from sklearn_kmargin.cells import CellwiseClassifier, CellwiseRegressor
 from sklearn_kmargin.losses import Loss, Pinball
 
 both = pytest.mark.parametrize("cls", [AutoKernelClassifier, AutoKernelRegressor])
 
 
-def wave(cls, n, n_features=3, noise=0.3):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(n, n_features))
-    y = np.sin(2 * X[:, 0]) + noise * rng.normal(size=n)
+def sine(cls, *size, **noise):
+    X, y = samples.wave(*size, **noise)
     return X, (y > 0).astype(int) if cls is AutoKernelClassifier else y
-
-
-def values(model, X):
-    return model.decision_function(X) if is_classifier(model) else model.predict(X)
 
 
 def coverage(model, X, y, **options):
@@ -69,7 +64,7 @@ def test_a_straight_line_counts_by_how_much_it_moves_the_prediction():
 
 
 def test_the_chosen_settings_give_the_machine():
-    X, y = wave(AutoKernelRegressor, 200)
+    X, y = sine(AutoKernelRegressor, 200)
     model = AutoKernelRegressor(kernel="matern52").fit(X, y)
     machine = KernelMarginRegressor(
         model.lam_, loss="squared_error", kernel="matern52", gamma=model.gamma_, loo="exact"
@@ -82,7 +77,7 @@ def test_the_chosen_settings_give_the_machine():
 @both
 @pytest.mark.filterwarnings("error")
 def test_a_weight_is_a_repeat_and_results_refer_to_the_callers_rows(cls):
-    X, y = wave(cls, 100)
+    X, y = sine(cls, 100)
     counts = np.arange(100) % 4
     origin = np.random.default_rng(0).permutation(np.arange(100).repeat(counts))
     weighted, repeated = cls().fit(X, y, counts), cls().fit(X[origin], y[origin])
@@ -100,7 +95,7 @@ def test_a_weight_is_a_repeat_and_results_refer_to_the_callers_rows(cls):
 
 @both
 def test_the_scale_of_the_weights_drops_out(cls):
-    X, y = wave(cls, 100)
+    X, y = sine(cls, 100)
     weight = 1.0 + np.arange(100) % 6
     assert_allclose(
         values(cls().fit(X, y, 1e5 * weight), X), values(cls().fit(X, y, weight), X), atol=0.02
@@ -120,7 +115,7 @@ def test_natural_repeats_are_left_out_in_turn():
 @both
 @pytest.mark.parametrize("noise", [0.5, 1e3])
 def test_left_out_values_are_honest_with_more_columns_than_rows(cls, noise):
-    X, y = wave(cls, 1080, n_features=100, noise=noise)
+    X, y = sine(cls, 1080, n_features=100, noise=noise)
     X[:, 1] = np.sin(2 * X[:, 0])
     model = cls().fit(X[:80], y[:80])
     assert model.loo_score_ < model.score(X[80:], y[80:]) + 0.12
@@ -131,7 +126,7 @@ def test_left_out_values_are_honest_with_more_columns_than_rows(cls, noise):
 
 @both
 def test_sets_and_intervals_cover(cls):
-    X, y = wave(cls, 3400, noise=0.7)
+    X, y = sine(cls, 3400, noise=0.7)
     model = cls().fit(X[:400], y[:400])
     assert coverage(model, X[400:], y[400:]) == pytest.approx(0.9, abs=0.03)
 
@@ -159,7 +154,7 @@ def test_class_weights_steer_the_tuning():
 
 @pytest.mark.parametrize("loss", ["hinge", "log_loss", "hard_margin"])
 def test_other_costs_for_classes(loss):
-    X, y = wave(AutoKernelClassifier, 650, noise=0.05)
+    X, y = sine(AutoKernelClassifier, 650, noise=0.05)
     assert AutoKernelClassifier(loss=loss).fit(X[:150], y[:150]).score(X[150:], y[150:]) > 0.92
 
 
@@ -202,7 +197,7 @@ def test_a_precise_target_is_fitted_precisely():
 
 
 def test_a_wild_target_is_named_and_a_robust_cost_ignores_it():
-    X, y = wave(AutoKernelRegressor, 700)
+    X, y = sine(AutoKernelRegressor, 700)
     y[0] = 1e8
     with pytest.warns(UserWarning, match="wild.*absolute_error"):
         AutoKernelRegressor().fit(X[:200], y[:200])
@@ -211,10 +206,9 @@ def test_a_wild_target_is_named_and_a_robust_cost_ignores_it():
 
 
 @both
-def test_many_rows_go_to_cells_in_the_learnt_metric(cls, monkeypatch):
-    monkeypatch.setattr(fitting, "EXACT_ROWS", 500)
-    monkeypatch.setattr(fitting, "CELL_ROWS", (200, 200))
-    X, y = wave(cls, 2600, n_features=6)
+def test_many_rows_go_to_cells_in_the_learnt_metric(cls, lower):
+    lower(exact_rows=500, cell_rows=(200, 200))
+    X, y = sine(cls, 2600, n_features=6)
     model = cls().fit(X[:600], y[:600])
     assert isinstance(model.estimator_, CellwiseClassifier | CellwiseRegressor)
     cells = model.estimator_.apply(model.preprocessor_.transform(X))
@@ -238,7 +232,7 @@ def test_several_targets_count_in_their_own_units():
 
 
 def test_in_a_pipeline_in_a_grid_search():
-    X, y = wave(AutoKernelRegressor, 100, noise=0.01)
+    X, y = sine(AutoKernelRegressor, 100, noise=0.01)
     pipeline = make_pipeline(StandardScaler(), AutoKernelRegressor())
     search = GridSearchCV(pipeline, {"autokernelregressor__kernel": ["matern12", "rbf"]}, cv=2)
     assert search.fit(X, y).best_estimator_[-1].kernel_ == "rbf"
@@ -250,12 +244,12 @@ def test_in_a_pipeline_in_a_grid_search():
 @both
 def test_a_bad_parameter_is_named(cls, params):
     with pytest.raises(ValueError, match=next(iter(params))):
-        cls(**params).fit(*wave(cls, 30))
+        cls(**params).fit(*sine(cls, 30))
 
 
 @both
 def test_a_saved_model_names_only_public_paths_of_ours(cls):
-    X, y = wave(cls, 210)
+    X, y = sine(cls, 210)
     frame = pd.DataFrame({"x": X[:, 0], "skewed": np.exp(3 * X[:, 1])}).assign(
         few=pd.cut(X[:, 2], 3), many=(np.arange(210) % 70).astype(str)
     )
@@ -278,10 +272,8 @@ def test_a_saved_model_names_only_public_paths_of_ours(cls):
 
 
 @both
-def test_many_noisy_rows_with_main_effects_get_a_basis(cls, monkeypatch):
-    monkeypatch.setattr(fitting, "EXACT_ROWS", 1400)
-    monkeypatch.setattr(fitting, "CELL_ROWS", (150, 150))
-    monkeypatch.setattr(fitting, "BASIS_ROWS", 100)
+def test_many_noisy_rows_with_main_effects_get_a_basis(cls, lower):
+    lower(exact_rows=1400, cell_rows=(150, 150), basis_rows=100)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(4500, 8))
     truth = 0.4 * X.sum(axis=1)
@@ -297,7 +289,7 @@ def test_many_noisy_rows_with_main_effects_get_a_basis(cls, monkeypatch):
 
 @pytest.mark.parametrize("class_weight", ["balanced", {"0": 1, "1": 3}])
 def test_labels_that_read_as_numbers_get_their_class_weights(class_weight):
-    X, y = wave(AutoKernelClassifier, 60)
+    X, y = sine(AutoKernelClassifier, 60)
     as_text = AutoKernelClassifier(class_weight=class_weight).fit(X, y.astype(str))
     as_numbers = AutoKernelClassifier(
         class_weight="balanced" if class_weight == "balanced" else {1: 3}
@@ -306,7 +298,7 @@ def test_labels_that_read_as_numbers_get_their_class_weights(class_weight):
 
 
 def test_odd_targets_and_groups_are_named():
-    X, y = wave(AutoKernelRegressor, 30)
+    X, y = sine(AutoKernelRegressor, 30)
     with pytest.warns(UserWarning, match="y holds times"):
         AutoKernelRegressor().fit(X, pd.Series(pd.to_timedelta(y, "D")))
     with pytest.raises(ValueError, match="y mixes strings with missing"):

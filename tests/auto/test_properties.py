@@ -15,9 +15,6 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone, is_classifier
 
 from sklearn_kmargin import AutoKernelClassifier, AutoKernelRegressor
-from sklearn_kmargin._auto import fitting
-from sklearn_kmargin._margins import one_step
-from sklearn_kmargin._tuning import stages
 
 KINDS = "discrete", "categorical", "wide", "imbalanced", "weighted"
 SEEDS = range(max(1, settings().max_examples // 300))
@@ -25,7 +22,7 @@ N_FRESH = 1500
 # The standard errors that chance may add, and the share of the targets' variance that tuning may.
 CHANCE, OPTIMISM = 3.5, 0.03
 
-pytestmark = pytest.mark.parametrize("seed", SEEDS)
+every_seed = pytest.mark.parametrize("seed", SEEDS)
 both = pytest.mark.parametrize("cls", [AutoKernelClassifier, AutoKernelRegressor])
 
 
@@ -99,32 +96,39 @@ def assert_honest_coverage(model, table):
 
 
 @both
+@every_seed
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_left_out_score_is_near_that_of_fresh_rows(cls, kind, seed):
     assert_honest_score(*fitted(cls, kind, seed))
 
 
 @both
+@every_seed
 @pytest.mark.parametrize("kind", KINDS)
 def test_intervals_and_sets_cover_about_what_they_say(cls, kind, seed):
     assert_honest_coverage(*fitted(cls, kind, seed))
 
 
+def test_every_fold_finds_main_effects_that_the_joint_kernel_took_for_noise():
+    model, table = fitted(AutoKernelRegressor, "wide", 16)
+    assert_honest_score(model, table)
+    assert_honest_coverage(model, table)
+
+
 THRESHOLDS = {
-    "cells": (fitting, {"EXACT_ROWS": 100, "CELL_ROWS": (180, 180)}),
-    "neighbourhoods": (one_step, {"_CHEAP_ROWS": 50, "_FEWEST_ROWS": 50}),
-    "tuning without folds": (stages, {"_FOLD_ROWS": 100}),
+    "cells": {"exact_rows": 100, "cell_rows": (180, 180)},
+    "neighbourhoods": {"one_factor_rows": 50},
+    "tuning without folds": {"fold_rows": 100},
 }
 
 
 @both
+@every_seed
 @pytest.mark.parametrize("beyond", THRESHOLDS)
-def test_nothing_jumps_at_a_size_threshold(cls, beyond, seed, monkeypatch):
+def test_nothing_jumps_at_a_size_threshold(cls, beyond, seed, lower):
     kind = KINDS[(seed + list(THRESHOLDS).index(beyond)) % len(KINDS)]
     below, table = fitted(cls, kind, seed)
-    module, lowered = THRESHOLDS[beyond]
-    for name, value in lowered.items():
-        monkeypatch.setattr(module, name, value)
+    lower(**THRESHOLDS[beyond])
     above = clone(below).fit(table.X, table.y, table.weight)
     fresh = table.X_fresh, table.y_fresh
     assert above.score(*fresh) == pytest.approx(below.score(*fresh), abs=0.1)
@@ -133,6 +137,7 @@ def test_nothing_jumps_at_a_size_threshold(cls, beyond, seed, monkeypatch):
 
 
 @both
+@every_seed
 @pytest.mark.parametrize("factor", [2, 1e-3])
 def test_the_scale_of_the_weights_changes_nothing(cls, factor, seed):
     kind = "weighted" if factor < 1 else KINDS[seed % len(KINDS)]

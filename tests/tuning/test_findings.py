@@ -3,34 +3,54 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from samples import wave
 
 from sklearn_kmargin import AutoKernelClassifier, AutoKernelRegressor, KernelMarginClassifier
 from sklearn_kmargin._tuning import Sample, tune
 
 
-def sample_of(X, y):
-    Y, groups = ((y - y.mean()) / y.std())[:, None], np.arange(X.shape[1])
-    return Sample(X, Y, np.ones(len(y)), False, groups, 0 * groups - 1, 0 * groups)
-
-
 def test_smoothness_and_ridge_follow_the_target():
     rng = np.random.default_rng(0)
     X = np.sort(rng.normal(size=(300, 1)), axis=0)
-    smooth = tune(sample_of(X, np.sin(2 * X[:, 0]) + 1e-3 * rng.normal(size=300)), None, rng)
+    smooth = AutoKernelRegressor().fit(X, np.sin(2 * X[:, 0]) + 1e-3 * rng.normal(size=300))
     steps = np.sqrt(np.diff(X[:, 0], prepend=X[0, 0])) * rng.normal(size=300)
-    brownian = tune(sample_of(X, np.cumsum(steps)), None, rng)
-    assert smooth.kernel in ("matern52", "rbf")
-    assert smooth.ridge < 1e-4
-    assert brownian.kernel == "matern12"
+    assert smooth.kernel_ in ("matern52", "rbf")
+    assert smooth.lam_ < 2e-4
+    assert AutoKernelRegressor().fit(X, np.cumsum(steps)).kernel_ == "matern12"
 
 
 def test_a_fold_learns_its_scales_from_other_rows():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(120, 10))
-    tuned = tune(sample_of(X, np.sin(2 * X[:, 0]) + 0.1 * rng.normal(size=120)), "rbf", rng)
+    (X, y), groups = wave(120, n_features=10, noise=0.1), np.arange(10)
+    sample = Sample(
+        X, y[:, None] / y.std(), np.ones(120), False, groups, 0 * groups - 1, 0 * groups
+    )
+    tuned = tune(sample, "rbf", np.random.default_rng(0))
     assert_array_equal(np.sort(np.concatenate([fold.rows for fold in tuned.folds])), range(120))
     for gamma, _ in (tuned.scales, *(fold.scales for fold in tuned.folds)):
         assert gamma[0] > 20 * gamma[1:].max()
+
+
+@pytest.mark.parametrize("weak", [0.0, 0.05])
+def test_idle_columns_are_dropped_and_weak_ones_kept(weak):
+    """A block of rows shows next to nothing of effects this weak. All rows together do."""
+    X, y = wave(4000, n_features=12)
+    truth = 2 * (X[:, 1] > 0.3) + weak * X[:, 2:].sum(axis=1)
+    model = AutoKernelRegressor().fit(X[:3000], (y + truth)[:3000])
+    assert np.std(model.predict(X[3000:]) - (y + truth)[3000:]) < 0.32
+    is_used = (model.gamma_ > 0) | (model.linear_weight_ > 0)
+    if weak:
+        assert model.feature_importances_[2:].min() > 0.01
+    else:
+        assert is_used.mean() < 0.5
+
+
+def test_a_flag_too_rare_for_the_blocks_is_kept():
+    X, y = wave(1500, n_features=4)
+    flags = np.arange(1500)[:, None] // 4 == np.arange(8)
+    model = AutoKernelRegressor().fit(np.hstack([X, flags]), y + 2 * X[:, 1])
+    sources, scales = model.preprocessor_[0].sources_, model.gamma_ + model.linear_weight_
+    assert not scales.all()
+    assert scales[sources >= 4].all()
 
 
 @pytest.mark.parametrize("seed", range(2))

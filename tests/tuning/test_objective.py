@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from sklearn_kmargin import KernelMarginRegressor
-from sklearn_kmargin._tuning import KERNELS, Sample, local_rows, objective
+from sklearn_kmargin._tuning import KERNELS, Sample, local_rows
 from sklearn_kmargin._tuning.blocks import make_block
-from sklearn_kmargin._tuning.objective import Setting, block_errors
+from sklearn_kmargin._tuning.objective import Setting, assess
 from sklearn_kmargin._utils.leave_out import LeaveOut
 
 N = 45
@@ -25,8 +25,8 @@ every_kernel = pytest.mark.parametrize("kernel", KERNELS)
 
 
 @pytest.fixture
-def in_float64(monkeypatch):
-    monkeypatch.setattr(objective, "_FLOAT32_CONDITION", 0)
+def in_float64(lower):
+    lower(float32_condition=0)
 
 
 def small_sample(scheme, has_classes=False):
@@ -37,6 +37,10 @@ def small_sample(scheme, has_classes=False):
     Y = np.sign(Y) if has_classes else Y
     X, Y, weight = (np.round(256 * each) / 256 for each in (X, Y, rng.uniform(0.5, 2, N)))
     return Sample(X, Y, weight, has_classes, JOINT, LINEAR, KINDS, SCHEMES[scheme])
+
+
+def block_errors(block, setting):
+    return assess([block], setting, with_gradient=True)
 
 
 def whole(sample):
@@ -65,32 +69,51 @@ def test_residuals_are_those_of_refits(kernel, scheme):
 @every_scheme
 @pytest.mark.parametrize("has_classes", [False, True])
 @pytest.mark.usefixtures("in_float64")
-def test_the_gradient_matches_finite_differences(kernel, scheme, has_classes, monkeypatch):
-    monkeypatch.setattr(objective, "_PROBES", 2 * N)  # no two terms share one
+def test_the_gradient_matches_finite_differences(kernel, scheme, has_classes, lower):
+    lower(probes=2 * N)  # no two terms share one
     block = whole(small_sample(scheme, has_classes))
+    start = Setting(kernel, -2.0, LEVELS, OFFSETS, KINDS, knee=0.5)
 
     def errors(point):
-        return block_errors(block, Setting(kernel, point[0], LEVELS, point[1:], KINDS, knee=0.5))
+        return block_errors(block, start.at(point))
 
-    point = np.r_[-2.0, OFFSETS]
+    point = start.point
     differences = [
         (errors(point + step).by_row.sum() - errors(point - step).by_row.sum()) / 2e-5
         for step in 1e-5 * np.eye(len(point))
     ]
-    found = errors(point)
-    assert_allclose(np.r_[found.by_log_ridge, found.by_offsets], differences, rtol=1e-5, atol=1e-7)
+    assert_allclose(errors(point).gradient, differences, rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("size", [1, 3], ids=["rows", "groups"])
+@pytest.mark.parametrize("has_classes", [False, True])
+def test_probes_scatter_the_gradient_less_than_the_choice_of_rows_does(size, has_classes, lower):
+    rng, n = np.random.default_rng(0), 240
+    X, labels = rng.normal(size=(20 * n, 5)), np.arange(20 * n) // size
+    Y = np.sin(2 * X[:, :1]) + 0.3 * rng.normal(size=(20 * n, 1))
+    Y, leave_out = np.sign(Y) if has_classes else Y, LeaveOut.of_groups(labels, 20 * n)
+    sample = Sample(X, Y, np.ones(20 * n), has_classes, JOINT, LINEAR, KINDS, leave_out)
+    blocks = [make_block(sample, rows, np.ones(5)) for rows in np.arange(20 * n).reshape(20, n)]
+    setting = Setting("matern32", -2.0, LEVELS, OFFSETS, KINDS)
+    found = np.array([block_errors(block, setting).gradient for block in blocks])
+    lower(probes=n)
+    exact = np.array([block_errors(block, setting).gradient for block in blocks])
+    assert (found != exact).any()
+    by_ridge, *by_scales = np.mean((found - exact) ** 2, axis=0) / exact.var(axis=0)
+    assert by_ridge < 1
+    assert max(by_scales) < 0.25
 
 
 @every_kernel
 @every_scheme
-def test_float32_is_near_float64_at_the_smallest_ridge_that_it_gets(kernel, scheme, monkeypatch):
+def test_float32_is_near_float64_at_the_smallest_ridge_that_it_gets(kernel, scheme, lower):
     block = whole(small_sample(scheme))
     setting = Setting(kernel, np.log(1.5e-3), LEVELS, OFFSETS, KINDS)
     found = block_errors(block, setting)
-    monkeypatch.setattr(objective, "_FLOAT32_CONDITION", 0)
+    lower(float32_condition=0)
     expected = block_errors(block, setting)
     assert 0 < abs(found.by_row.sum() / expected.by_row.sum() - 1) < 1e-3
-    assert_allclose(found.by_offsets, expected.by_offsets, atol=0.01 * expected.by_row.sum())
+    assert_allclose(found.gradient, expected.gradient, atol=0.01 * expected.by_row.sum())
 
 
 @pytest.mark.usefixtures("in_float64")
@@ -104,7 +127,7 @@ def test_sparse_rows_have_the_errors_of_dense_ones():
         for each in (sample, sample._replace(X=X.toarray()))
     )
     assert_allclose(found.residuals, expected.residuals, atol=1e-9)
-    assert_allclose(found.by_offsets, expected.by_offsets)
+    assert_allclose(found.gradient, expected.gradient)
 
 
 @pytest.mark.parametrize(("n_parts", "n_covered"), [(10, 1000), (3, 300)])
