@@ -23,6 +23,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_limits
 
 from sklearn_kmargin import (
     HoldoutSearchCV,
@@ -306,10 +307,12 @@ class NotesItsThread(DummyRegressor):
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])
-def test_cells_share_the_threads_and_warn_once(n_threads, monkeypatch):
-    monkeypatch.setattr(threads._share, "n_threads", n_threads)
-    with pytest.warns(UserWarning, match="like this: 4, from 4 cells") as caught:
-        model = regressor(NotesItsThread(), 600).fit(*wave(2400))
+def test_cells_share_the_threads_and_warn_once(n_threads):
+    with threadpool_limits(n_threads):
+        if threads.thread_count() < n_threads:
+            pytest.skip("There is one core, or no OpenMP.")
+        with pytest.warns(UserWarning, match="like this: 4, from 4 cells") as caught:
+            model = regressor(NotesItsThread(), 600).fit(*wave(2400))
     assert len(caught) == 1
     for cell in model.estimators_:
         assert (cell.thread_ is threading.main_thread(), cell.n_threads_) == (n_threads == 1, 1)
