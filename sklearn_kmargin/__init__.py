@@ -15,7 +15,7 @@ from ._auto import AutoKernelClassifier, AutoKernelRegressor
 from ._estimators import KernelMarginClassifier, KernelMarginRegressor
 from ._search import HoldoutSearchCV, KernelSearchCV, MarginErrorSearchCV
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 __all__ = [
     "AutoKernelClassifier",
     "AutoKernelRegressor",
