@@ -6,7 +6,7 @@ with_shared_docs = fill_docstring(
     method="""It encodes the columns, learns a ``gamma`` and a ``linear_weight`` for each, the
     kernel's smoothness and ``lam`` from the gradient of left-out error, fits once, and calibrates.
     Beyond 30,000 distinct rows, or 6,000 if the target is smooth and all but free of noise, that
-    fit is made in cells, or on a basis if that has less left-out error.
+    fit is made in cells, or on a basis if the cells are many and that has less left-out error.
     How it chooses may improve between releases.
 
     It leaves out what new rows will lack: their group if `fit` gets ``groups``, their future if the
@@ -49,7 +49,8 @@ default="from_dtype"
     kernel_ : str
         The chosen kernel.
     gamma_, linear_weight_ : ndarray of shape (n_encoded_columns,)
-        The chosen values for each encoded column; 0 where it is not in that part of the kernel.
+        The chosen values for each encoded column; 0 where it is not in that part of the kernel,
+        or clearly adds nothing there.
     lam_ : float
         The chosen regularisation.
     preprocessor_ : Pipeline

@@ -135,14 +135,15 @@ def test_weights_and_several_targets_work_under_both_schemes():
         assert weighted.predict_quantiles(X, [0.3, 0.7]).shape == (120, 2, 2)
 
 
-@pytest.mark.parametrize("loss", ["absolute_error", "poisson"])
-def test_other_costs_work_under_both_schemes(loss):
-    in_time, (*in_groups, groups) = demand(None, 700), customers(None, 350, 2)
-    for (X, y), given in ((in_time, None), (in_groups, groups[:300])):
-        y, scores = np.exp(y / 3), []
-        for model in (AutoKernelRegressor(loss=loss), AutoKernelRegressor()):
-            scores.append(model.fit(X[:300], y[:300], groups=given).score(X[300:], y[300:]))
-        assert scores[0] > scores[1] - 0.12  # chance alone parts them by up to a tenth
+@pytest.mark.parametrize("scheme", ["groups", "time"])
+def test_other_costs_work_under_both_schemes(scheme):
+    X, y, groups = customers(None, 350, 2) if scheme == "groups" else (*demand(None, 700), None)
+    y, groups = np.exp(y / 3), None if groups is None else groups[:300]
+    usual, *others = (
+        AutoKernelRegressor(loss=loss).fit(X[:300], y[:300], groups=groups).score(X[300:], y[300:])
+        for loss in ("squared_error", "absolute_error", "poisson")
+    )
+    assert min(others) > usual - 0.12  # chance alone parts them by up to a tenth
 
 
 def test_a_huge_group_and_a_class_that_lives_in_one_group():
