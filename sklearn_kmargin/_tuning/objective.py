@@ -45,6 +45,11 @@ class Setting(NamedTuple):
         offsets = np.pad(self.offsets, (0, len(kinds)))[: len(kinds)]
         return self._replace(levels=levels, offsets=offsets, kinds=kinds)
 
+    def shifted(self, level: float, log_ridge: float = 0.0) -> "Setting":
+        """With the joint kernel narrower by the factor exp(level)."""
+        levels = np.r_[self.levels[0] + level, self.levels[1:]]
+        return self._replace(levels=levels, log_ridge=self.log_ridge + log_ridge)
+
     def at(self, point: Floats) -> "Setting":
         cut = 1 + len(self.levels)
         return Setting(self.kernel, point[0], point[1:cut], point[cut:], self.kinds, self.knee)

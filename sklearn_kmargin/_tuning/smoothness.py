@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .blocks import Block
-from .descent import SHORT_STEPS, descend, standard_gain
+from .descent import CLEAR_GAIN, SHORT_STEPS, descend, standard_gain
 from .objective import KERNELS, Errors, Setting, assess, total_error
 
 FIRST_KERNEL = "matern32"
@@ -24,30 +24,30 @@ def choose_smoothness(
     """
 
     def attempt(kernel: str) -> Errors:
-        start = _shifted(first, *_SHIFTS[kernel])._replace(kernel=kernel)
+        start = first.shifted(*_SHIFTS[kernel])._replace(kernel=kernel)
         if kernel in KERNELS[2:] and (n_steps := int(-first.levels[0])) > 0:
             # A very wide matern32 is a spline, which stays the same if the ridge goes with the cube
             # of the scale. Smoother kernels do care where along that line they start.
-            starts = [_shifted(start, step, 3 * step) for step in range(n_steps + 1)]
+            starts = [start.shifted(step, 3 * step) for step in range(n_steps + 1)]
             start = min(starts, key=lambda each: total_error(assess(blocks, each)))
         return descend(blocks, start, SHORT_STEPS // 2, strength, is_local=True)
 
-    def is_better(smooth: Errors, rough: Errors) -> bool:
-        return total_error(smooth) * (1 + _ROUGH_ADVANTAGE) < total_error(rough)
-
     rough, best = attempt(KERNELS[0]), attempt(FIRST_KERNEL)
-    if not is_better(best, rough):
+    if not _is_better(best, rough):
         return rough
     for kernel in KERNELS[2:]:
         smooth = attempt(kernel)
-        # By the residuals' sizes, since a few rows may make up all of their squares.
-        gain = standard_gain(np.sqrt(smooth.by_row), np.sqrt(best.by_row))
-        if not (is_better(smooth, best) and gain > clear_gain):
+        if not is_clearly_better(smooth, best, clear_gain):
             break
         best = smooth
     return best
 
 
-def _shifted(setting: Setting, level: float, log_ridge: float) -> Setting:
-    levels = np.r_[setting.levels[0] + level, setting.levels[1:]]
-    return setting._replace(levels=levels, log_ridge=setting.log_ridge + log_ridge)
+def is_clearly_better(first: Errors, second: Errors, clear_gain: float = CLEAR_GAIN) -> bool:
+    """The evidence is in the residuals' sizes, since a few rows may make up all their squares."""
+    gain = standard_gain(np.sqrt(first.by_row), np.sqrt(second.by_row))
+    return _is_better(first, second) and gain > clear_gain
+
+
+def _is_better(first: Errors, second: Errors) -> bool:
+    return total_error(first) * (1 + _ROUGH_ADVANTAGE) < total_error(second)

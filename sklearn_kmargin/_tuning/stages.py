@@ -37,7 +37,7 @@ from .descent import (
 from .folds import N_FOLDS, could_overfit, cross_validate, independent_rows
 from .objective import Errors, Setting, assess, total_error
 from .pruning import is_as_good, pruned
-from .smoothness import FIRST_KERNEL, choose_smoothness
+from .smoothness import FIRST_KERNEL, choose_smoothness, is_clearly_better
 
 # Random blocks see the whole space, but thinly, so they are larger. Local ones have its density.
 _RANDOM_BLOCK, _RANDOM_BLOCKS, _LOCAL_BLOCKS = 384, 2, 12
@@ -227,9 +227,8 @@ def _on_local_blocks(
     Structure that is too fine for random blocks passes there for noise, and shows only here.
     """
     tuned = assess(blocks, setting)
-    narrower = setting._replace(levels=setting.levels + np.eye(len(setting.levels))[0])
     untuned = first_setting(setting.kernel, setting.kinds)._replace(knee=setting.knee)
-    rival = min((assess(blocks, start) for start in (narrower, untuned)), key=total_error)
+    rival = min(assess(blocks, setting.shifted(1.0)), assess(blocks, untuned), key=total_error)
     if standard_gain(rival.by_row, tuned.by_row) > CLEAR_GAIN:
         setting = rival.setting
     elif setting.log_ridge > math.log(_NOISY):
@@ -240,10 +239,24 @@ def _on_local_blocks(
         batches = _mixed_batches(blocks, dealer)
         setting = descend_stochastically(batches, n_steps, setting, USUAL, n_rows, is_local=True)
     if has_folds or setting.log_ridge < math.log(_PRECISE):
-        return _finished(blocks, setting, has_folds, chooses_kernel)
-    if chooses_kernel:
-        return choose_smoothness(blocks, setting, None, CLEAR_GAIN)
-    return assess(blocks, setting)
+        setting = _finished(blocks, setting, has_folds, chooses_kernel).setting
+    elif chooses_kernel:
+        setting = choose_smoothness(blocks, setting, None, CLEAR_GAIN).setting
+    return assess(blocks, _narrow_enough(dealer.random(_RANDOM_BLOCKS), setting))
+
+
+def _narrow_enough(random: list[Block], setting: Setting) -> Setting:
+    """Narrow the kernel for as long as even random blocks, which are sparser, gain by it.
+
+    A wide, smooth kernel fits each neighbourhood with a polynomial of its own. The final fit has
+    one function for them all, and could be several times worse.
+    """
+    best = assess(random, setting)
+    while True:
+        narrower = assess(random, best.setting.shifted(0.25))
+        if not is_clearly_better(narrower, best):
+            return best.setting
+        best = narrower
 
 
 def _finished(

@@ -44,6 +44,15 @@ def test_idle_columns_are_dropped_and_weak_ones_kept(weak):
         assert is_used.mean() < 0.5
 
 
+def test_a_kernel_that_suits_only_neighbourhoods_is_narrowed():
+    """With the width that local blocks choose here, the error is 0.146."""
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(12_000, 3))
+    y = np.sin(4 * X[:, 0]) + 0.5 * X[:, 1] ** 2 + 0.1 * rng.normal(size=len(X))
+    model = AutoKernelRegressor(random_state=3).fit(X[:2000], y[:2000])
+    assert np.std(model.predict(X[2000:]) - y[2000:]) < 0.12
+
+
 def test_a_flag_too_rare_for_the_blocks_is_kept():
     X, y = wave(1500, n_features=4)
     flags = np.arange(1500)[:, None] // 4 == np.arange(8)
