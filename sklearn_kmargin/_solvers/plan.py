@@ -17,6 +17,8 @@ SOLVER_NAMES = ("auto", "dual", "primal")
 _DENSE_ROWS = 2000
 # For one target, conjugate gradients repay their preconditioner from this size and tolerance on.
 _ITERATIVE_ROWS, _ITERATIVE_TOL = 8000, 1e-5
+# Under a ridge below this share of the kernel's diagonal, decomposition crawls at any size.
+_STIFF_RIDGE = 5e-5
 # Beyond this an eigendecomposition holds up Ctrl-C. It costs as much as a few factorisations.
 _SPECTRAL_ROWS, SPECTRAL_LAMS = 1200, 4
 # With few rows, or few for each feature, the dual problem is well enough conditioned.
@@ -69,7 +71,9 @@ def plan(problem: Problem, settings: Settings, *, n_targets: int = 1, n_lams: in
         is_faster = settings.with_leverage or n**3 / 3 <= settings.finish_work
     else:
         is_faster = n >= _ITERATIVE_ROWS and settings.tol <= _ITERATIVE_TOL * problem.scale
-    return ridge if is_faster or gram.linear_part is not None else general
+    assert problem.box is not None
+    is_stiff = problem.box.ridge.mean() < _STIFF_RIDGE * gram.diagonal.mean()
+    return ridge if is_faster or is_stiff or gram.linear_part is not None else general
 
 
 def for_ridge(problem: Problem, settings: Settings) -> Plan:

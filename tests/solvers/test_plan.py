@@ -12,10 +12,10 @@ from sklearn_kmargin.losses import HardMargin, Hinge, LogLoss, SquaredError
 RBF, LINEAR, SUM = Kernel("rbf"), Kernel("linear"), Kernel("rbf", linear_weight=1.0)
 
 
-def problem(loss, kernel, n, d=3):
+def problem(loss, kernel, n, d=3, lam=1.0):
     X = np.random.default_rng(0).random((n, d)) if d < 1000 else sparse.eye_array(n, d).tocsr()
     gram, y = kernel.gram(X), (-1.0) ** np.arange(n)
-    return Problem(gram=gram, y=y, weight=np.ones(n), lam=1.0, loss=loss, fit_intercept=True)
+    return Problem(gram=gram, y=y, weight=np.ones(n), lam=lam, loss=loss, fit_intercept=True)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,8 @@ def problem(loss, kernel, n, d=3):
         ((LogLoss(), LINEAR, 500), {}, "NEWTON_IN_FEATURES"),
         ((SquaredError(), RBF, 500), {}, "CHOLESKY DECOMPOSITION"),
         ((SquaredError(), RBF, 500), {"n_lams": 11}, "SPECTRUM"),
-        ((SquaredError(), RBF, 4000), {}, "DECOMPOSITION"),
+        ((SquaredError(), RBF, 4000, 3, 2e-4), {}, "DECOMPOSITION"),
+        ((SquaredError(), RBF, 4000, 3, 5e-5), {}, "CONJUGATE_GRADIENTS DECOMPOSITION"),
         ((SquaredError(), RBF, 4000), {"with_leverage": True}, "CHOLESKY DECOMPOSITION"),
         ((SquaredError(), RBF, 4000), {"n_targets": 2}, "CONJUGATE_GRADIENTS DECOMPOSITION"),
         ((SquaredError(), SUM, 4000), {}, "CONJUGATE_GRADIENTS DECOMPOSITION"),
