@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
@@ -111,8 +112,10 @@ class AutoKernelRegressor(RegressorMixin, AutoKernel):
 
     def _calibrate(self, prepared: Prepared, goal: Goal, left_out: Floats) -> Floats:
         rows, metric = prepared.rows, Kernel(self.kernel_, self.gamma_)
+        # Sparse columns share their scales, so none of them is passed over.
+        tuned = None if issparse(rows.X) else (prepared.encoder.joint_groups_ >= 0).nonzero()[0]
         self._calibration_ = calibrate_targets(
-            metric, rows.X, rows.y, left_out, rows.weight, rows.leave_out, prepared.times
+            metric, rows.X, rows.y, left_out, rows.weight, rows.leave_out, prepared.times, tuned
         ).state()
         return left_out
 

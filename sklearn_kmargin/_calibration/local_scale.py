@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.linalg import eigh
+from scipy.stats import rankdata
 from sklearn.utils.extmath import safe_sparse_dot
 
 from .._kernels import Kernel
@@ -67,6 +68,22 @@ def _matern_gamma(kernel: Kernel, landmarks: Matrix) -> float | Floats:
     squares = dots.diagonal() + dots.diagonal()[:, None] - 2 * dots
     apart = squares[squares > 1e-12 * (dots.diagonal() + dots.diagonal()[:, None])]
     return gamma / float(np.median(apart)) if len(apart) else 0.0
+
+
+def with_noise_columns(
+    gamma: Floats, columns: Indices, X: Floats, sizes: Floats, n_independent: int
+) -> Floats:
+    """A tuned metric ignores a column that sets only the noise, so give such `columns` a weight.
+
+    Those that the sizes follow, in one direction or both, together get as much as all had before.
+    """
+    ranks, centred = rankdata(sizes) - (len(sizes) + 1) / 2, X - X.mean(axis=0)
+    explained = np.maximum(
+        *((ranks @ Z) ** 2 / (Z.var(axis=0) + 1e-12) for Z in (centred, np.abs(centred)))
+    ) / (len(ranks) * (ranks @ ranks) + 1e-12)
+    # By chance, the best of the columns passes this about one time in twenty.
+    excess = np.maximum(explained - 2 * math.log(20 * max(len(columns), 1)) / n_independent, 0)
+    return gamma + np.bincount(columns, excess, len(gamma)) * gamma.sum() / (excess.sum() or 1.0)
 
 
 def fit_local_scale(

@@ -10,7 +10,7 @@ from .._utils.checks import check_number, check_option
 from .._utils.leave_out import LeaveOut
 from .conformal import CALIBRATION_ROWS, Ranking, calibrating_rows, intraclass_correlation
 from .horizon import Horizon
-from .local_scale import LocalScale, fit_local_scale
+from .local_scale import LocalScale, fit_local_scale, with_noise_columns
 from .shape import Shape
 
 _CACHE_BYTES = 2**25
@@ -155,16 +155,22 @@ def calibrate_targets(
     weight: Floats,
     leave_out: LeaveOut,
     times: Floats | None = None,
+    tuned_columns: Indices | None = None,
 ) -> TargetCalibration:
-    """`predicted` holds the left-out predictions; `times` the numbers that the stretches cut."""
+    """`predicted` holds the left-out predictions; `times` the numbers that the stretches cut.
+
+    `tuned_columns` are those of a dense X whose gamma was learnt for the targets' mean.
+    """
     used, targets, has_trend = calibrating_rows(weight, leave_out), [], leave_out.kind == "time"
     for column, centre in zip(_columns(y), _columns(predicted), strict=True):
         residuals, rows = column - centre, _evenly_by_target(column, used)
         sizes = Ranking.of(np.abs(residuals[used]), weight[used], leave_out.take(used))
-        among = weight[rows], leave_out.take(rows)
-        scale, held_out = fit_local_scale(
-            kernel, X, rows, centre[rows], np.abs(residuals[rows]), *among
-        )
+        among, misses, own = (weight[rows], leave_out.take(rows)), np.abs(residuals[rows]), kernel
+        if tuned_columns is not None:
+            evidence = X[np.ix_(rows, tuned_columns)], misses, among[1].n_parts(len(rows))
+            gamma = with_noise_columns(np.asarray(kernel.gamma), tuned_columns, *evidence)
+            own = Kernel(kernel.function, gamma)
+        scale, held_out = fit_local_scale(own, X, rows, centre[rows], misses, *among)
         scaled, live = residuals[rows] / held_out, column[weight > 0]
         shape = Shape.of(residuals[rows], held_out, centre[rows], *among)
         limits = _lower_limit(live, has_trend), -_lower_limit(-live, has_trend)

@@ -35,6 +35,18 @@ def covered(ends, y):
     return np.mean((ends[:, 0] <= y) & (y <= ends[:, 1]))
 
 
+@pytest.mark.parametrize("spread", [lambda x: np.exp(0.7 * x), lambda x: 0.3 + abs(x), np.sign])
+def test_intervals_follow_a_column_that_sets_only_the_noise(spread):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8000, 8))
+    noise = 0.3 * np.abs(spread(X[:, -1]))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] + noise * rng.normal(size=len(X))
+    ends = AutoKernelRegressor().fit(X[:2000], y[:2000]).predict_interval(X[2000:])
+    is_far = X[2000:, -1] > 1
+    assert covered(ends[is_far], y[2000:][is_far]) == pytest.approx(0.9, abs=0.05)
+    assert np.ptp(ends, axis=1).mean() < 1.15 * 2 * stats.norm.ppf(0.95) * noise.mean()
+
+
 @pytest.mark.parametrize("law", LAWS)
 def test_quantiles_are_nearly_as_good_as_the_true_ones(law):
     X, y = draw(law, 6000, 1)
