@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._utils.arrays import Floats, Indices, Precision, chunks
+from .._utils.threads import running_in
 from .gram import Gram
 from .stored import PrecomputedGram, combine, gather
 
@@ -24,7 +25,7 @@ class KnownRows:
         self._values, self._slot, self._n_known = np.empty((n, n)), np.full(n, -1), 0
         self._spare_entries = _FORGOTTEN_SHARE * n * n if n > _SMALL_SIZE else 0.0
         self._rows_per_call = min(max(16, n // 16), 128)
-        self._owner, self._lock = threading.get_ident(), threading.Lock()
+        self._owner, self._lock = running_in(), threading.Lock()
 
     def __reduce__(self) -> tuple[type["KnownRows"], tuple[Gram]]:
         return KnownRows, (self.base,)  # a copy for another process starts empty
@@ -39,7 +40,7 @@ class KnownRows:
 
     def _learn(self, rows: Indices) -> None:
         """Compute the rows that are new, except where they cross rows that are known."""
-        if threading.get_ident() != self._owner:
+        if running_in() != self._owner:
             # A value's last bits can depend on the call that gave it. Threads would ask in no
             # fixed order, so the first of them completes the matrix, and fits stay repeatable.
             rows = np.arange(self.base.size)
@@ -57,7 +58,7 @@ class KnownRows:
     def fill(self, out: Floats, sources: Indices, targets: Indices) -> None:
         new_sources, new_targets = (rows[self._slot[rows] < 0] for rows in (sources, targets))
         n_missing = len(new_sources) * len(new_targets)
-        if n_missing > self._spare_entries or threading.get_ident() != self._owner:
+        if n_missing > self._spare_entries or running_in() != self._owner:
             self._learn(min(new_sources, new_targets, key=len))
         else:
             self._spare_entries -= n_missing

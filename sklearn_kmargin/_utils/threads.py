@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -80,6 +81,11 @@ def memory_share() -> float:
     return _share.memory
 
 
+def running_in() -> object:
+    """A value that differs between threads, and between a thread and the jobs that it takes."""
+    return threading.get_ident(), _share.cancelled
+
+
 def checkpoint() -> None:
     """End this job if another one beside it failed, or the caller was interrupted."""
     for event in _share.cancelled:
@@ -102,36 +108,41 @@ def serial_blas() -> Iterator[None]:
 def side_by_side(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Map `function` over independent items, dividing the threads and the memory among them.
 
-    The solvers have serial stretches, so whole jobs side by side beat threads within each.
+    The solvers have serial stretches, so whole jobs side by side beat threads within each. The
+    calling thread takes jobs too, since waking a thread can take as long as a short job does.
     """
     n_threads = thread_count()
     n_workers = min(n_threads, len(items))
     if n_workers < 2:
         return [function(item) for item in items]
-    cancelled = threading.Event()
+    cancelled, own = threading.Event(), (_share.n_threads, _share.memory, _share.cancelled)
+    events, memory = (*_share.cancelled, cancelled), _share.memory / n_workers
+    context, config = copy_context(), get_config()
+    waiting = deque([*range(len(items)), *[-1] * n_workers])  # each worker stops at a -1
+    results: dict[int, Result] = {}
     failures: list[BaseException] = []
-    events, memory, config = (*_share.cancelled, cancelled), _share.memory, get_config()
 
-    def run(item: Item) -> Result:
-        _share.n_threads, _share.memory = n_threads // n_workers, memory / n_workers
-        _share.cancelled = events
+    def work() -> None:
+        _share.n_threads, _share.memory, _share.cancelled = n_threads // n_workers, memory, events
         try:
-            checkpoint()
             with config_context(**config), serial_blas():
-                return function(item)
+                for index in iter(waiting.popleft, -1):
+                    checkpoint()
+                    results[index] = context.copy().run(function, items[index])
         except BaseException as error:
-            failures.append(error)  # so the caller need not wait for the jobs before this one
-            raise
+            failures.append(error)
+            cancelled.set()
 
-    with ThreadPoolExecutor(n_workers) as pool:
+    with ThreadPoolExecutor(n_workers - 1) as pool:
         try:
-            futures = [pool.submit(copy_context().run, run, item) for item in items]
-            for future in futures:
-                # A wait with no timeout does not see Ctrl-C on Windows, or a notebook's interrupt.
-                while not (failures or wait([future], 0.1).done):
-                    pass
-                if failures:
-                    raise failures[0]
-            return [future.result() for future in futures]
+            others = [pool.submit(work) for _ in range(n_workers - 1)]
+            work()
+            # A wait with no timeout does not see Ctrl-C on Windows, or a notebook's interrupt.
+            while wait(others, 0.1).not_done:
+                pass
         finally:
             cancelled.set()
+            _share.n_threads, _share.memory, _share.cancelled = own
+    if failures:
+        raise failures[0]
+    return [results[index] for index in range(len(items))]

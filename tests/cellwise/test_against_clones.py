@@ -300,22 +300,26 @@ def test_one_seed_fixes_the_clones_too_and_a_pickle_keeps_the_model():
 
 
 class NotesItsThread(DummyRegressor):
+    barrier = None
+
     def fit(self, X, y):
+        self.barrier.wait(timeout=30)
         self.thread_, self.n_threads_ = threading.current_thread(), threads.thread_count()
         warnings.warn(f"A cell with mean {abs(y.mean())}.", stacklevel=1)
         return super().fit(X, y)
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])
-def test_cells_share_the_threads_and_warn_once(n_threads):
+def test_cells_share_the_threads_and_warn_once(n_threads, monkeypatch):
+    monkeypatch.setattr(NotesItsThread, "barrier", threading.Barrier(n_threads))
     with threadpool_limits(n_threads):
         if threads.thread_count() < n_threads:
             pytest.skip("There is one core, or no OpenMP.")
         with pytest.warns(UserWarning, match="like this: 4, from 4 cells") as caught:
             model = regressor(NotesItsThread(), 600).fit(*wave(2400))
     assert len(caught) == 1
-    for cell in model.estimators_:
-        assert (cell.thread_ is threading.main_thread(), cell.n_threads_) == (n_threads == 1, 1)
+    assert len({cell.thread_ for cell in model.estimators_}) == n_threads
+    assert {cell.n_threads_ for cell in model.estimators_} == {1}
 
 
 @pytest.mark.parametrize("param", [None, "verbose", "estimator__estimator__verbose"])
