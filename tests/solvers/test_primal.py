@@ -54,8 +54,8 @@ def counts(n, top):
     return X, rng.poisson(top ** ((np.sin(X[:, 0]) + 1) / 2)).astype(float)
 
 
-def noisy_classes(n, n_features):
-    rng = np.random.default_rng(0)
+def noisy_classes(n, n_features, seed=0):
+    rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, n_features))
     return X, np.sign(X[:, 0] + rng.normal(size=n))
 
@@ -151,11 +151,13 @@ def test_a_fit_keeps_to_cache_size(model):
     assert peak < 10 * 2**20 + 8 * X.nbytes
 
 
-@pytest.mark.parametrize("loss", ["log_loss", "squared_hinge"])
-def test_a_hessian_from_a_sample_that_misses_rare_columns_changes_nothing(loss):
-    """These are enough rows and columns for the Hessian to be that of a sample."""
-    X, y = noisy_classes(30_000, 450)
-    X[:, 5:] *= 30 * (np.random.default_rng(1).random((30_000, 445)) < 3e-4)
+@pytest.mark.parametrize(
+    ("loss", "seed"), [("log_loss", 0), ("squared_hinge", 0), ("squared_hinge", 1)]
+)
+def test_a_hessian_from_a_sample_that_misses_rare_columns_changes_nothing(loss, seed):
+    """These are enough rows and columns for the Hessian to be that of a sample, and be reused."""
+    X, y = noisy_classes(30_000, 450, seed)
+    X[:, 5:] *= 30 * (np.random.default_rng(seed + 1).random((30_000, 445)) < 3e-4)
     X = sparse.csr_array(X)
     model = KernelMarginClassifier(0.01, loss=loss, kernel="linear", tol=1e-9).fit(X, y)
     expected = model.decision_function(X)

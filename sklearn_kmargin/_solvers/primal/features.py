@@ -16,6 +16,7 @@ _SAMPLE_PER_FEATURE = 8
 _SLOW_ITERATIONS, _MAX_ITERATIONS = 8, 25
 # An iteration takes about as long as a Hessian of this rank over the same rows.
 _ITERATION_RANK = 50
+_SHORTEST_LENGTH = 0.25  # of an update, under a preconditioner that is about right
 
 
 class FeatureSpace:
@@ -28,6 +29,7 @@ class FeatureSpace:
         self.rng = np.random.default_rng(0)
         self.system: LowRankSystem | None = None
         self.system_curvature = np.zeros(len(problem.y))
+        self.is_too_stiff = False  # whether the system still holds rows that have gone flat
 
     def begin(self, coef: Floats, weights: Floats | None, intercept: float) -> Point:
         rows = self.problem.rows
@@ -42,6 +44,12 @@ class FeatureSpace:
 
     def tighten(self) -> bool:
         return False  # every iterate of conjugate gradients is a descent direction here
+
+    def confirms(self) -> bool:
+        # Where such a row alone held a column, the updates are tiny however far there is to go.
+        if self.is_too_stiff:
+            self.system = None
+        return not self.is_too_stiff
 
     def recomputed(self, point: Point, accuracy: float) -> Point:
         return point  # sums over features do not cancel as sums over rows do
@@ -76,6 +84,7 @@ class FeatureSpace:
         )
         with_intercept = self.problem.fit_intercept and len(curved) > 0
         system = self.preconditioner(curved, curvature, with_intercept)
+        self.is_too_stiff = bool((2 * curvature < self.system_curvature).any())
 
         def gradient(coef: Floats, rows: Indices, weights: Floats) -> Floats:
             total = features.collect(coef, rows) + weights
@@ -98,10 +107,12 @@ class FeatureSpace:
             length = energy / (image @ force + direction[:rank] @ direction[:rank])
             x += length * direction
             change[curved] += length * image
-            error, energy_before = abs(length) * largest(image), energy
+            update, energy_before = abs(length) * largest(image), energy
             if iteration == 0:
                 # The updates still to come may add up to many times the last one.
-                goal = max(accuracy / 20, 0.03 * error)
+                goal = max(accuracy / 20, 0.03 * update)
+            # An update that a missed rare row has cut short says nothing of the other directions.
+            error = max(update, _SHORTEST_LENGTH * largest(image))
             if error <= goal:
                 break
             residual = residual - length * gradient(force, curved, direction[:rank])

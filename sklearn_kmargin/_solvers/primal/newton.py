@@ -115,7 +115,7 @@ class _Newton:
             # A cheap problem goes on past tol, toward rounding, for as long as that keeps working.
             # Only a full step gives rows without cost a coefficient of exactly zero.
             full = self.point.moved(step)
-            if error <= goal and self.is_optimal(full, goal):
+            if error <= goal and self.is_optimal(full, goal) and space.confirms():
                 self.point = full = space.recomputed(full, goal / 4)
                 while error <= goal and self.is_optimal(full, goal):
                     best, n_since_best = (full, goal), -1

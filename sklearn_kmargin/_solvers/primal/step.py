@@ -44,6 +44,9 @@ class Space(Protocol):
     def tighten(self) -> bool:
         """Solve later steps more precisely. Returns whether there was precision left to add."""
 
+    def confirms(self) -> bool:
+        """Whether the last step's error can be trusted. If not, the next one's can."""
+
     def recomputed(self, point: Point, accuracy: float) -> Point:
         """The point with fresh values, if rounding may have moved them by `accuracy`."""
 
