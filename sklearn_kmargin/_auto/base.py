@@ -13,7 +13,7 @@ from sklearn.utils.validation import validate_data
 from .._estimators.inputs import check_weights
 from .._estimators.routing import RequestsWeights
 from .._table import Table, as_table
-from .._tuning import KERNELS, Unseen, could_overfit
+from .._tuning import KERNELS, could_overfit
 from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import check_fitted, check_flag, check_option, check_verbose
 from .._utils.docstrings import fill_docstring
@@ -22,7 +22,7 @@ from .._utils.progress import progress
 from .._utils.recording import recorded_warnings
 from .._utils.saving import Saved, all_or_nothing
 from .._utils.threads import serial_blas
-from .choosing import Choice, choose
+from .choosing import Choice, FoldChoice, choose
 from .contributions import Explained, Reference, contributions, summarise
 from .fitting import fit_machine
 from .reading import EncodedRows, Goal, Prepared, read
@@ -126,7 +126,7 @@ class AutoKernel(Saved, RequestsWeights, BaseEstimator, ABC):
 
     def _choose(
         self, prepared: Prepared, goal: Goal, kept: Choice | None, rng: np.random.Generator
-    ) -> tuple[Choice, list[Unseen]]:
+    ) -> tuple[Choice, list[FoldChoice]]:
         rows, encoder = prepared.rows, prepared.encoder
         kept = kept and kept.for_weights(rows.weight)
         if kept and kept.shift.ndim and kept.shift.shape != goal.y.shape[1:]:

@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, clone
 from .._calibration import log_probabilities
 from .._estimators.access import held_notes
 from .._table import TableEncoder
-from .._tuning import N_FOLDS, Sample, Scales, Tuned, Unseen, deal, local_rows, tune
-from .._utils.arrays import Floats
+from .._tuning import N_FOLDS, Sample, Scales, Tuned, deal, local_rows, tune
+from .._utils.arrays import Floats, Indices
 from .._utils.leave_out import LeaveOut
 from .._utils.progress import Tick
 from ..losses import HardMargin, Hinge, LogLoss, Loss, SquaredError
@@ -44,8 +44,19 @@ class Choice(NamedTuple):
         median = float(np.median(weight))
         return self._replace(lam=self.lam * (median / self.median_weight), median_weight=median)
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return dict(zip(self._fields[:5], self, strict=False))
+
     def applied(self, machine: BaseEstimator) -> BaseEstimator:
-        return clone(machine).set_params(**dict(zip(self._fields[:5], self, strict=False)))
+        return clone(machine).set_params(**self.parameters)
+
+
+class FoldChoice(NamedTuple):
+    """Some rows, and settings whose scales were learnt without them."""
+
+    rows: Indices
+    choice: Choice
 
 
 def choose(
@@ -55,7 +66,7 @@ def choose(
     kernel: str | None,
     rng: np.random.Generator,
     tick: Tick,
-) -> tuple[Choice, list[Unseen]]:
+) -> tuple[Choice, list[FoldChoice]]:
     """The settings and, where few rows had to teach many scales, those of each fold."""
     weight, median_weight = _tuning_weight(rows, goal), float(np.median(rows.weight))
     live = weight.nonzero()[0]
@@ -79,7 +90,8 @@ def choose(
     if not is_settled:
         choice = _with_best_lam(choice, goal, _trials(rows, sample, tuned.scales, rng), rng)
         tick(f"lam={choice.lam:.3g}")
-    return choice, tuned.renumbered(live).folds
+    folds = tuned.renumbered(live).folds
+    return choice, [FoldChoice(own, choice._replace(**scales._asdict())) for own, scales in folds]
 
 
 def _suits_ridge(loss: Loss) -> bool:

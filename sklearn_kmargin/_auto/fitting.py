@@ -4,13 +4,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
 
 from .._calibration import log_probabilities
-from .._tuning import Unseen
 from .._utils.arrays import Floats
 from .._utils.leave_out import LeaveOut
 from .._utils.recording import recorded_warnings
 from ..cells import CellwiseClassifier, CellwiseRegressor
 from ..losses import Loss, SquaredError
-from .choosing import Choice
+from .choosing import Choice, FoldChoice
 from .reading import EncodedRows, Goal
 
 EXACT_ROWS = 30_000
@@ -40,7 +39,7 @@ def fit_machine(
     rows: EncodedRows,
     goal: Goal,
     choice: Choice,
-    folds: list[Unseen],
+    folds: list[FoldChoice],
     n_jobs: int | None,
     verbose: bool,
     rng: np.random.Generator,
@@ -60,8 +59,12 @@ def fit_machine(
         in_basis = clone(estimator.estimator).set_params(n_basis=n_basis, random_state=0)
         if _beats_cells(in_basis, rows, goal, values, rng):
             estimator, values = in_basis, _left_out(in_basis, rows)
-    for fold in folds:  # the scales have seen the rows, which flatters those values
-        values[fold.rows] = _under_other_scales(estimator, rows, fold)
+    if folds:  # the scales have seen the rows, which flatters those values
+        unseen = values.copy()
+        for fold in folds:
+            unseen[fold.rows] = _under_other_scales(estimator, rows, fold)
+        # Scales that a warm start has kept may suit the rows far worse than the folds' do.
+        values = max(unseen, values, key=lambda each: _error(rows, goal, each))
     return estimator, values[:n]
 
 
@@ -100,11 +103,11 @@ def _beats_cells(
         return _error(pilot, goal, _left_out(basis, pilot)) < _error(pilot, goal, in_cells[kept])
 
 
-def _under_other_scales(fitted: BaseEstimator, rows: EncodedRows, fold: Unseen) -> Floats:
+def _under_other_scales(fitted: BaseEstimator, rows: EncodedRows, fold: FoldChoice) -> Floats:
     """The left-out values of a fold's rows, under the scales that were learnt without them."""
     estimator, y, rest = clone(fitted), rows.y, rows.weight.copy()
     machine = getattr(estimator, "estimator", estimator)
-    machine.set_params(verbose=False, **fold.scales._asdict())
+    machine.set_params(verbose=False, **fold.choice.parameters)
     rest[fold.rows] = 0.0
     can_fit_rest = len(np.unique(y[rest > 0])) > 1
     with recorded_warnings():  # only the final fit's concern the caller

@@ -5,15 +5,15 @@ from contextlib import suppress
 
 import numpy as np
 
-from .._utils.arrays import Floats, Matrix
+from .._utils.arrays import Floats, Indices, Matrix
 from .._utils.checks import warn
 from .._utils.leave_out import LeaveOut
 from .._utils.recording import recorded_warnings
-from .categories import extended, recognised
+from .categories import Category, extended, recognised
 from .encoder import TableEncoder
 from .folds import Supervision
 from .labels import as_labels, places_in
-from .layout import SHARED_COLUMNS
+from .layout import AXIS_ROWS
 from .reading import MANY_ROWS, Reading, declared_categories, read_table, sparse_matrix
 from .scaling import scaled_sparse
 from .schema import read_numbers, warn_of_lost_columns
@@ -70,6 +70,19 @@ def read_again(encoder: TableEncoder, table: Table, weight: Floats, codes: Float
     return Reading(values, rows, names, kinds, schema["forms"], schema["zones"], labels, declared)
 
 
+def _crowded_labels(category: Category, places: Indices) -> int:
+    """How many common labels have come since the first fit, if they are too many to learn.
+
+    Without shared columns, new labels borrow the axes of the old. The kept scales may allow no more
+    than a linear function of those, which has room for one more effect: that of a label, or a gap.
+    """
+    if not np.isin(category["code_outputs"], category["axes"]).all():
+        return 0
+    counts = np.bincount(places % len(category["axes"]), minlength=len(category["axes"]))
+    is_crowded = (category["axes"] < 0) & (counts > max(1, len(places) / AXIS_ROWS))
+    return int(is_crowded[:-1].sum()) if is_crowded.sum() > 1 else 0
+
+
 def encode_again(
     encoder: TableEncoder,
     reading: Reading,
@@ -89,9 +102,7 @@ def encode_again(
         every = np.union1d(category["labels"], labels[reading.counts(category["input"]) > is_text])
         places = np.append(places_in(every, labels), -1)[places]
         encoder._categories_[index] = grown = extended(category, every, places)
-        is_new = np.append(places_in(category["labels"], every) < 0, False)
-        room = len(grown["code_outputs"])
-        if room < min(is_new.sum(), SHARED_COLUMNS[0]) and is_new[places].mean() > MANY_ROWS:
+        if count := _crowded_labels(grown, places):
             name = repr(reading.name(category["input"]))
-            _warn_of_change(name, f"has {is_new.sum()} new labels")
+            _warn_of_change(name, f"has {count} new label{'s' * (count > 1)}")
     return encoder, encoder._training_rows(reading, Supervision.of(Y, weight, leave_out, rng))

@@ -3,7 +3,7 @@
 from .blocks import Sample, deal, local_rows
 from .folds import N_FOLDS, could_overfit
 from .objective import KERNELS
-from .stages import Scales, Tuned, Unseen, tune
+from .stages import Scales, Tuned, tune
 
 __all__ = [
     "KERNELS",
@@ -11,7 +11,6 @@ __all__ = [
     "Sample",
     "Scales",
     "Tuned",
-    "Unseen",
     "could_overfit",
     "deal",
     "local_rows",

@@ -63,6 +63,30 @@ def test_left_out_values_stay_honest_on_few_rows():
     assert model.loo_score_ < model.score(X[100:], y[100:]) + 0.12
 
 
+def towns(n, labels, seed):
+    rng, effects = np.random.default_rng(seed), dict(a=0, b=2, c=1, d=-2, e=3)
+    X = pd.DataFrame({"x": rng.uniform(0, 8, n), "town": rng.choice(list(labels), n)})
+    return X, np.sin(X["x"]) + X["town"].map(effects) + 0.3 * rng.normal(size=n)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_score_is_that_of_the_kept_settings_where_fresh_ones_would_do_better(seed):
+    def table(n, column, seed):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(0, 8, (n, 3))
+        return X, np.sin(X[:, column]) + 0.05 * rng.normal(size=n)
+
+    model = AutoKernelRegressor(warm_start=True).fit(*table(100, 0, seed))
+    assert model.fit(*table(100, 1, seed + 10)).loo_score_ < model.score(*table(2000, 1, 99)) + 0.3
+
+
+def test_new_labels_are_learnt_or_named_also_when_they_come_one_by_one():
+    model = AutoKernelRegressor(warm_start=True).fit(*towns(400, "abc", 0))
+    assert model.fit(*towns(400, "abcd", 1)).score(*towns(1000, "abcd", 2)) > 0.95
+    with pytest.warns(UserWarning, match="'town' of X has 2 new labels"):
+        model.fit(*towns(400, "abcde", 3))
+
+
 def test_the_unit_of_the_weights_may_change():
     X, y = shop(200)
     model = AutoKernelRegressor(warm_start=True).fit(X, y)

@@ -200,13 +200,14 @@ def test_many_large_categories_need_little_memory():
     assert peak < 2 * rows.nbytes
 
 
-def test_a_warm_start_learns_new_labels_in_the_same_columns():
-    effects = {"a": 0.0, "b": 2.0, "c": 1.0, "d": -2.0, "e": 3.0}
-    first, later = shop(list("abc"), 20), shop(list("Abcde"), 12)
+def test_a_warm_start_learns_a_new_label_in_the_same_columns():
+    effects = {"a": 0.0, "b": 2.0, "c": 1.0, "d": -2.0}
+    first, later = shop(list("abc"), 20), shop(list("Abcd"), 15)
     y = [np.sin(each["size"]) + each["kind"].str.lower().map(effects) for each in (first, later)]
     model = AutoKernelRegressor(warm_start=True).fit(first, y[0])
     before, rows = model.preprocessor_, model.preprocessor_.transform(first)
     assert model.fit(later, y[1]).loo_score_ > 0.95
+    assert model.score(later, y[1]) > 0.95
     assert_array_equal(model.preprocessor_.transform(first), rows)
     assert not before.transform(later[3:4])[:, before[0].column_kinds_ == "level"].any()
     with pytest.raises(ValueError, match="'size'"):
