@@ -89,12 +89,20 @@ def cross_validate(
         settings, gain = attempt(settings, strength)
         if gain < -_SOME_GAIN:
             break
-    # The linear part starts in proportion to the ridge. Where the joint kernel has taken over the
-    # noise, that is far below the error, and the part would start too faint to be found.
-    noise = math.log(least.mean() + 1e-300)
-    starts = [each.for_kinds(kinds) for each in chosen or [shared] * N_FOLDS]
-    attempt([each._replace(log_ridge=max(each.log_ridge, noise)) for each in starts], USUAL)
+    starts, error = chosen or [shared] * N_FOLDS, float(least.mean())
+    attempt([_with_linear_part(each, kinds, error) for each in starts], USUAL)
     return (_mean_setting(chosen) if chosen else shared), chosen
+
+
+def _with_linear_part(joint: Setting, kinds: Indices, error: float) -> Setting:
+    """It starts in proportion to the ridge, or to the error if that is larger.
+
+    Where the joint kernel has taken over the noise, the ridge is far below the error, and the part
+    would start too faint to be found.
+    """
+    setting, excess = joint.for_kinds(kinds), math.log(error + 1e-300) - joint.log_ridge
+    is_linear = np.arange(len(setting.levels)) > 0
+    return setting._replace(levels=setting.levels + is_linear * max(0.0, excess) / 2)
 
 
 def _mean_setting(settings: Sequence[Setting]) -> Setting:

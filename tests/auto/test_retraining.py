@@ -64,7 +64,7 @@ def test_left_out_values_stay_honest_on_few_rows():
 
 
 def towns(n, labels, seed):
-    rng, effects = np.random.default_rng(seed), dict(a=0, b=2, c=1, d=-2, e=3)
+    rng, effects = np.random.default_rng(seed), {"a": 0, "b": 2, "c": 1, "d": -2, "e": 3}
     X = pd.DataFrame({"x": rng.uniform(0, 8, n), "town": rng.choice(list(labels), n)})
     return X, np.sin(X["x"]) + X["town"].map(effects) + 0.3 * rng.normal(size=n)
 
