@@ -77,7 +77,7 @@ def triangular_solve(factor: Floats, rhs: Floats, *, transpose: bool = False) ->
 def inverse_diagonal(factor: Floats) -> Floats:
     """The diagonal of inv(factor @ factor.T), without a second square matrix."""
     size, diagonal = len(factor), np.empty(len(factor))
-    height = int(min(_PANEL * thread_count(), max(64, size / 12)))
+    height = int(min(_PANEL * thread_count(), max(64, size / 6)))
     buffer = np.empty((height, size), factor.dtype)
     for part in chunks(size, height):
         # A unit vector's solution is zero above its own position.
