@@ -27,7 +27,7 @@ _MOST_WORDS = 128
 # A label has an axis if one row in so many has it. Long tables still have room for so many axes.
 AXIS_ROWS, _FEWEST_AXES = 128, 64
 # The columns that a category's other labels share, and the most that its targets get.
-SHARED_COLUMNS = 8, 24
+_SHARED_COLUMNS = 8, 24
 # A category with more labels than these gets mean targets, and frequencies.
 _MEAN_LABELS, _FREQUENCY_LABELS = 8, 64
 # A text also counts as a category if so many of its rows are repeated word for word.
@@ -171,7 +171,7 @@ def lay_out(reading: Reading, supervision: Supervision | None) -> Encoding:
     # The commonest labels of all categories get the axes.
     ranked = np.sort(np.concatenate([[0], *levels.values()]))[::-1]
     least = max(n_rows / AXIS_ROWS, ranked[min(max(budget, _FEWEST_AXES), len(ranked) - 1)])
-    n_shared = int(np.clip(budget // max(1, len(levels)), *SHARED_COLUMNS))
+    n_shared = int(np.clip(budget // max(1, len(levels)), *_SHARED_COLUMNS))
     n_steps = min(MOST_STEPS, budget // max(1, len(used) - len(counts)))
 
     ordered = _ordered(reading, supervision)

@@ -95,7 +95,7 @@ def cross_validate(
 
 
 def _with_linear_part(joint: Setting, kinds: Indices, error: float) -> Setting:
-    """It starts in proportion to the ridge, or to the error if that is larger.
+    """Add a linear part in proportion to the ridge, or to the error if that is larger.
 
     Where the joint kernel has taken over the noise, the ridge is far below the error, and the part
     would start too faint to be found.

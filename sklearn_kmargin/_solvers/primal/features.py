@@ -46,7 +46,8 @@ class FeatureSpace:
         return False  # every iterate of conjugate gradients is a descent direction here
 
     def confirms(self) -> bool:
-        # Where such a row alone held a column, the updates are tiny however far there is to go.
+        # A reused system may hold a row that has since gone flat. If no other row has one of its
+        # columns, the updates there are tiny, however far there is to go.
         if self.is_too_stiff:
             self.system = None
         return not self.is_too_stiff
